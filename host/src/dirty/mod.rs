@@ -1,0 +1,306 @@
+//! [`DirtyManager`]: counts records, holds them to the limits, and gets each dirty one to the collectors.
+
+mod builder;
+mod courier;
+mod lane;
+pub(crate) mod limits;
+#[cfg(test)]
+mod model;
+mod queue;
+mod settings;
+mod spool;
+pub(crate) mod stamp;
+mod tally;
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::JoinHandle;
+
+use crossbeam::channel::{Sender, bounded};
+use dirtygate_plugin_api::Entry;
+use parking_lot::{Mutex, MutexGuard};
+
+pub use self::builder::Builder;
+pub(crate) use self::builder::strip_prefix;
+use self::courier::Courier;
+use self::lane::Lane;
+use self::limits::{Judge, Meter};
+use self::queue::{Front, Message};
+pub(crate) use self::settings::{Selected, Settings, canonical_type};
+use self::stamp::Id;
+pub use self::tally::Counts;
+pub(crate) use self::tally::Tally;
+use crate::error::{Error, Result};
+use crate::plugin::Entries;
+use crate::record::{Code, HIDDEN, KEPT_BYTES, Mask};
+use crate::state::StateDir;
+
+/// A record from another program is cut like one from a file, past this size.
+pub(crate) const MAX_EXTERNAL_BYTES: usize = 16 << 20;
+const EXTERNAL_SOURCE: &str = "collect";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Run,
+    /// Deliver what earlier runs left, parked entries too, and count those.
+    Drain,
+}
+
+/// Which run a manager serves.
+#[derive(Clone)]
+pub(crate) struct Run {
+    pub job_id: String,
+    pub job_name: String,
+    pub purpose: Purpose,
+    /// The counts at the checkpoint that it resumes from.
+    pub before: Counts,
+    pub consecutive: u64,
+    /// An earlier run may have delivered some of this one's entries.
+    pub may_repeat: bool,
+    /// The strongest mask of the job. It hides all of a record from another program, which can't be split.
+    pub mask: Mask,
+}
+
+impl Run {
+    pub fn new(job_name: &str) -> Self {
+        Self {
+            job_id: Id::random().as_str().into(),
+            job_name: job_name.into(),
+            purpose: Purpose::Run,
+            before: Counts::default(),
+            consecutive: 0,
+            may_repeat: false,
+            mask: Mask::None,
+        }
+    }
+}
+
+/// A dirty record that another program found.
+pub(crate) struct External<'a> {
+    pub data: &'a [u8],
+    pub message: &'a str,
+    pub field: Option<&'a str>,
+    pub operator: Option<&'a str>,
+    pub code: Code,
+}
+
+/// Takes dirty records from any number of threads, and stores them through collectors.
+///
+/// The queue is bounded, so [`collect`](Self::collect) waits when the collectors fall behind. Entries go
+/// out by batch size and by time, and wait in a spool on disk while a collector is down.
+///
+/// ```
+/// # let state = tempfile::tempdir().unwrap();
+/// let manager = dirtygate::DirtyManager::builder("orders")
+///     .set("max-percentage", 50)
+///     .state_dir(state.path())
+///     .open()?;
+/// for row in ["1", "two", "3"] {
+///     match row.parse::<u32>() {
+///         Ok(_) => manager.count_clean(1)?,
+///         Err(cause) => manager.collect(row, cause, Some("quantity"))?,
+///     }
+/// }
+/// let counts = manager.close()?;
+/// assert_eq!((counts.read, counts.collected), (3, 1));
+/// # Ok::<(), dirtygate::Error>(())
+/// ```
+pub struct DirtyManager {
+    pub(crate) run: Run,
+    pub(crate) tally: Arc<Tally>,
+    front: Arc<Mutex<Front>>,
+    /// Random, since records from outside are not made again by a resumed run.
+    external_id: Id,
+    /// The delivering thread, and the state folder that it works in.
+    running: Mutex<Option<(JoinHandle<()>, Option<StateDir>)>>,
+}
+
+impl DirtyManager {
+    /// Starts setting up a manager for the job `job_name`.
+    pub fn builder(job_name: impl Into<String>) -> Builder {
+        Builder::new(job_name.into())
+    }
+
+    /// With no state folder, as in a dry run, there are no collectors, and every entry counts as collected.
+    pub(crate) fn start(settings: &Settings, selected: Vec<Selected>, run: Run, state: Option<StateDir>) -> Result<Self> {
+        let tally = Arc::new(Tally::default());
+        tally.written.set(run.before.written);
+        tally.skipped.set(run.before.skipped);
+        tally.unrecoverable.set(run.before.unrecoverable);
+        let meter = Meter::new(settings.limits.clone(), run.before.read, run.before.dirty, run.consecutive);
+        let (settings, own_run, own_tally) = (settings.clone(), run.clone(), Arc::clone(&tally));
+        let state_dir = state.as_ref().map(|state| state.path.clone());
+        let (front, thread) = queue::start(meter, move || {
+            let lanes = match state_dir {
+                Some(_) => selected.into_iter().map(|one| Lane::start(one, &settings)).collect::<Result<_>>()?,
+                None => vec![Lane::discarding(&settings)],
+            };
+            Courier::new(lanes, &settings, &own_run, state_dir.as_deref(), own_tally)
+        })?;
+        Ok(Self { run, tally, front, external_id: Id::random(), running: Mutex::new(Some((thread, state))) })
+    }
+
+    /// The 32 hex digits that this run's entries carry.
+    pub fn job_id(&self) -> &str {
+        &self.run.job_id
+    }
+
+    /// Queues one dirty record, with why it is dirty and the field at fault.
+    ///
+    /// An error means that the job should stop: a limit was reached, or the collectors have failed. The
+    /// record is queued all the same, unless the manager is closed.
+    pub fn collect(&self, data: impl AsRef<[u8]>, cause: impl Display, field: Option<&str>) -> std::result::Result<(), Error> {
+        let message = &cause.to_string();
+        self.collect_external(&External { data: data.as_ref(), message, field, operator: None, code: Code::External })
+    }
+
+    pub(crate) fn collect_external(&self, found: &External) -> Result {
+        let too_large = found.data.len() > MAX_EXTERNAL_BYTES || found.code == Code::TooLarge;
+        let data = if too_large { &found.data[..KEPT_BYTES.min(found.data.len())] } else { found.data };
+        let text = str::from_utf8(data).map_or_else(|_| String::from_utf8_lossy(data), Cow::Borrowed);
+        let hide = |text, from: Mask| if self.run.mask >= from { HIDDEN } else { text };
+        let mut entry = Entry::default();
+        (entry.job_id, entry.job_name) = (&self.run.job_id, &self.run.job_name);
+        (entry.source, entry.operator_name) = (EXTERNAL_SOURCE, found.operator.unwrap_or(EXTERNAL_SOURCE));
+        (entry.dirty_data, entry.display_data) = (hide(&text, Mask::All), hide(&text, Mask::Logs));
+        entry.error_message = hide(found.message, Mask::All);
+        entry.display_message = hide(found.message, Mask::Logs);
+        entry.raw = (matches!(text, Cow::Owned(_)) && self.run.mask != Mask::All).then_some(data);
+        entry.incomplete = too_large || self.run.mask == Mask::All;
+        entry.field_name = found.field.unwrap_or_default();
+        entry.error_code = if too_large { Code::TooLarge } else { found.code }.name();
+        (entry.attributes, entry.create_time) = ("{}", stamp::now());
+
+        let mut front = self.lock()?;
+        let verdict = front.meter.dirty();
+        let number = front.meter.reading.share.1;
+        let id = self.external_id.with_record(number);
+        let mut scratch = std::mem::take(&mut front.scratch);
+        entry.errors = stamp::errors(&mut scratch, [(found.field, entry.error_code, entry.error_message)]);
+        (entry.entry_id, entry.record_no) = (id.as_str(), Some(number));
+        self.tally.dirty.add(1);
+        front.push(entry);
+        front.scratch = scratch;
+        self.verdict(&mut front, verdict)
+    }
+
+    /// Counts clean records, which `max-percentage` and `max-consecutive-rows` need to know of.
+    ///
+    /// An error means that the job should stop, as for [`collect`](Self::collect).
+    pub fn count_clean(&self, count: u64) -> std::result::Result<(), Error> {
+        let mut front = self.lock()?;
+        self.tally.written.add(count);
+        // All of them are counted at once, so the share is judged after the last.
+        let mut verdict = Ok(());
+        if let Err((counted, _)) = front.meter.clean(count) {
+            let _ = front.meter.clean(count - counted);
+            verdict = front.meter.end();
+        }
+        self.verdict(&mut front, verdict)
+    }
+
+    /// Waits until every entry queued so far is stored. Fails if the collectors have failed.
+    pub fn flush(&self) -> std::result::Result<(), Error> {
+        self.wait(Message::Flush);
+        self.health()
+    }
+
+    /// The counts so far.
+    pub fn counts(&self) -> Counts {
+        self.tally.counts()
+    }
+
+    /// Stores what is queued and closes the collectors. Fails if a limit was reached, `max-percentage` over
+    /// all the records included, or if the collectors have failed; [`counts`](Self::counts) still answers.
+    pub fn close(&self) -> std::result::Result<Counts, Error> {
+        self.shut_down()?;
+        let front = self.front.lock();
+        front.stop.clone().map_or_else(|| front.meter.end(), Err)?;
+        Ok(self.counts())
+    }
+
+    /// Like `close`, but says nothing of the limits.
+    pub(crate) fn shut_down(&self) -> Result {
+        let mut running = self.running.lock();
+        if let Some((thread, _state)) = running.take() {
+            let mut front = self.front.lock();
+            front.closed = true;
+            front.send(Message::Close);
+            drop(front);
+            if thread.join().is_err() {
+                self.tally.fail(Error::failed("the thread that delivers entries panicked"));
+            }
+        }
+        self.health()
+    }
+
+    fn lock(&self) -> Result<MutexGuard<'_, Front>> {
+        let front = self.front.lock();
+        if front.closed { Err(Error::failed("the dirty-data manager is closed")) } else { Ok(front) }
+    }
+
+    fn verdict(&self, front: &mut Front, verdict: Result) -> Result {
+        if front.stop.is_none() {
+            front.stop = verdict.err();
+        }
+        front.stop.clone().map_or_else(|| self.health(), Err)
+    }
+
+    fn wait(&self, message: fn(Sender<()>) -> Message) {
+        let (done, waiter) = bounded(1);
+        if self.lock().map(|mut front| front.send(message(done))).is_ok() {
+            let _ = waiter.recv();
+        }
+    }
+
+    /// Fails once delivery has.
+    pub(crate) fn health(&self) -> Result {
+        self.tally.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// The limit that records from outside have reached, if any.
+    pub(crate) fn stop(&self) -> Result {
+        self.front.try_lock().and_then(|front| front.stop.clone()).map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn with_meter<T>(&self, call: impl FnOnce(&mut Meter) -> T) -> T {
+        call(&mut self.front.lock().meter)
+    }
+
+    /// Counts settled records and queues their entries. The caller has held them to the limits.
+    pub(crate) fn submit(&self, written: u64, skipped: u64, entries: Entries) {
+        let mut front = self.front.lock();
+        self.tally.written.add(written);
+        self.tally.skipped.add(skipped);
+        self.tally.dirty.add(entries.len() as u64);
+        front.append(entries);
+    }
+
+    /// Waits until every entry so far would survive a crash, and says whether it would.
+    pub(crate) fn make_durable(&self) -> bool {
+        self.wait(Message::Barrier);
+        !self.tally.dropped.load(SeqCst)
+    }
+
+    /// Stops waiting out an outage: what is undelivered stays in the spool.
+    pub(crate) fn hurry(&self) {
+        self.tally.hurried.store(true, SeqCst);
+    }
+
+    /// Moves each collector to the library that is in its place now, between two batches.
+    pub(crate) fn swap(&self) {
+        self.front.lock().send(Message::Swap);
+    }
+}
+
+impl Drop for DirtyManager {
+    fn drop(&mut self) {
+        if self.running.get_mut().is_some()
+            && let Err(error) = self.shut_down()
+        {
+            tracing::error!("{error}");
+        }
+    }
+}

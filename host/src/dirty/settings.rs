@@ -1,0 +1,104 @@
+//! The `[dirty-data]` section.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::limits::{Limits, reached_at};
+use crate::error::Result;
+use crate::plugin::{Config, Hosting, Plugin, SearchPath, builtin};
+use crate::section::{Section, nearest};
+
+/// An entry's collectors are the bits of a `u32`.
+const MAX_COLLECTORS: usize = 32;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub types: Vec<String>,
+    pub limits: Limits,
+    pub max_failed: Option<u64>,
+    pub batch_size: usize,
+    pub flush_interval: Duration,
+    pub retry_for: Duration,
+    pub spool_max_bytes: u64,
+    pub hosting: Hosting,
+    /// The collectors' own sections.
+    sections: Section,
+    /// What a collector's default path is relative to.
+    base: PathBuf,
+}
+
+/// A selected collector with its settings.
+pub(crate) struct Selected {
+    pub plugin: Plugin,
+    pub config: Config,
+}
+
+/// The type that a name in `output-type` stands for.
+pub(crate) fn canonical_type(name: &str) -> &str {
+    let aliases = [("jdbc", "mysql"), ("print", "log")];
+    let known = ["default", "log", "csv", "mysql", "kafka"].map(|name| (name, name));
+    aliases.iter().chain(&known).find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map_or(name, |pair| pair.1)
+}
+
+impl Settings {
+    pub fn read(mut section: Section, base: PathBuf, program: Option<PathBuf>) -> Result<Self> {
+        let mut types: Vec<String> = Vec::new();
+        for name in section.words("output-type")?.unwrap_or_else(|| vec![builtin::NAME.into()]) {
+            if !types.iter().any(|known| known == canonical_type(&name)) {
+                types.push(canonical_type(&name).into());
+            }
+        }
+        if !(1..=MAX_COLLECTORS).contains(&types.len()) {
+            return Err(section.invalid("output-type", format!("must name 1 to {MAX_COLLECTORS} collectors")));
+        }
+        let seconds = Duration::from_secs;
+        let isolation = [("none", false), ("process", true)];
+        let settings = Self {
+            types,
+            limits: Limits::read(&mut section)?,
+            max_failed: reached_at(section.integer("max-collect-failed-rows")?.unwrap_or(0)),
+            batch_size: section.positive("batch-size")?.unwrap_or(1000),
+            flush_interval: section.duration("flush-interval")?.unwrap_or(seconds(1)),
+            retry_for: section.duration("retry-for")?.unwrap_or(seconds(60)),
+            spool_max_bytes: section.bytes("spool-max-bytes")?.unwrap_or(1 << 30),
+            hosting: Hosting {
+                search: SearchPath::new(section.path("dir")?),
+                isolated: section.choice("isolation", &isolation)?.unwrap_or(false),
+                timeout: section.duration("timeout")?.unwrap_or(seconds(30)),
+                program,
+            },
+            sections: section,
+            base,
+        };
+        if settings.hosting.timeout.is_zero() {
+            return Err(settings.sections.invalid("timeout", "must be longer than 0"));
+        }
+        settings.sections.reject(|key| !key.contains('.'))?;
+        Ok(settings)
+    }
+
+    /// Loads the selected collectors and checks their sections. Opens none.
+    pub fn select(&self) -> Result<Vec<Selected>> {
+        let selected = self.types.iter().map(|name| self.select_one(name)).collect::<Result<Vec<_>>>()?;
+        let used: Vec<&str> = selected.iter().map(|one| one.plugin.description.section.as_str()).collect();
+        for key in self.sections.keys() {
+            let section = key.split('.').next().unwrap_or(key);
+            let typed = selected.iter().find(|one| one.plugin.name == section);
+            let meant = typed.map(|one| one.plugin.description.section.as_str());
+            if let Some(meant) = meant.or_else(|| nearest(section, used.iter().copied()))
+                && !used.contains(&section)
+                && (typed.is_some() || !self.hosting.search.types().contains(section))
+            {
+                let rest = &key[section.len()..];
+                tracing::warn!("dirty-data.{key} is ignored; did you mean dirty-data.{meant}{rest}?");
+            }
+        }
+        Ok(selected)
+    }
+
+    pub(super) fn select_one(&self, name: &str) -> Result<Selected> {
+        let plugin = Plugin::find(name, &self.hosting)?;
+        let section = self.sections.clone().section(&plugin.description.section);
+        Ok(Selected { config: plugin.description.configure(section, &self.base)?, plugin })
+    }
+}

@@ -1,0 +1,65 @@
+//! The parts of an entry that the host makes up: ids, the time, and the `errors` array.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use xxhash_rust::xxh3::xxh3_128;
+
+/// 32 hex digits.
+#[derive(Clone, Copy)]
+pub(crate) struct Id([u8; 32]);
+
+impl Id {
+    fn from_bits(bits: u128) -> Self {
+        // A first digit that is a letter keeps a spreadsheet from reading the id as a number.
+        let bits = bits | 0xa << 124;
+        Self(std::array::from_fn(|at| hex_digit((bits >> (124 - 4 * at)) as u64)))
+    }
+
+    pub fn random() -> Self {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes).expect("the system gives random bytes");
+        Self::from_bits(u128::from_le_bytes(bytes))
+    }
+
+    /// The same for the same parts, in every release.
+    pub fn of(parts: &[&str]) -> Self {
+        Self::from_bits(xxh3_128(parts.join("\0").as_bytes()))
+    }
+
+    /// The id of a record in the source that this is the id of. Such ids rise, which suits an index.
+    pub fn with_record(mut self, number: u64) -> Self {
+        for (at, digit) in self.0[16..].iter_mut().enumerate() {
+            *digit = hex_digit(number >> (60 - 4 * at));
+        }
+        self
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).expect("hex digits")
+    }
+}
+
+fn hex_digit(bits: u64) -> u8 {
+    b"0123456789abcdef"[(bits & 0xf) as usize]
+}
+
+/// Microseconds since 1970.
+pub(crate) fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64)
+}
+
+/// Writes an `errors` array into `out`, from each fault's field, code and message.
+pub(crate) fn errors<'a>(out: &mut Vec<u8>, faults: impl IntoIterator<Item = (Option<&'a str>, &'a str, &'a str)>) -> &str {
+    out.clear();
+    for (field, code, message) in faults {
+        out.extend_from_slice(if out.is_empty() { b"[{\"field\":" } else { b",{\"field\":" });
+        serde_json::to_writer(&mut *out, &field).expect("text into memory");
+        out.extend_from_slice(b",\"code\":\"");
+        out.extend_from_slice(code.as_bytes());
+        out.extend_from_slice(b"\",\"message\":");
+        serde_json::to_writer(&mut *out, message).expect("text into memory");
+        out.push(b'}');
+    }
+    out.push(b']');
+    str::from_utf8(out).expect("JSON is UTF-8")
+}

@@ -1,0 +1,87 @@
+//! The counts of a run, and the first thing that went wrong with delivery. Any thread may read them.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+
+/// What has become of the records so far.
+///
+/// Always `read = written + skipped + dirty` and `dirty = collected + collect_failed + pending`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Records read and settled.
+    pub read: u64,
+    /// Clean records.
+    pub written: u64,
+    /// Records that the job was told to leave out.
+    pub skipped: u64,
+    /// Dirty records.
+    pub dirty: u64,
+    /// Entries that every collector has.
+    pub collected: u64,
+    /// Entries that a collector refused for good.
+    pub collect_failed: u64,
+    /// Entries on their way, in memory or in the spool.
+    pub pending: u64,
+    /// Collected entries that no collector kept whole: sampled out, cut or masked.
+    pub unrecoverable: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn get(&self) -> u64 {
+        self.0.load(SeqCst)
+    }
+
+    pub fn set(&self, count: u64) {
+        self.0.store(count, SeqCst);
+    }
+
+    pub fn add(&self, count: u64) {
+        self.0.fetch_add(count, SeqCst);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub written: Counter,
+    pub skipped: Counter,
+    pub dirty: Counter,
+    pub collected: Counter,
+    pub collect_failed: Counter,
+    pub unrecoverable: Counter,
+    pub spool_bytes: Counter,
+    pub(super) failure: OnceLock<Error>,
+    /// An entry is in no collector and not on disk, so no checkpoint may move past it.
+    pub(super) dropped: AtomicBool,
+    /// The job is being interrupted, so an outage is not waited out.
+    pub(super) hurried: AtomicBool,
+}
+
+impl Tally {
+    pub fn counts(&self) -> Counts {
+        // An entry is counted dirty before anything else, so `dirty` is read last.
+        let (collected, collect_failed) = (self.collected.get(), self.collect_failed.get());
+        let (written, skipped, dirty) = (self.written.get(), self.skipped.get(), self.dirty.get());
+        Counts {
+            read: written.saturating_add(skipped + dirty),
+            written,
+            skipped,
+            dirty,
+            collected,
+            collect_failed,
+            pending: dirty - collected - collect_failed,
+            unrecoverable: self.unrecoverable.get(),
+        }
+    }
+
+    pub(super) fn fail(&self, error: Error) {
+        let _ = self.failure.set(error);
+    }
+}

@@ -1,0 +1,53 @@
+//! `default`, the one collector that is built in. It logs.
+
+use std::sync::Arc;
+
+use dirtygate_plugin_api::abi;
+
+use super::{Declared, Description, Entries, Failure, Instance, Outcome};
+
+pub(crate) const NAME: &str = "default";
+
+pub(super) fn describe() -> Description {
+    let interval = Declared {
+        name: "print-interval".into(),
+        help: "Print every Nth entry; 0 or less prints none.".into(),
+        default: "1".into(),
+        kind: abi::DG_INTEGER,
+        required: false,
+        secret: false,
+    };
+    Description {
+        name: NAME.into(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        section: "log".into(),
+        description: "Logs dirty entries; needs no library".into(),
+        settings: vec![interval],
+    }
+}
+
+pub(super) struct Builtin {
+    interval: u64,
+    seen: u64,
+}
+
+impl Builtin {
+    pub fn open(config: &[(String, String)]) -> Self {
+        Self { interval: config.first().and_then(|(_, interval)| interval.parse().ok()).unwrap_or(0), seen: 0 }
+    }
+}
+
+impl Instance for Builtin {
+    fn write(&mut self, entries: &Arc<Entries>, picked: &[u32], _repeat: bool) -> Result<Outcome, Failure> {
+        let partial = picked.iter().enumerate().filter(|&(_, &index)| {
+            let entry = entries.get(index as usize);
+            self.seen += 1;
+            let printed = self.seen.checked_rem(self.interval) == Some(0);
+            if printed {
+                tracing::warn!(target: "collector", "{entry}");
+            }
+            !printed || !entry.is_displayed_whole()
+        });
+        Ok(Outcome { partial: partial.map(|(at, _)| at).collect(), refused: Vec::new() })
+    }
+}

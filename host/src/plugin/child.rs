@@ -1,0 +1,159 @@
+//! Runs a library in a child process, where a crash or a hang costs nothing but that process.
+//!
+//! The child is `dirtygate plugin serve`, with a socket as its standard input. A message is two sized
+//! parts: JSON, then encoded entries.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::{net::UnixStream, process::CommandExt};
+use std::path::{Path, PathBuf};
+use std::process::{self, Command};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::loader::Table;
+use super::{Description, Entries, Failure, Instance, Library, Outcome, entries};
+
+#[derive(Serialize, Deserialize)]
+enum Request {
+    Load { paths: Vec<PathBuf> },
+    Open { config: Vec<(String, String)>, secrets: Vec<String> },
+    Write { repeat: bool },
+    /// Makes the instance that was opened first the one that the next calls go to.
+    Switch,
+    Close,
+}
+
+fn send(mut socket: &UnixStream, message: &impl Serialize, body: &[u8]) -> io::Result<()> {
+    let json = serde_json::to_vec(message)?;
+    let sizes = [json.len(), body.len()].map(|size| (size as u64).to_le_bytes());
+    socket.write_all(&[&sizes[0][..], &sizes[1], &json].concat())?;
+    socket.write_all(body)
+}
+
+fn receive<T: DeserializeOwned>(mut socket: &UnixStream, body: &mut Vec<u8>) -> io::Result<T> {
+    let mut sizes = [[0; 8]; 2];
+    socket.read_exact(sizes.as_flattened_mut())?;
+    let mut json = Vec::new();
+    for (part, size) in [&mut json, body].into_iter().zip(sizes.map(u64::from_le_bytes)) {
+        part.clear();
+        if socket.take(size).read_to_end(part)? as u64 != size {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(serde_json::from_slice(&json)?)
+}
+
+pub(crate) struct Child {
+    process: process::Child,
+    socket: UnixStream,
+    timeout: Duration,
+    body: Vec<u8>,
+}
+
+impl Child {
+    /// Starts `program` and loads `library` in it.
+    pub fn start(program: &Path, library: &Library, timeout: Duration) -> Result<(Self, Description), Failure> {
+        let spawn = || {
+            let (socket, theirs) = UnixStream::pair()?;
+            socket.set_read_timeout(Some(timeout))?;
+            socket.set_write_timeout(Some(timeout))?;
+            let mut command = Command::new(program);
+            // Standard output is the job's data. Ctrl-C goes to a process group, and is for the job alone.
+            command.args(["plugin", "serve"]).stdin(OwnedFd::from(theirs)).stdout(io::stderr());
+            let process = command.arg0("dirtygate").process_group(0).spawn()?;
+            io::Result::Ok(Self { process, socket, timeout, body: Vec::new() })
+        };
+        let unstarted = |error| Failure::Retry(format!("can't be run by {}: {error}", program.display()));
+        let mut child = spawn().map_err(unstarted)?;
+        match child.call(&Request::Load { paths: library.copy_paths() }) {
+            Ok(description) => Ok((child, description)),
+            Err(Failure::Crashed(how)) => Err(Failure::Refused(format!("fails as it loads: {how}"))),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// Opens an instance. One that is open already stays so, behind it.
+    pub fn open(&mut self, config: &[(String, String)], secrets: &[String]) -> Result<Outcome, Failure> {
+        self.call(&Request::Open { config: config.to_vec(), secrets: secrets.to_vec() })
+    }
+
+    pub fn switch(&mut self) -> Result<Outcome, Failure> {
+        self.call(&Request::Switch)
+    }
+
+    pub fn close_instance(&mut self) -> Result<Outcome, Failure> {
+        self.call(&Request::Close)
+    }
+
+    fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, Failure> {
+        let answer = send(&self.socket, request, &self.body).and_then(|()| receive(&self.socket, &mut self.body));
+        self.body.clear();
+        answer.unwrap_or_else(|error| Err(self.end(&error)))
+    }
+
+    fn end(&mut self, error: &io::Error) -> Failure {
+        let _ = self.process.kill();
+        Failure::Crashed(match self.process.wait() {
+            _ if error.kind() == io::ErrorKind::WouldBlock => Failure::Hung(self.timeout).to_string(),
+            Ok(status) => format!("it crashed ({status})"),
+            Err(_) => error.to_string(),
+        })
+    }
+}
+
+impl Instance for Child {
+    fn write(&mut self, entries: &Arc<Entries>, picked: &[u32], repeat: bool) -> Result<Outcome, Failure> {
+        picked.iter().for_each(|&index| entries::encode(entries.get(index as usize), &mut self.body));
+        self.call(&Request::Write { repeat })
+    }
+
+    fn close(mut self: Box<Self>) -> Result<Outcome, Failure> {
+        self.close_instance()
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+/// The child's side. Returns when the parent closes the socket.
+pub(crate) fn serve() -> io::Result<()> {
+    // A child that outlived a killed job could write behind the back of the job's next run.
+    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut body = Vec::new();
+    let Request::Load { paths } = receive(&socket, &mut body)? else {
+        return Err(io::ErrorKind::InvalidData.into());
+    };
+    let table = Table::load(&paths).map_err(Failure::Refused);
+    send(&socket, &table.clone().map(Table::describe), &[])?;
+    let Ok(table) = table else { return Ok(()) };
+    let mut instances = Vec::new();
+    while let Ok(request) = receive(&socket, &mut body) {
+        let result = match request {
+            Request::Open { config, secrets } => {
+                secrets.iter().for_each(|secret| crate::secret::register(secret));
+                table.open(&config).map(|instance| instances.push(instance)).map(|()| Outcome::default())
+            }
+            Request::Write { repeat } => {
+                let mut rest = body.as_slice();
+                let instance = instances.last_mut().ok_or(io::ErrorKind::InvalidData)?;
+                instance.write(std::iter::from_fn(|| entries::decode(&mut rest)), repeat)
+            }
+            Request::Switch => {
+                instances.reverse();
+                Ok(Outcome::default())
+            }
+            Request::Close => instances.pop().ok_or(io::ErrorKind::InvalidData)?.close(),
+            Request::Load { .. } => return Err(io::ErrorKind::InvalidData.into()),
+        };
+        send(&socket, &result, &[])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! What a collector declares about itself, and a job's keys checked against it.
+
+use std::path::{Path, PathBuf};
+
+use dirtygate_plugin_api::abi;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Context, Result};
+use crate::section::{Section, Value};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Description {
+    pub name: String,
+    pub version: String,
+    pub section: String,
+    pub description: String,
+    pub settings: Vec<Declared>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Declared {
+    pub name: String,
+    pub help: String,
+    pub default: String,
+    pub kind: u32,
+    pub required: bool,
+    pub secret: bool,
+}
+
+/// One collector's settings, as it gets them.
+#[derive(Clone, Default)]
+pub(crate) struct Config {
+    pub pairs: Vec<(String, String)>,
+    pub secrets: Vec<String>,
+    /// The files that it will write, each with its full key.
+    pub paths: Vec<(String, PathBuf)>,
+}
+
+impl Config {
+    pub fn positive(&self, name: &str) -> Option<u64> {
+        self.pairs.iter().find(|(key, _)| key == name)?.1.parse().ok().filter(|&number| number > 0)
+    }
+}
+
+impl Description {
+    /// Checks `section` against the declared settings. A default path is relative to `base`.
+    pub fn configure(&self, mut section: Section, base: &Path) -> Result<Config> {
+        let mut config = Config::default();
+        let mut missing = None;
+        for declared in &self.settings {
+            let name = declared.name.as_str();
+            if !declared.default.is_empty() && !section.keys().any(|key| key == name) {
+                section.set(name, Value::Text(declared.default.clone()), base);
+            }
+            let value = match declared.kind {
+                abi::DG_INTEGER => section.integer(name)?.map(|number| number.to_string()),
+                abi::DG_BOOLEAN => section.boolean(name)?.map(|flag| flag.to_string()),
+                abi::DG_PATH => match section.path(name)? {
+                    Some(path) => {
+                        let path = std::path::absolute(path).or_config(section.full_key(name))?;
+                        config.paths.push((section.full_key(name), path.clone()));
+                        Some(path.display().to_string())
+                    }
+                    None => None,
+                },
+                abi::DG_MAP => {
+                    for (key, value) in section.section(name).pairs()? {
+                        if declared.secret || crate::secret::is_secret_key(&key) {
+                            config.secrets.push(value.clone());
+                        }
+                        config.pairs.push((format!("{name}.{key}"), value));
+                    }
+                    continue;
+                }
+                _ => section.list(name)?.map(|list| list.join(",")),
+            };
+            match value {
+                Some(value) => {
+                    config.secrets.extend(declared.secret.then(|| value.clone()));
+                    config.pairs.push((name.into(), value));
+                }
+                None if declared.required => missing = missing.or(Some(section.missing(name))),
+                None => {}
+            }
+        }
+        config.secrets.iter().for_each(|secret| crate::secret::register(secret));
+        section.finish()?;
+        missing.map_or(Ok(config), Err)
+    }
+}

@@ -1,0 +1,168 @@
+//! Entries that the host owns: a few buffers for the whole batch, and no allocation for each.
+
+use dirtygate_plugin_api::Entry;
+
+const TEXTS: usize = 13;
+const DATA: usize = 3;
+const MESSAGE: usize = 4;
+const DISPLAY_DATA: usize = 11;
+const DISPLAY_MESSAGE: usize = 12;
+
+#[derive(Clone, Copy, Default)]
+struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    fn range(self) -> std::ops::Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+struct Slot {
+    texts: [Span; TEXTS],
+    raw: Option<Span>,
+    create_time: i64,
+    numbers: [Option<u64>; 3],
+    incomplete: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Entries {
+    text: String,
+    raw: Vec<u8>,
+    slots: Vec<Slot>,
+}
+
+/// An entry's texts, in the order that the spool's format fixes.
+fn texts<'a, 'b>(entry: &'b mut Entry<'a>) -> [&'b mut &'a str; TEXTS] {
+    [
+        &mut entry.job_id,
+        &mut entry.job_name,
+        &mut entry.operator_name,
+        &mut entry.dirty_data,
+        &mut entry.error_message,
+        &mut entry.field_name,
+        &mut entry.entry_id,
+        &mut entry.source,
+        &mut entry.error_code,
+        &mut entry.errors,
+        &mut entry.attributes,
+        &mut entry.display_data,
+        &mut entry.display_message,
+    ]
+}
+
+impl Entries {
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.text.len() + self.raw.len() + self.slots.len() * size_of::<Slot>()
+    }
+
+    /// Empty, with room for as much as this one holds.
+    pub fn empty_like(&self) -> Self {
+        let (text, slots) = (String::with_capacity(self.text.len()), Vec::with_capacity(self.len()));
+        Self { text, raw: Vec::new(), slots }
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.slots.truncate(len);
+    }
+
+    /// Copies `entry` in. A text that the entry before it has too is stored once.
+    pub fn push(&mut self, mut entry: Entry) {
+        let mut spans = self.slots.last().map_or([Span::default(); TEXTS], |last| last.texts);
+        for (index, text) in texts(&mut entry).into_iter().enumerate() {
+            let twin = match index {
+                DISPLAY_DATA => spans[DATA],
+                DISPLAY_MESSAGE => spans[MESSAGE],
+                _ => spans[index],
+            };
+            spans[index] = if &self.text.as_bytes()[twin.range()] == text.as_bytes() {
+                twin
+            } else {
+                let start = self.text.len() as u32;
+                self.text.push_str(text);
+                Span { start, end: self.text.len() as u32 }
+            };
+        }
+        let raw = entry.raw.map(|raw| {
+            let start = self.raw.len() as u32;
+            self.raw.extend_from_slice(raw);
+            Span { start, end: self.raw.len() as u32 }
+        });
+        let numbers = [entry.record_no, entry.line_no, entry.byte_offset];
+        let Entry { create_time, incomplete, .. } = entry;
+        self.slots.push(Slot { texts: spans, raw, create_time, numbers, incomplete });
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Entry<'_> {
+        let slot = &self.slots[index];
+        let mut entry = Entry::default();
+        for (text, span) in texts(&mut entry).into_iter().zip(slot.texts) {
+            *text = &self.text[span.range()];
+        }
+        entry.raw = slot.raw.map(|span| &self.raw[span.range()]);
+        entry.create_time = slot.create_time;
+        [entry.record_no, entry.line_no, entry.byte_offset] = slot.numbers;
+        entry.incomplete = slot.incomplete;
+        entry
+    }
+
+    pub fn is_incomplete(&self, index: usize) -> bool {
+        self.slots[index].incomplete
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+}
+
+const INCOMPLETE: u8 = 1;
+const HAS_RAW: u8 = 2;
+
+/// Appends `entry` as the spool stores it and as it travels to a child process. See `docs/guarantees.md`.
+pub(crate) fn encode(mut entry: Entry, out: &mut Vec<u8>) {
+    out.push(if entry.incomplete { INCOMPLETE } else { 0 } | if entry.raw.is_some() { HAS_RAW } else { 0 });
+    out.extend_from_slice(&entry.create_time.to_le_bytes());
+    for number in [entry.record_no, entry.line_no, entry.byte_offset] {
+        out.extend_from_slice(&number.unwrap_or(u64::MAX).to_le_bytes());
+    }
+    let raw = entry.raw.unwrap_or_default();
+    for bytes in texts(&mut entry).into_iter().map(|text| text.as_bytes()).chain([raw]) {
+        out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+        out.extend_from_slice(bytes);
+    }
+}
+
+/// Reads one entry off the front of `bytes`.
+pub(crate) fn decode<'a>(bytes: &mut &'a [u8]) -> Option<Entry<'a>> {
+    fn fixed<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+        bytes.split_off(..N)?.try_into().ok()
+    }
+    fn sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let len = u32::from_le_bytes(fixed(bytes)?);
+        bytes.split_off(..len as usize)
+    }
+    let mut entry = Entry::default();
+    let [flags] = fixed(bytes)?;
+    entry.incomplete = flags & INCOMPLETE != 0;
+    entry.create_time = i64::from_le_bytes(fixed(bytes)?);
+    for number in [&mut entry.record_no, &mut entry.line_no, &mut entry.byte_offset] {
+        *number = Some(u64::from_le_bytes(fixed(bytes)?)).filter(|&number| number != u64::MAX);
+    }
+    for text in texts(&mut entry) {
+        *text = str::from_utf8(sized(bytes)?).ok()?;
+    }
+    entry.raw = Some(sized(bytes)?).filter(|_| flags & HAS_RAW != 0);
+    Some(entry)
+}

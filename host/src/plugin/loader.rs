@@ -1,0 +1,157 @@
+//! Loads a library into this process and calls it. All of the host's `unsafe` is here.
+
+#![allow(unsafe_code)]
+
+use std::path::PathBuf;
+use std::ptr;
+
+use abi_stable::library::AbiHeaderRef;
+use dirtygate_plugin_api::convert::slice;
+use dirtygate_plugin_api::layout::RootRef;
+use dirtygate_plugin_api::testing::Outcome as Recorded;
+use dirtygate_plugin_api::{Entry, abi};
+use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
+
+use super::library::ENTRY_SYMBOL;
+use super::{Declared, Description, Failure, Outcome};
+
+/// A loaded collector's table, checked. Libraries are never unloaded, so it lives for good.
+#[derive(Clone, Copy)]
+pub(super) struct Table(&'static abi::Table);
+
+// SAFETY: the ABI makes the table and all that it points to immutable, and callable from any thread.
+unsafe impl Send for Table {}
+unsafe impl Sync for Table {}
+
+static HOST: abi::Host = abi::Host { log, extension };
+
+unsafe extern "C" fn log(level: u32, message: abi::Str) {
+    // SAFETY: the collector keeps the bytes alive for the call.
+    let message = unsafe { text(message) };
+    let message = crate::secret::hide(&message);
+    match level {
+        abi::DG_ERROR => tracing::error!(target: "collector", "{message}"),
+        abi::DG_WARN => tracing::warn!(target: "collector", "{message}"),
+        abi::DG_INFO => tracing::info!(target: "collector", "{message}"),
+        _ => tracing::debug!(target: "collector", "{message}"),
+    }
+}
+
+unsafe extern "C" fn extension(_name: abi::Str) -> *const abi::Opaque {
+    ptr::null()
+}
+
+/// A collector's text, which is not trusted to be UTF-8.
+unsafe fn text(text: abi::Str) -> String {
+    String::from_utf8_lossy(unsafe { text.bytes() }).into_owned()
+}
+
+impl Table {
+    /// Loads `paths` in order; the last is the collector. The error finishes the sentence "PATH …".
+    pub fn load(paths: &[PathBuf]) -> Result<Self, String> {
+        let mut loaded = None;
+        for path in paths {
+            // The loader knows a library by its path, so a descriptor's number must never be used again.
+            let file = Box::leak(Box::new(std::fs::File::open(path).map_err(|e| format!("can't be read: {e}"))?));
+            let own = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
+            // SAFETY: running a collector's code is the point. `RTLD_NOW` finds a missing symbol here.
+            let handle = unsafe { Handle::open(Some(&own), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
+                let cause = std::error::Error::source(&error).map_or(error.to_string(), |e| e.to_string());
+                format!("can't be loaded: {}", cause.replace(&format!("{own}: "), ""))
+            })?;
+            loaded = Some(&*Box::leak(Box::new(handle)));
+        }
+        let handle = loaded.ok_or("is missing")?;
+        // SAFETY: the ABI fixes both symbols' types, and the first two fields of a table of any version.
+        unsafe {
+            let entry = handle.get::<unsafe extern "C" fn() -> *const abi::Table>(ENTRY_SYMBOL);
+            let table = entry.map_err(|_| "is not a collector")?();
+            if table.is_null() {
+                return Err(format!("is not a collector: {ENTRY_SYMBOL} returned NULL"));
+            }
+            let [version, size] = table.cast::<[u32; 2]>().read_unaligned();
+            let own = abi::DG_ABI_VERSION;
+            if version > own {
+                return Err(format!("needs ABI version {version}, newer than this host's {own}; upgrade dirtygate"));
+            }
+            const LAYOUT: &str = "has the wrong layout for the collector ABI; build it against plugin-api 1.x \
+                                  or dirtygate.h";
+            if version != own || size as usize != size_of::<abi::Table>() {
+                return Err(LAYOUT.into());
+            }
+            if let Ok(header) = handle.get::<AbiHeaderRef>("dirtygate_layout") {
+                let checked = header.upgrade().and_then(|header| header.init_root_module::<RootRef>());
+                checked.inspect_err(|dump| tracing::debug!("{dump}")).map_err(|_| LAYOUT)?;
+            }
+            if (*table).open.is_none() || (*table).write.is_none() {
+                return Err("is not a whole collector: its table lacks open or write".into());
+            }
+            Ok(Self(&*table))
+        }
+    }
+
+    pub fn describe(self) -> Description {
+        // SAFETY: the collector keeps its table's strings and settings alive for good.
+        unsafe {
+            let settings = slice(self.0.settings, self.0.settings_len).iter().map(|setting| Declared {
+                name: text(setting.name).to_lowercase(),
+                help: text(setting.help),
+                default: text(setting.default_value),
+                kind: setting.kind,
+                required: setting.flags & abi::DG_REQUIRED != 0,
+                secret: setting.flags & abi::DG_SECRET != 0,
+            });
+            let section = if self.0.section.len == 0 { self.0.name } else { self.0.section };
+            Description {
+                name: text(self.0.name),
+                version: text(self.0.version),
+                section: text(section).to_lowercase(),
+                description: text(self.0.description),
+                settings: settings.collect(),
+            }
+        }
+    }
+
+    pub fn open(self, config: &[(String, String)]) -> Result<Instance, Failure> {
+        let open = self.0.open.expect("checked by load");
+        let pair = |(key, value): &(String, String)| abi::Pair { key: (&**key).into(), value: (&**value).into() };
+        let pairs: Vec<_> = config.iter().map(pair).collect();
+        let mut state = ptr::null_mut();
+        // SAFETY: every pointer is live for the call, and `HOST` for good.
+        call(|reply| unsafe { open(&HOST, pairs.as_ptr(), pairs.len(), &mut state, reply) })?;
+        Ok(Instance { table: self, state })
+    }
+}
+
+fn call(function: impl FnOnce(&abi::Reply) -> i32) -> Result<Outcome, Failure> {
+    let (status, recorded, message) = Recorded::record(function);
+    let message = if message.is_empty() { format!("it returned status {status} and no reason") } else { message };
+    match status {
+        abi::DG_OK => Ok(Outcome { refused: recorded.refused, partial: recorded.partial }),
+        abi::DG_REFUSED => Err(Failure::Refused(message)),
+        abi::DG_CRASHED => Err(Failure::Crashed(message)),
+        _ => Err(Failure::Retry(message)),
+    }
+}
+
+/// An open instance. It stays on the thread that opened it.
+pub(super) struct Instance {
+    table: Table,
+    state: *mut abi::Opaque,
+}
+
+impl Instance {
+    pub fn write<'a>(&mut self, entries: impl Iterator<Item = Entry<'a>>, repeat: bool) -> Result<Outcome, Failure> {
+        let write = self.table.0.write.expect("checked by load");
+        let entries: Vec<_> = entries.map(|entry| abi::Entry::from(&entry)).collect();
+        let flags = if repeat { abi::DG_BATCH_REPEAT } else { 0 };
+        let batch = abi::Batch { entries: entries.as_ptr(), len: entries.len(), flags };
+        // SAFETY: `state` came from this table's `open`; the entries point into `'a`.
+        call(|reply| unsafe { write(self.state, &batch, reply) })
+    }
+
+    pub fn close(self) -> Result<Outcome, Failure> {
+        // SAFETY: `state` came from this table's `open`, and `self` is consumed.
+        call(|reply| self.table.0.close.map_or(abi::DG_OK, |close| unsafe { close(self.state, reply) }))
+    }
+}

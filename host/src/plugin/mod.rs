@@ -1,0 +1,139 @@
+//! Collectors as the host sees them: found by type name, vetted, loaded, and run on a thread or in a child
+//! process.
+
+pub(crate) mod builtin;
+pub(crate) mod child;
+mod description;
+pub(crate) mod discover;
+pub(crate) mod entries;
+mod library;
+mod loader;
+mod thread;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use self::child::Child;
+pub(crate) use self::description::{Config, Declared, Description};
+pub(crate) use self::discover::SearchPath;
+pub(crate) use self::entries::Entries;
+pub(crate) use self::library::Library;
+use self::loader::Table;
+use crate::error::Error;
+
+/// What a collector said about single entries, by their place in the call.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Outcome {
+    pub refused: Vec<(usize, String)>,
+    pub partial: Vec<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Failure {
+    Retry(String),
+    Refused(String),
+    /// The instance is gone, and another can be opened.
+    Crashed(String),
+    /// The instance hangs inside this process, and nothing can stop it.
+    Hung(Duration),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Retry(why) | Self::Refused(why) | Self::Crashed(why) => f.write_str(&crate::secret::hide(why)),
+            Self::Hung(timeout) => write!(f, "it hung, with no answer in {timeout:?} (dirty-data.timeout)"),
+        }
+    }
+}
+
+/// An open collector.
+pub(crate) trait Instance: Send {
+    /// Stores the entries whose indexes are `picked`.
+    fn write(&mut self, entries: &Arc<Entries>, picked: &[u32], repeat: bool) -> Result<Outcome, Failure>;
+
+    fn close(self: Box<Self>) -> Result<Outcome, Failure> {
+        Ok(Outcome::default())
+    }
+}
+
+/// How collectors are run.
+#[derive(Clone, Debug)]
+pub(crate) struct Hosting {
+    pub search: SearchPath,
+    pub isolated: bool,
+    pub timeout: Duration,
+    /// The `dirtygate` command, for child processes. With it, a library is first tried in one.
+    pub program: Option<PathBuf>,
+}
+
+impl Hosting {
+    /// This very program, even if its file has been replaced since it started.
+    pub fn own_program() -> Option<PathBuf> {
+        Some("/proc/self/exe".into())
+    }
+}
+
+enum Code {
+    Builtin,
+    InProcess(Table),
+    Isolated { library: Library, program: PathBuf },
+}
+
+/// A collector that is ready to be opened.
+pub(crate) struct Plugin {
+    /// The type name that it was found by.
+    pub name: String,
+    pub description: Description,
+    code: Code,
+    timeout: Duration,
+}
+
+impl Plugin {
+    pub fn find(name: &str, hosting: &Hosting) -> Result<Self, Error> {
+        if name == builtin::NAME {
+            let (description, timeout) = (builtin::describe(), hosting.timeout);
+            return Ok(Self { name: name.into(), description, code: Code::Builtin, timeout });
+        }
+        Self::load(name, &hosting.search.find(name)?, hosting)
+    }
+
+    pub fn load(name: &str, path: &Path, hosting: &Hosting) -> Result<Self, Error> {
+        let refuse = |why: &dyn fmt::Display| Error::config(format!("collector \"{name}\": {} {why}", path.display()));
+        let library = Library::pin(path).map_err(|why| refuse(&why))?;
+        let probe = |program: &Path| Child::start(program, &library, hosting.timeout).map_err(|why| refuse(&why));
+        let (description, code) = if hosting.isolated {
+            let program = hosting.program.clone().unwrap_or_else(|| "dirtygate".into());
+            (probe(&program)?.1, Code::Isolated { library, program })
+        } else {
+            hosting.program.as_deref().map(probe).transpose()?;
+            let table = Table::load(&library.copy_paths()).map_err(|why| refuse(&why))?;
+            (table.describe(), Code::InProcess(table))
+        };
+        Ok(Self { name: name.into(), description, code, timeout: hosting.timeout })
+    }
+
+    /// The vetted library, if it runs in a child process.
+    pub fn library(&self) -> Option<&Library> {
+        match &self.code {
+            Code::Isolated { library, .. } => Some(library),
+            _ => None,
+        }
+    }
+
+    pub fn open(&self, config: &Config) -> Result<Box<dyn Instance>, Failure> {
+        Ok(match &self.code {
+            Code::Builtin => Box::new(builtin::Builtin::open(&config.pairs)),
+            Code::InProcess(table) => Box::new(thread::OnThread::open(*table, &config.pairs, self.timeout)?),
+            Code::Isolated { library, program } => {
+                let (mut child, _) = Child::start(program, library, self.timeout)?;
+                child.open(&config.pairs, &config.secrets)?;
+                Box::new(child)
+            }
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! The state folder of a job, and writing a file so that it survives a power loss.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Context, Error, Result};
+
+/// A state folder that this process alone uses, for as long as the value lives.
+pub(crate) struct StateDir {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl StateDir {
+    /// Where the job `name` keeps its state when `state-dir` isn't set.
+    pub fn default_path(name: &str, beside: &Path) -> PathBuf {
+        let root = std::env::var_os("DIRTYGATE_STATE_DIR").filter(|root| !root.is_empty());
+        // A name is text, not a path.
+        let name = name.replace('%', "%25").replace('/', "%2F");
+        let name = if name.bytes().all(|byte| byte == b'.') { format!("%{name}") } else { name };
+        root.map_or_else(|| beside.join(".dirtygate"), PathBuf::from).join(name)
+    }
+
+    pub fn lock(path: &Path) -> Result<Self> {
+        let place = format!("state-dir {}", path.display());
+        create_private_dir(path).or_failed(&place)?;
+        let lock = private_file().open(path.join("lock")).or_failed(&place)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(Error::config(format!(
+                "{place} is in use by another run; wait for it to end, or give this one its own state-dir"
+            ))),
+            Err(TryLockError::Error(error)) => Err(error).or_failed(&place),
+        }
+    }
+}
+
+pub(crate) fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true).create(true).mode(0o600);
+    options
+}
+
+pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    sync_parent(path)
+}
+
+/// Replaces `path`, so that after any crash it holds either all of `bytes` or what it held before.
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let temporary = path.with_extension("tmp");
+    let written = private_file().truncate(true).open(&temporary).and_then(|mut file| {
+        file.write_all(bytes)?;
+        file.sync_data()?;
+        fs::rename(&temporary, path)
+    });
+    if written.is_err() {
+        let _ = fs::remove_file(&temporary);
+    }
+    written.and_then(|()| sync_parent(path))
+}
+
+/// Makes the creation, renaming or removal of `path` durable.
+pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
+}

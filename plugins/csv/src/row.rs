@@ -1,0 +1,96 @@
+//! One entry as one row of the file.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use dirtygate_plugin_api::Entry;
+
+pub const HEADER: &str = "job_id,job_name,operator_name,dirty_data,error_message,field_name,create_time,\
+entry_id,source,record_no,line_no,byte_offset,error_code,errors,raw_base64,attributes\n";
+
+/// Encodes the entries of a batch. Neighbours mostly share some cells, which are then encoded once.
+#[derive(Default)]
+pub struct Encoder<'a> {
+    job: Shared<[&'a str; 3]>,
+    time: Shared<i64>,
+    source: Shared<&'a str>,
+    attributes: Shared<&'a str>,
+}
+
+#[derive(Default)]
+struct Shared<K> {
+    key: Option<K>,
+    cells: Vec<u8>,
+}
+
+impl<K: PartialEq + Copy> Shared<K> {
+    fn put(&mut self, key: K, out: &mut Vec<u8>, encode: impl FnOnce(K, &mut Vec<u8>)) {
+        if self.key != Some(key) {
+            self.key = Some(key);
+            self.cells.clear();
+            encode(key, &mut self.cells);
+        }
+        out.extend_from_slice(&self.cells);
+    }
+}
+
+impl<'a> Encoder<'a> {
+    pub fn encode(&mut self, entry: &Entry<'a>, out: &mut Vec<u8>) {
+        let job = [entry.job_id, entry.job_name, entry.operator_name];
+        self.job.put(job, out, |job, out| job.iter().for_each(|text| cell(text, out)));
+        cell(entry.dirty_data, out);
+        cell(entry.error_message, out);
+        cell(entry.field_name, out);
+        self.time.put(entry.create_time, out, |micros, out| {
+            let time = jiff::Timestamp::from_microsecond(micros).unwrap_or_default();
+            out.extend_from_slice(format!("{time:.6},").as_bytes());
+        });
+        cell(entry.entry_id, out);
+        self.source.put(entry.source, out, cell);
+        for number in [entry.record_no, entry.line_no, entry.byte_offset] {
+            if let Some(number) = number {
+                out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+            }
+            out.push(b',');
+        }
+        cell(entry.error_code, out);
+        cell(entry.errors, out);
+        if entry.raw.is_some() || is_formula(entry.dirty_data) {
+            // Base64 has no brackets, so a cell that starts with `+` calls nothing, and it must stay exact.
+            out.extend_from_slice(BASE64_STANDARD.encode(entry.bytes()).as_bytes());
+        }
+        out.push(b',');
+        self.attributes.put(entry.attributes, out, cell);
+        out.pop();
+        out.push(b'\n');
+    }
+}
+
+/// Whether a spreadsheet would run this cell.
+fn is_formula(text: &str) -> bool {
+    matches!(text.as_bytes().first(), Some(b'\t' | b'\r'))
+        || matches!(text.trim_ascii_start().as_bytes().first(), Some(b'=' | b'+' | b'-' | b'@'))
+}
+
+/// Appends a cell and the comma after it.
+fn cell(text: &str, out: &mut Vec<u8>) {
+    let bytes = text.as_bytes();
+    // A fold, unlike `any`, compiles to vector instructions.
+    let quoted = bytes.iter().fold(false, |any, byte| any | matches!(byte, b',' | b'"' | b'\n' | b'\r'));
+    if quoted {
+        out.push(b'"');
+    }
+    if is_formula(text) {
+        out.push(b'\'');
+    }
+    if quoted {
+        let mut from = 0;
+        for quote in memchr::memchr_iter(b'"', bytes) {
+            out.extend_from_slice(&bytes[from..=quote]);
+            from = quote;
+        }
+        out.extend_from_slice(&bytes[from..]);
+        out.push(b'"');
+    } else {
+        out.extend_from_slice(bytes);
+    }
+    out.push(b',');
+}

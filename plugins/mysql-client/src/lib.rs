@@ -1,0 +1,9 @@
+//! What the host and the `mysql` collector both need of MySQL: a URL turned into a connection, text
+//! turned into SQL safely, and a server's error sorted by what to do about it.
+
+mod failure;
+mod server;
+pub mod sql;
+
+pub use failure::{Failure, describe};
+pub use server::Server;

@@ -1,0 +1,106 @@
+//! The `mysql` collector: stores entries in ChunJun's seven-column table or in the full one.
+
+mod table;
+
+use std::ops::Range;
+use std::time::Duration;
+
+use dirtygate_mysql_client::{Failure, Server, describe};
+use dirtygate_plugin_api::{Batch, Collector, Config, Entry, Error, Result, Setting, export};
+use mysql::{Conn, prelude::Queryable};
+
+use crate::table::Table;
+
+/// Longer statements are no faster.
+const STATEMENT_BYTES: usize = 1 << 20;
+
+struct Mysql {
+    conn: Conn,
+    table: Table,
+}
+
+impl Collector for Mysql {
+    const NAME: &str = "mysql";
+    const SECTION: &str = "jdbc";
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    const DESCRIPTION: &str = env!("CARGO_PKG_DESCRIPTION");
+    const SETTINGS: &[Setting] = &[
+        Setting::text("url", "mysql://host:port/database, or the same after jdbc:.").required().secret(),
+        Setting::text("username", "The account, unless the URL has it."),
+        Setting::text("password", "Its password, unless the URL has it.").secret(),
+        Setting::text("database", "The database, unless the URL has it."),
+        Setting::text("table", "The table; it is created if missing.").default("chunjun_dirty_data"),
+        Setting::integer("batch-size", "Entries in one write; dirty-data.batch-size by default."),
+        Setting::integer("batch-flush-interval", "Milliseconds that an entry may wait for its batch."),
+    ];
+
+    fn open(config: &Config) -> Result<Self> {
+        let mut server =
+            Server::parse(config.text("url")?).map_err(|why| Error::refused(format!("jdbc.url {why}")))?;
+        let given = |name| config.get(name).filter(|value| !value.is_empty()).map(str::to_owned);
+        server.username = given("username").or(server.username);
+        server.password = given("password").or(server.password);
+        server.database = given("database").or(server.database);
+        let name = config.text("table")?;
+        if server.database.is_none() && !name.contains('.') {
+            return Err(Error::refused("no database is named; put it in jdbc.url or set jdbc.database"));
+        }
+        // Shorter than the host's own timeout, so that a silent server is an outage and not a hang.
+        server.read_timeout = server.read_timeout.min(Duration::from_secs(20));
+        let at_open = |error| {
+            let why = format!("{}: {}", server.address(), describe(&error));
+            if Failure::of(&error) == Failure::Setup { Error::refused(why) } else { Error::retry(why) }
+        };
+        let mut conn = server.connect().map_err(at_open)?;
+        conn.query_drop("SET time_zone = '+00:00', autocommit = 1").map_err(at_open)?;
+        let table = Table::open(&mut conn, name).map_err(at_open)?.map_err(Error::refused)?;
+        Ok(Mysql { conn, table })
+    }
+
+    fn write(&mut self, batch: &Batch) -> Result {
+        let entries: Vec<Entry> = batch.entries().collect();
+        let mut values = Vec::new();
+        let mut rows = Vec::new();
+        for (index, entry) in entries.iter().enumerate() {
+            let start = values.len();
+            if !self.table.push_row(entry, &mut values) {
+                batch.partial(index);
+            }
+            if values.len() > STATEMENT_BYTES.min(self.table.max_packet / 2) && !rows.is_empty() {
+                self.insert(&values, &rows, batch)?;
+                rows.clear();
+                values.drain(..start);
+                rows.push((index, 0..values.len()));
+            } else {
+                rows.push((index, start..values.len()));
+            }
+        }
+        self.insert(&values, &rows, batch)
+    }
+}
+
+impl Mysql {
+    /// Inserts `rows`, each an entry's index and its text in `values`. If the server refuses one, halves
+    /// the statement until it is found.
+    fn insert(&mut self, values: &[u8], rows: &[(usize, Range<usize>)], batch: &Batch) -> Result {
+        let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(()) };
+        // Without transactions a failed statement keeps its first rows, which halving would double.
+        if self.table.is_atomic || rows.len() == 1 {
+            let Err(error) = self.conn.query_drop(self.table.insert(&values[first.1.start..last.1.end])) else {
+                return Ok(());
+            };
+            if Failure::of(&error) != Failure::Row {
+                return Err(Error::retry(describe(&error)));
+            }
+            if rows.len() == 1 {
+                batch.refuse(first.0, &describe(&error));
+                return Ok(());
+            }
+        }
+        let (left, right) = rows.split_at(rows.len() / 2);
+        self.insert(values, left, batch)?;
+        self.insert(values, right, batch)
+    }
+}
+
+export!(Mysql);
