@@ -28,7 +28,9 @@ pub type Header = LibHeader;
 
 pub const fn header<C: Collector>() -> Header {
     extern "C" fn root<C: Collector>() -> RootModuleResult {
-        abi_stable::library::__call_root_module_loader(|| Root { table: export::table::<C> }.leak_into_prefix())
+        abi_stable::library::__call_root_module_loader(|| {
+            Root { table: export::table::<C> }.leak_into_prefix()
+        })
     }
     // SAFETY: `root` returns a `RootRef`, as the header says it does.
     unsafe { LibHeader::from_constructor::<RootRef>(root::<C>, CheckTypeLayout::Yes) }

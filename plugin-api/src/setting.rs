@@ -96,8 +96,8 @@ impl Config {
 
     /// The keys under a map setting, without its name, and their values.
     pub fn map<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.pairs
-            .iter()
-            .filter_map(move |(key, value)| Some((key.strip_prefix(name)?.strip_prefix('.')?, value.as_str())))
+        self.pairs.iter().filter_map(move |(key, value)| {
+            Some((key.strip_prefix(name)?.strip_prefix('.')?, value.as_str()))
+        })
     }
 }

@@ -28,7 +28,9 @@ impl Failure {
                 }
                 _ => Self::Unknown,
             },
-            Error::DriverError(DriverError::TlsNotSupported | DriverError::UnknownAuthPlugin(_)) => Self::Setup,
+            Error::DriverError(DriverError::TlsNotSupported | DriverError::UnknownAuthPlugin(_)) => {
+                Self::Setup
+            }
             Error::TlsError(_) if describe(error).contains("certificate") => Self::Setup,
             // The crate calls an oversized packet a connectivity error, but it would only happen again.
             Error::DriverError(DriverError::PacketTooLarge) => Self::Unknown,

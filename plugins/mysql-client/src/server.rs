@@ -44,7 +44,8 @@ impl Server {
             .ok()
             .filter(|url| matches!(url.scheme(), "mysql" | "mariadb") && url.has_host())
             .ok_or("is not of the form mysql://host:port/database or jdbc:mysql://host:port/database")?;
-        let part = |text: &str| (!text.is_empty()).then(|| percent_decode_str(text).decode_utf8_lossy().into());
+        let part =
+            |text: &str| (!text.is_empty()).then(|| percent_decode_str(text).decode_utf8_lossy().into());
         let mut server = Self {
             host: url.host_str().unwrap_or_default().into(),
             port: url.port().unwrap_or(3306),
@@ -58,7 +59,8 @@ impl Server {
         };
         let mut mode = None;
         // Not `query_pairs`: to JDBC a `+` in a password is a plus.
-        for (key, value) in url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('=')) {
+        for (key, value) in url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='))
+        {
             let millis = value.parse().ok().filter(|&millis| millis > 0).map(Duration::from_millis);
             let lower = |text: &str| text.to_ascii_lowercase().replace(['-', '_'], "");
             match (lower(key.trim_start_matches("amp;")).as_str(), lower(value).as_str()) {
@@ -69,7 +71,9 @@ impl Server {
                 ("usessl", "false") => mode = mode.or(Some(Tls::Disabled)),
                 ("usessl" | "requiressl", "true") => server.tls = server.tls.max(Tls::Required),
                 ("verifyservercertificate", "true") => server.tls = server.tls.max(Tls::VerifyCa),
-                ("sslca" | "serversslcert", _) => server.authority = part(value).map(|path: String| path.into()),
+                ("sslca" | "serversslcert", _) => {
+                    server.authority = part(value).map(|path: String| path.into())
+                }
                 ("sslmode", "disabled" | "disable") => mode = Some(Tls::Disabled),
                 ("sslmode", "preferred") => mode = Some(Tls::Preferred),
                 ("sslmode", "required" | "trust") => mode = Some(Tls::Required),

@@ -86,7 +86,8 @@ impl Mysql {
         let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(()) };
         // Without transactions a failed statement keeps its first rows, which halving would double.
         if self.table.is_atomic || rows.len() == 1 {
-            let Err(error) = self.conn.query_drop(self.table.insert(&values[first.1.start..last.1.end])) else {
+            let Err(error) = self.conn.query_drop(self.table.insert(&values[first.1.start..last.1.end]))
+            else {
                 return Ok(());
             };
             if Failure::of(&error) != Failure::Row {

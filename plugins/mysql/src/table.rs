@@ -61,7 +61,6 @@ struct Capacity {
 }
 
 pub struct Table {
-    pub name: String,
     /// By index into `COLUMNS`; `None` where the table lacks the column.
     columns: [Option<Capacity>; 16],
     head: String,
@@ -87,7 +86,8 @@ impl Table {
             found = conn.exec(&query, &parts)?;
         }
         let columns = COLUMNS.map(|column| {
-            let (_, chars, bytes, charset) = found.iter().find(|found| found.0.eq_ignore_ascii_case(column))?;
+            let (_, chars, bytes, charset) =
+                found.iter().find(|found| found.0.eq_ignore_ascii_case(column))?;
             let last = match charset.as_deref() {
                 None | Some("utf8mb4" | "utf16" | "utf32" | "gb18030") => char::MAX,
                 Some("utf8" | "utf8mb3" | "ucs2") => '\u{ffff}',
@@ -106,7 +106,6 @@ impl Table {
         let names = present.map(|(column, _)| sql::name(column)).collect::<Vec<_>>().join(",");
         Ok(Ok(Self {
             head: format!("INSERT INTO {name} ({names}) VALUES "),
-            name,
             columns,
             is_atomic: engine.flatten().is_some_and(|engine| engine.eq_ignore_ascii_case("InnoDB")),
             max_packet: conn.query_first("SELECT @@max_allowed_packet")?.unwrap_or(1 << 20),
@@ -115,10 +114,11 @@ impl Table {
     }
 
     /// The statement for rows from `push_row`. An `entry_id` that is there already is left alone.
-    pub fn insert(&self, rows: &[u8]) -> Vec<u8> {
+    pub fn insert(&self, rows: &[u8]) -> String {
         let keyed = self.columns[ENTRY_ID].is_some();
         let tail = if keyed { " ON DUPLICATE KEY UPDATE entry_id = entry_id" } else { "" };
-        [self.head.as_bytes(), &rows[1..], tail.as_bytes()].concat()
+        let rows = str::from_utf8(&rows[1..]).expect("rows are made of text");
+        [&self.head, rows, tail].concat()
     }
 
     /// Appends `,(values)`. Returns whether the row holds the whole record.
@@ -149,7 +149,8 @@ impl Table {
         let data = fit_to(DIRTY_DATA, entry.dirty_data, data_bytes);
         let data_is_record = data.as_bytes() == entry.bytes();
         let raw = self.columns[RAW].filter(|_| !data_is_record).and_then(|capacity| {
-            Some(BASE64_STANDARD.encode(entry.bytes())).filter(|raw| raw.len() <= capacity.chars.min(raw_bytes))
+            Some(BASE64_STANDARD.encode(entry.bytes()))
+                .filter(|raw| raw.len() <= capacity.chars.min(raw_bytes))
         });
         let mut digits = [itoa::Buffer::new(); 3];
         let [record, line, offset] = &mut digits;
