@@ -1,1 +1,44 @@
-//! x
+//! What the end-to-end tests and the benchmarks share: a sandbox to run the real binary in, private
+//! servers, and generated inputs. Everything here panics on failure, saying why.
+
+mod entry;
+mod invocation;
+mod mysql_server;
+pub mod orders;
+mod process;
+mod run;
+mod sandbox;
+
+use std::path::{Path, PathBuf};
+
+pub use crate::entry::{Entry, read_entries};
+pub use crate::invocation::{Background, Invocation};
+pub use crate::mysql_server::MysqlServer;
+pub use crate::process::{Process, free_port, succeed, wait_until};
+pub use crate::run::{Run, Summary};
+pub use crate::sandbox::Sandbox;
+
+/// The checkout.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A path under `dist/`, which `dist/build` must have filled.
+pub fn dist(path: &str) -> PathBuf {
+    let path = root().join("dist").join(path);
+    assert!(path.exists(), "{} is missing; tests/run builds it", path.display());
+    path
+}
+
+/// The library of a shipped collector.
+pub fn library(name: &str) -> PathBuf {
+    dist(&format!("dirty-data-collector/{name}/libdirtygate_collector_{name}.so"))
+}
+
+/// Asserts that `text` holds each of the `words`.
+#[track_caller]
+pub fn assert_has(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "expected {word:?} in:\n{text}");
+    }
+}

@@ -1,0 +1,71 @@
+//! Three million orders, 1% of them dirty, from CSV to CSV with the `csv` collector, beside DuckDB.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use dirtygate_tests::orders::{COLUMNS, Orders};
+use dirtygate_tests::{Sandbox, succeed};
+
+use crate::measure::{Bench, Contender, remove};
+use crate::table::Row;
+
+pub fn run(bench: &Bench) -> Vec<Row> {
+    let sandbox = bench.sandbox();
+    let orders = Orders::csv(bench.scaled(3_000_000), 0.01);
+    let (spoiled, clean) = (orders.set_up(&sandbox), orders.clean());
+    let [ours, peer] =
+        bench.race(&sandbox, [dirtygate(&sandbox, &[], &spoiled, &clean), duckdb(&sandbox, &spoiled)]);
+    let workload = format!("Orders, {} rows, {} dirty", orders.rows, spoiled.len());
+    vec![Row::speed(&workload, ours, (&duckdb_version(), peer), 5.0), Row::memory(&workload, ours, 64.0)]
+}
+
+/// Runs the job with `args` added. It must find exactly the `spoiled` records, and write exactly `clean`.
+pub fn dirtygate<'a>(
+    sandbox: &'a Sandbox,
+    args: &[&str],
+    spoiled: &'a [u64],
+    clean: &'a [u8],
+) -> Contender<'a> {
+    Contender::dirtygate("dirtygate", &[&["run", "job.toml"], args].concat())
+        .before(move || remove(sandbox, &["clean.csv", "dirty.csv", ".dirtygate"]))
+        .check(move || {
+            let found: Vec<u64> = sandbox.entries().iter().filter_map(|entry| entry.record_no).collect();
+            assert!(
+                found == spoiled,
+                "dirtygate's {} records are not the {} spoiled",
+                found.len(),
+                spoiled.len()
+            );
+            assert!(sandbox.bytes("clean.csv") == clean, "dirtygate's clean output is wrong");
+        })
+}
+
+/// The same job in DuckDB, which must find the same records.
+pub fn duckdb<'a>(sandbox: &'a Sandbox, spoiled: &'a [u64]) -> Contender<'a> {
+    let columns = COLUMNS.map(|(name, kind)| format!("{name}: '{kind}'")).join(", ");
+    let sql = format!(
+        "COPY (FROM read_csv('orders.csv', header = true, auto_detect = false, delim = ',', quote = '\"', \
+         escape = '\"', store_rejects = true, columns = {{{columns}}})) TO 'duck-clean.csv'; \
+         COPY reject_errors TO 'duck-rejects.csv';"
+    );
+    Contender::new("duckdb", &["duckdb", "-c", &sql])
+        .before(move || remove(sandbox, &["duck-clean.csv", "duck-rejects.csv"]))
+        .check(move || {
+            let rejects = sandbox.rows("duck-rejects.csv");
+            let line = rejects[0].iter().position(|name| name == "line").unwrap();
+            // DuckDB's lines are records, and the header is the first.
+            let found: BTreeSet<u64> =
+                rejects[1..].iter().map(|row| row[line].parse::<u64>().unwrap() - 1).collect();
+            assert!(
+                found.iter().eq(spoiled),
+                "DuckDB's {} records are not the {} spoiled",
+                found.len(),
+                spoiled.len()
+            );
+        })
+}
+
+pub fn duckdb_version() -> String {
+    let version = succeed(Command::new("duckdb").arg("--version"));
+    format!("DuckDB {}", version.split_whitespace().next().unwrap_or_default().trim_start_matches('v'))
+}

@@ -1,0 +1,56 @@
+//! The table of results: one row for each target.
+
+use crate::measure::{Bench, Figures};
+
+pub struct Row {
+    pub workload: String,
+    pub ours: String,
+    pub peer: String,
+    pub ratio: Option<f64>,
+    pub target: String,
+    pub met: bool,
+}
+
+impl Row {
+    /// The target of being `times` as fast as a peer.
+    pub fn speed(workload: &str, ours: Figures, (name, peer): (&str, Figures), times: f64) -> Self {
+        let ratio = peer.seconds / ours.seconds;
+        Self {
+            workload: workload.into(),
+            ours: format!("{:.3} s", ours.seconds),
+            peer: format!("{name}: {:.3} s, {:.0} MiB", peer.seconds, peer.mebibytes),
+            ratio: Some(ratio),
+            target: format!("at least {times}×"),
+            met: ratio >= times,
+        }
+    }
+
+    /// The target of staying within `mebibytes`.
+    pub fn memory(workload: &str, ours: Figures, mebibytes: f64) -> Self {
+        Self {
+            workload: workload.into(),
+            ours: format!("{:.0} MiB", ours.mebibytes),
+            peer: String::new(),
+            ratio: None,
+            target: format!("at most {mebibytes} MiB"),
+            met: ours.mebibytes <= mebibytes,
+        }
+    }
+}
+
+pub fn print(bench: &Bench, rows: &[Row]) {
+    println!("| Workload | dirtygate | Peer | Ratio | Target | Result |\n|---|---|---|---|---|---|");
+    for Row { workload, ours, peer, ratio, target, met } in rows {
+        let ratio = ratio.map(|ratio| format!("{ratio:.2}×")).unwrap_or_default();
+        let result = if *met { "met" } else { "**not met**" };
+        println!("| {workload} | {ours} | {peer} | {ratio} | {target} | {result} |");
+    }
+    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    println!(
+        "\nMedian time and highest peak memory of {} interleaved runs, files in /dev/shm, on {} cores of {}.",
+        bench.runs,
+        std::thread::available_parallelism().map_or(1, usize::from),
+        model.map_or(std::env::consts::ARCH, |(_, model)| model.trim()),
+    );
+}

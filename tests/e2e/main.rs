@@ -1,0 +1,46 @@
+//! Tests of the real binary and the real libraries in `dist/`, a module for each topic.
+
+mod chunjun_keys;
+mod collect;
+mod columns;
+mod config;
+mod csv_collector;
+mod discovery;
+mod entries;
+mod failures;
+mod formats;
+mod job;
+mod limits;
+mod log_collector;
+mod manager;
+mod mysql_collector;
+mod pipes;
+mod secrets;
+mod summary;
+mod terminal;
+
+use dirtygate_tests::{Entry, Sandbox};
+
+const COLUMNS: &str = "id = 'int not null'\namount = 'decimal(10,2)'";
+/// Records 2 and 4 are dirty.
+const INPUT: &str = "id,amount\n1,9.50\n2,12.x0\n3,0.25\nfour,4.00\n5,100.00\n";
+const CLEAN: &str = "id,amount\n1,9.50\n3,0.25\n5,100.00\n";
+
+/// The job that most tests start from.
+fn small_job() -> Sandbox {
+    Sandbox::with_job(COLUMNS, INPUT)
+}
+
+/// An input for `COLUMNS` with a record for each character of `pattern`: `x` is dirty and `.` is clean.
+fn records(pattern: &str) -> String {
+    let record = |(id, mark)| format!("{id},{}\n", if mark == 'x' { "bad" } else { "1.00" });
+    format!("id,amount\n{}", (1..).zip(pattern.chars()).map(record).collect::<String>())
+}
+
+fn record_numbers(entries: &[Entry]) -> Vec<u64> {
+    entries.iter().map(|entry| entry.record_no.unwrap()).collect()
+}
+
+fn is_id(text: &str) -> bool {
+    text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
