@@ -1,1 +1,5 @@
-fn main(){}
+//! The `dirtygate` command.
+
+fn main() -> std::process::ExitCode {
+    dirtygate::cli::main()
+}

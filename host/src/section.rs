@@ -79,8 +79,10 @@ impl Section {
         self.known.push(key.into());
         let Some(at) = self.items.iter().position(|item| item.key == key) else { return Ok(None) };
         match self.items.remove(at) {
-            Item { value: Value::Unset(name), .. } => Err(self
-                .invalid(key, format!("uses ${{{name}}}, which is not set in the environment or by -p"))),
+            Item { value: Value::Unset(name), .. } => {
+                Err(self
+                    .invalid(key, format!("uses ${{{name}}}, which is not set in the environment or by -p")))
+            }
             item => Ok(Some(item)),
         }
     }
@@ -135,7 +137,8 @@ impl Section {
 
     pub fn bytes(&mut self, key: &str) -> Result<Option<u64>> {
         self.parsed(key, r#"a number of bytes above 0, such as 65536 or "16MiB""#, |text| {
-            let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+            let (number, unit) =
+                text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
             let unit: u64 = match unit.trim().to_ascii_lowercase().as_str() {
                 "" | "b" => 1,
                 "kb" => 1_000,

@@ -58,7 +58,8 @@ impl Builder {
     pub(crate) fn open_with(self, adjust: impl FnOnce(&mut Run)) -> Result<DirtyManager, Error> {
         let settings = Settings::read(self.section, PathBuf::new(), self.program)?;
         let selected = settings.select()?;
-        let state_dir = self.state_dir.unwrap_or_else(|| StateDir::default_path(&self.job_name, Path::new("")));
+        let state_dir =
+            self.state_dir.unwrap_or_else(|| StateDir::default_path(&self.job_name, Path::new("")));
         let mut run = Run::new(&self.job_name);
         adjust(&mut run);
         DirtyManager::start(&settings, selected, run, Some(StateDir::lock(&state_dir)?))

@@ -49,7 +49,13 @@ pub(super) struct Courier {
 
 impl Courier {
     /// Takes stock of what earlier runs left in `state_dir`.
-    pub fn new(lanes: Vec<Lane>, settings: &Settings, run: &Run, state_dir: Option<&Path>, tally: Arc<Tally>) -> Result<Self> {
+    pub fn new(
+        lanes: Vec<Lane>,
+        settings: &Settings,
+        run: &Run,
+        state_dir: Option<&Path>,
+        tally: Arc<Tally>,
+    ) -> Result<Self> {
         let names: Vec<String> = lanes.iter().map(|lane| lane.name.clone()).collect();
         // An empty path names no folder, so a dry run finds nothing.
         let folder = |name| state_dir.map(|state| state.join(name)).unwrap_or_default();
@@ -70,7 +76,9 @@ impl Courier {
             damage: None,
         };
         let (mut pending, mut failed) = (0, 0);
-        for (path, is_parked) in spooled.into_iter().map(|path| (path, false)).chain(refused.into_iter().map(|path| (path, true))) {
+        for (path, is_parked) in
+            spooled.into_iter().map(|path| (path, false)).chain(refused.into_iter().map(|path| (path, true)))
+        {
             let draining = run.purpose == Purpose::Drain;
             if is_parked && !draining && !run.may_repeat {
                 continue;
@@ -83,9 +91,18 @@ impl Courier {
             } else if is_parked && !draining {
                 failed += if own { parcel.progress.iter().filter(|p| !p.failed).count() as u64 } else { 0 };
             } else {
-                pending += if own || draining { parcel.progress.iter().filter(|p| !p.failed).count() as u64 } else { 0 };
+                pending += if own || draining {
+                    parcel.progress.iter().filter(|p| !p.failed).count() as u64
+                } else {
+                    0
+                };
                 let bytes = fs::metadata(&path).or_failed(path.display())?.len();
-                courier.waiting.push(Waiting { path, bytes, owed: parcel.owed(), entries: parcel.progress.len() });
+                courier.waiting.push(Waiting {
+                    path,
+                    bytes,
+                    owed: parcel.owed(),
+                    entries: parcel.progress.len(),
+                });
             }
         }
         let dirty = run.before.dirty.max(pending + failed);
@@ -103,7 +120,11 @@ impl Courier {
             let aside = path.with_extension("damaged");
             fs::copy(path, &aside).or_failed(aside.display())?;
             state::replace(path, &self.spool.encode(&parcel)).or_failed(path.display())?;
-            let message = format!("spool segment {} is corrupt: {damage}; it is kept as {}", path.display(), aside.display());
+            let message = format!(
+                "spool segment {} is corrupt: {damage}; it is kept as {}",
+                path.display(),
+                aside.display()
+            );
             tracing::warn!("{message}");
             self.damage = Some(Error::failed(message));
         }
@@ -115,7 +136,11 @@ impl Courier {
     }
 
     fn lanes_where(&self, holds: impl Fn(&Lane) -> bool) -> u32 {
-        self.lanes.iter().enumerate().filter(|(_, lane)| holds(lane)).fold(0, |bits, (bit, _)| bits | 1 << bit)
+        self.lanes
+            .iter()
+            .enumerate()
+            .filter(|(_, lane)| holds(lane))
+            .fold(0, |bits, (bit, _)| bits | 1 << bit)
     }
 
     fn publish(&self) {
@@ -125,7 +150,8 @@ impl Courier {
     pub fn accept(&mut self, entries: Entries) {
         let owed = self.lanes_where(|_| true);
         let progress = vec![Progress { owed, ..Progress::default() }; entries.len()];
-        let mut parcel = Parcel { job_id: self.job_id.clone(), first: self.made, entries: Arc::new(entries), progress };
+        let mut parcel =
+            Parcel { job_id: self.job_id.clone(), first: self.made, entries: Arc::new(entries), progress };
         self.made += parcel.progress.len() as u64;
         let mut repeat = self.repeat;
         loop {
@@ -143,7 +169,12 @@ impl Courier {
                 match self.spool.add(&segment) {
                     Ok(path) => {
                         let entries = parcel.progress.iter().filter(|progress| progress.owed != 0).count();
-                        self.waiting.push(Waiting { path, bytes: segment.len() as u64, owed: parcel.owed(), entries });
+                        self.waiting.push(Waiting {
+                            path,
+                            bytes: segment.len() as u64,
+                            owed: parcel.owed(),
+                            entries,
+                        });
                         return self.publish();
                     }
                     Err(error) if next_try.is_none() => return self.drop_parcel(&parcel, error),
@@ -281,7 +312,9 @@ impl Courier {
         self.tally.collect_failed.add(count);
         let failed = self.tally.collect_failed.get();
         if self.purpose != Purpose::Drain && self.settings.max_failed.is_some_and(|max| failed >= max) {
-            let why = format!("{failed} entries could not be stored, reaching dirty-data.max-collect-failed-rows; {reason}");
+            let why = format!(
+                "{failed} entries could not be stored, reaching dirty-data.max-collect-failed-rows; {reason}"
+            );
             self.tally.fail(Error::stopped(ErrorKind::CollectFailed, "max-collect-failed-rows", why));
         }
     }
@@ -302,10 +335,17 @@ impl Courier {
         const HINT: &str = "`dirtygate drain JOB` delivers them";
         let waiting: usize = self.waiting.iter().map(|waiting| waiting.entries).sum();
         if waiting > 0 {
-            tracing::warn!("{waiting} entries are pending in {}; the next run or {HINT}", self.spool.folder.display());
+            tracing::warn!(
+                "{waiting} entries are pending in {}; the next run or {HINT}",
+                self.spool.folder.display()
+            );
         }
         if self.refusals > 0 {
-            tracing::warn!("{} refused entries are parked in {}; {HINT}", self.refusals, self.parked.folder.display());
+            tracing::warn!(
+                "{} refused entries are parked in {}; {HINT}",
+                self.refusals,
+                self.parked.folder.display()
+            );
         }
         let closed: Vec<_> = self.lanes.iter_mut().filter_map(|lane| lane.close().err()).collect();
         closed.into_iter().chain(self.damage).for_each(|error| self.tally.fail(error));

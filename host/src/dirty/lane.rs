@@ -55,9 +55,15 @@ impl Lane {
         let name = &lane.name;
         match (lane.open)() {
             Ok(instance) => lane.instance = Some(instance),
-            Err(Failure::Retry(why)) => tracing::warn!("collector \"{name}\" is unavailable: {}", Error::failed(why)),
-            Err(hung @ Failure::Hung(_)) => return Err(Error::failed(format!("collector \"{name}\": {hung}"))),
-            Err(failure) => return Err(Error::config(format!("collector \"{name}\" can't be opened: {failure}"))),
+            Err(Failure::Retry(why)) => {
+                tracing::warn!("collector \"{name}\" is unavailable: {}", Error::failed(why))
+            }
+            Err(hung @ Failure::Hung(_)) => {
+                return Err(Error::failed(format!("collector \"{name}\": {hung}")));
+            }
+            Err(failure) => {
+                return Err(Error::config(format!("collector \"{name}\" can't be opened: {failure}")));
+            }
         }
         Ok(lane)
     }
@@ -66,7 +72,12 @@ impl Lane {
     pub fn discarding(settings: &Settings) -> Self {
         struct Discard;
         impl Instance for Discard {
-            fn write(&mut self, _: &Arc<Entries>, _: &[u32], _: bool) -> std::result::Result<Outcome, Failure> {
+            fn write(
+                &mut self,
+                _: &Arc<Entries>,
+                _: &[u32],
+                _: bool,
+            ) -> std::result::Result<Outcome, Failure> {
                 Ok(Outcome::default())
             }
         }
@@ -75,12 +86,23 @@ impl Lane {
 
     pub fn new(name: String, open: Open, settings: &Settings) -> Self {
         let Settings { batch_size, flush_interval, retry_for, .. } = *settings;
-        Self { name, open, instance: None, batch_size, flush_interval, retry_for, outage: None, given_up: None }
+        Self {
+            name,
+            open,
+            instance: None,
+            batch_size,
+            flush_interval,
+            retry_for,
+            outage: None,
+            given_up: None,
+        }
     }
 
     /// When it is next worth calling `write`; `None` if never.
     pub fn next_try(&self) -> Option<Instant> {
-        self.given_up.is_none().then(|| self.outage.as_ref().map_or_else(Instant::now, |outage| outage.next_try))
+        self.given_up
+            .is_none()
+            .then(|| self.outage.as_ref().map_or_else(Instant::now, |outage| outage.next_try))
     }
 
     pub fn is_ready(&self) -> bool {
@@ -101,7 +123,8 @@ impl Lane {
         verdict: &mut dyn FnMut(u32, Verdict),
     ) {
         let name = self.name.clone();
-        match picked.chunks(self.batch_size).try_for_each(|batch| self.store(entries, batch, repeat, verdict)) {
+        match picked.chunks(self.batch_size).try_for_each(|batch| self.store(entries, batch, repeat, verdict))
+        {
             Ok(()) if self.outage.take().is_some() => tracing::info!("collector \"{name}\" is back"),
             Ok(()) => {}
             Err(hung @ Failure::Hung(_)) => {
@@ -160,15 +183,22 @@ impl Lane {
         };
         let mut verdicts: Vec<_> = batch.iter().map(|_| Verdict::Whole).collect();
         let partial = outcome.partial.iter().map(|&at| (at, Verdict::Partial));
-        for (at, said) in partial.chain(outcome.refused.iter().map(|(at, why)| (*at, Verdict::Refused(why)))) {
-            let outside = || Failure::Retry(format!("it answered for entry {at} of a batch of {}", batch.len()));
+        for (at, said) in partial.chain(outcome.refused.iter().map(|(at, why)| (*at, Verdict::Refused(why))))
+        {
+            let outside =
+                || Failure::Retry(format!("it answered for entry {at} of a batch of {}", batch.len()));
             *verdicts.get_mut(at).ok_or_else(outside)? = said;
         }
         batch.iter().zip(verdicts).for_each(|(&index, said)| verdict(index, said));
         Ok(())
     }
 
-    fn call(&mut self, entries: &Arc<Entries>, batch: &[u32], repeat: bool) -> std::result::Result<Outcome, Failure> {
+    fn call(
+        &mut self,
+        entries: &Arc<Entries>,
+        batch: &[u32],
+        repeat: bool,
+    ) -> std::result::Result<Outcome, Failure> {
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
             // No entry is at fault for a failed open.
@@ -210,6 +240,8 @@ impl Lane {
 
     pub fn close(&mut self) -> Result {
         let closed = self.instance.take().map(Instance::close).transpose();
-        closed.map(drop).map_err(|why| Error::failed(format!("collector \"{}\" failed to close: {why}", self.name)))
+        closed
+            .map(drop)
+            .map_err(|why| Error::failed(format!("collector \"{}\" failed to close: {why}", self.name)))
     }
 }

@@ -68,7 +68,8 @@ impl Limits {
         if reached(self.max_rows, dirty) {
             let how = "no limit is set, so the first dirty record stops the job; to allow more, set \
                        dirty-data.max-rows (-D dirty-data.max-rows=1000, or -1 for any number) or max-percentage";
-            let why = format!("the count of dirty records reached {dirty}, the limit set by dirty-data.max-rows");
+            let why =
+                format!("the count of dirty records reached {dirty}, the limit set by dirty-data.max-rows");
             return Err(stop("max-rows", if self.unset { how.into() } else { why }));
         }
         if reached(self.max_consecutive, consecutive) {
@@ -77,7 +78,8 @@ impl Limits {
         }
         if reached(self.max_per_window, in_window) {
             let window = self.window;
-            let why = format!("{in_window} dirty records within {window:?} reached dirty-data.max-rows-per-window");
+            let why =
+                format!("{in_window} dirty records within {window:?} reached dirty-data.max-rows-per-window");
             return Err(stop("max-rows-per-window", why));
         }
         if share.1 >= self.min_sample { self.judge_share(share) } else { Ok(()) }
@@ -89,13 +91,19 @@ impl Limits {
             return Ok(());
         }
         let share = dirty as f64 * 100.0 / read as f64;
-        let why = format!("{dirty} of {read} records are dirty ({share:.2}%), over dirty-data.max-percentage = {limit}");
+        let why = format!(
+            "{dirty} of {read} records are dirty ({share:.2}%), over dirty-data.max-percentage = {limit}"
+        );
         Err(stop("max-percentage", why))
     }
 
     /// Judges `count` clean records that follow `share`. A clean record lowers the share, so only the one
     /// that completes the sample can stop the job; the error says how many records that took.
-    pub fn judge_clean(&self, (dirty, read): (u64, u64), count: u64) -> std::result::Result<(), (u64, Error)> {
+    pub fn judge_clean(
+        &self,
+        (dirty, read): (u64, u64),
+        count: u64,
+    ) -> std::result::Result<(), (u64, Error)> {
         if read < self.min_sample && self.min_sample - read <= count {
             self.judge_share((dirty, self.min_sample)).map_err(|stop| (self.min_sample - read, stop))?;
         }
@@ -131,7 +139,9 @@ impl Meter {
     }
 
     fn slide_window(&mut self, now: Instant) {
-        while let Some(&(_, count)) = self.recent.front().filter(|(then, _)| now - *then >= self.limits.window) {
+        while let Some(&(_, count)) =
+            self.recent.front().filter(|(then, _)| now - *then >= self.limits.window)
+        {
             self.reading.in_window -= count;
             self.recent.pop_front();
         }

@@ -4,6 +4,8 @@ mod builder;
 mod courier;
 mod lane;
 pub(crate) mod limits;
+#[cfg(feature = "control")]
+pub(crate) mod lines;
 #[cfg(test)]
 mod model;
 mod queue;
@@ -113,8 +115,9 @@ pub struct DirtyManager {
     front: Arc<Mutex<Front>>,
     /// Random, since records from outside are not made again by a resumed run.
     external_id: Id,
-    /// The delivering thread, and the state folder that it works in.
-    running: Mutex<Option<(JoinHandle<()>, Option<StateDir>)>>,
+    /// The delivering thread.
+    running: Mutex<Option<JoinHandle<()>>>,
+    state: Mutex<Option<StateDir>>,
 }
 
 impl DirtyManager {
@@ -124,7 +127,12 @@ impl DirtyManager {
     }
 
     /// With no state folder, as in a dry run, there are no collectors, and every entry counts as collected.
-    pub(crate) fn start(settings: &Settings, selected: Vec<Selected>, run: Run, state: Option<StateDir>) -> Result<Self> {
+    pub(crate) fn start(
+        settings: &Settings,
+        selected: Vec<Selected>,
+        run: Run,
+        state: Option<StateDir>,
+    ) -> Result<Self> {
         let tally = Arc::new(Tally::default());
         tally.written.set(run.before.written);
         tally.skipped.set(run.before.skipped);
@@ -134,12 +142,21 @@ impl DirtyManager {
         let state_dir = state.as_ref().map(|state| state.path.clone());
         let (front, thread) = queue::start(meter, move || {
             let lanes = match state_dir {
-                Some(_) => selected.into_iter().map(|one| Lane::start(one, &settings)).collect::<Result<_>>()?,
+                Some(_) => {
+                    selected.into_iter().map(|one| Lane::start(one, &settings)).collect::<Result<_>>()?
+                }
                 None => vec![Lane::discarding(&settings)],
             };
             Courier::new(lanes, &settings, &own_run, state_dir.as_deref(), own_tally)
         })?;
-        Ok(Self { run, tally, front, external_id: Id::random(), running: Mutex::new(Some((thread, state))) })
+        Ok(Self {
+            run,
+            tally,
+            front,
+            external_id: Id::random(),
+            running: Mutex::new(Some(thread)),
+            state: Mutex::new(state),
+        })
     }
 
     /// The 32 hex digits that this run's entries carry.
@@ -151,9 +168,20 @@ impl DirtyManager {
     ///
     /// An error means that the job should stop: a limit was reached, or the collectors have failed. The
     /// record is queued all the same, unless the manager is closed.
-    pub fn collect(&self, data: impl AsRef<[u8]>, cause: impl Display, field: Option<&str>) -> std::result::Result<(), Error> {
+    pub fn collect(
+        &self,
+        data: impl AsRef<[u8]>,
+        cause: impl Display,
+        field: Option<&str>,
+    ) -> std::result::Result<(), Error> {
         let message = &cause.to_string();
-        self.collect_external(&External { data: data.as_ref(), message, field, operator: None, code: Code::External })
+        self.collect_external(&External {
+            data: data.as_ref(),
+            message,
+            field,
+            operator: None,
+            code: Code::External,
+        })
     }
 
     pub(crate) fn collect_external(&self, found: &External) -> Result {
@@ -223,8 +251,15 @@ impl DirtyManager {
 
     /// Like `close`, but says nothing of the limits.
     pub(crate) fn shut_down(&self) -> Result {
+        let closed = self.close_collectors();
+        self.state.lock().take();
+        closed
+    }
+
+    /// Like `shut_down`, but keeps the state folder locked.
+    pub(crate) fn close_collectors(&self) -> Result {
         let mut running = self.running.lock();
-        if let Some((thread, _state)) = running.take() {
+        if let Some(thread) = running.take() {
             let mut front = self.front.lock();
             front.closed = true;
             front.send(Message::Close);

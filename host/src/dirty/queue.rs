@@ -68,7 +68,8 @@ impl Front {
 
     fn seal(&mut self) {
         if !self.open.is_empty() {
-            let next = if self.open.bytes() < BATCH_BYTES { self.open.empty_like() } else { Entries::default() };
+            let next =
+                if self.open.bytes() < BATCH_BYTES { self.open.empty_like() } else { Entries::default() };
             let full = std::mem::replace(&mut self.open, next);
             self.send_batch(full);
         }
@@ -113,7 +114,8 @@ pub(super) fn start(
         let _ = started.send(Ok(Arc::clone(&front)));
         deliver(courier, &receiver, &front);
     };
-    let thread = std::thread::Builder::new().name("dirty".into()).spawn(deliver).or_failed("can't start a thread")?;
+    let thread =
+        std::thread::Builder::new().name("dirty".into()).spawn(deliver).or_failed("can't start a thread")?;
     Ok((start.recv().or_failed("the collectors did not start")??, thread))
 }
 

@@ -37,7 +37,11 @@ pub(crate) struct Selected {
 pub(crate) fn canonical_type(name: &str) -> &str {
     let aliases = [("jdbc", "mysql"), ("print", "log")];
     let known = ["default", "log", "csv", "mysql", "kafka"].map(|name| (name, name));
-    aliases.iter().chain(&known).find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map_or(name, |pair| pair.1)
+    aliases
+        .iter()
+        .chain(&known)
+        .find(|(alias, _)| alias.eq_ignore_ascii_case(name))
+        .map_or(name, |pair| pair.1)
 }
 
 impl Settings {

@@ -76,7 +76,8 @@ impl Spool {
         let mut files: Vec<_> = files.iter().filter_map(|file| numbered(file.path())).collect();
         files.sort();
         let next = files.last().map_or(1, |(number, _)| number + 1);
-        let segments = files.into_iter().map(|(_, path)| path).filter(|path| path.extension() == Some("seg".as_ref()));
+        let segments =
+            files.into_iter().map(|(_, path)| path).filter(|path| path.extension() == Some("seg".as_ref()));
         Ok((Self { folder, collectors, next }, segments.collect()))
     }
 
@@ -119,13 +120,18 @@ impl Spool {
         while !rest.is_empty() {
             match unframe(&mut rest) {
                 Some((kind, body)) if kind == HEADER_FRAME => {
-                    header = serde_json::from_slice(body).ok().filter(|header: &Header| header.version <= VERSION);
+                    header =
+                        serde_json::from_slice(body).ok().filter(|header: &Header| header.version <= VERSION);
                     if header.is_none() {
                         let path = path.display();
-                        return Err(Error::failed(format!("{path} was written by a newer dirtygate; upgrade")));
+                        return Err(Error::failed(format!(
+                            "{path} was written by a newer dirtygate; upgrade"
+                        )));
                     }
                 }
-                Some((_, &[a, b, c, d, flags, ref body @ ..])) if let Some(entry) = entries::decode(&mut { body }) => {
+                Some((_, &[a, b, c, d, flags, ref body @ ..]))
+                    if let Some(entry) = entries::decode(&mut { body }) =>
+                {
                     let owed = self.current_bits(u32::from_le_bytes([a, b, c, d]), header.as_ref());
                     progress.push(Progress { owed, whole: flags & 1 != 0, failed: flags & 2 != 0 });
                     entries.push(entry);
@@ -140,7 +146,11 @@ impl Spool {
         let intact = entries.len();
         let damage = match &header {
             Some(header) if header.entries == intact && !damaged => None,
-            Some(header) => Some(format!("{} of its {} entries are lost", header.entries.saturating_sub(intact), header.entries)),
+            Some(header) => Some(format!(
+                "{} of its {} entries are lost",
+                header.entries.saturating_sub(intact),
+                header.entries
+            )),
             None => Some(format!("its header is lost, and {intact} entries are intact")),
         };
         let Header { job_id, first, .. } = header.unwrap_or_default();
@@ -151,7 +161,8 @@ impl Spool {
         let all = u32::MAX >> (32 - self.collectors.len());
         let Some(header) = header else { return all };
         let names = header.collectors.iter().take(32).enumerate().filter(|(bit, _)| owed & 1 << bit != 0);
-        let bits = names.map(|(_, name)| self.collectors.iter().position(|now| now == name).map_or(all, |bit| 1 << bit));
+        let bits = names
+            .map(|(_, name)| self.collectors.iter().position(|now| now == name).map_or(all, |bit| 1 << bit));
         bits.fold(0, |bits, bit| bits | bit)
     }
 }
@@ -168,7 +179,8 @@ fn frame(kind: &[u8; 4], out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
 
 /// Takes an intact frame off the front of `bytes`.
 fn unframe<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8; 4], &'a [u8])> {
-    let (kind, rest) = bytes.split_first_chunk::<4>().filter(|(kind, _)| [HEADER_FRAME, ENTRY_FRAME].contains(kind))?;
+    let (kind, rest) =
+        bytes.split_first_chunk::<4>().filter(|(kind, _)| [HEADER_FRAME, ENTRY_FRAME].contains(kind))?;
     let (len, rest) = rest.split_first_chunk()?;
     let (crc, rest) = rest.split_first_chunk()?;
     let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;

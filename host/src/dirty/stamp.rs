@@ -49,7 +49,10 @@ pub(crate) fn now() -> i64 {
 }
 
 /// Writes an `errors` array into `out`, from each fault's field, code and message.
-pub(crate) fn errors<'a>(out: &mut Vec<u8>, faults: impl IntoIterator<Item = (Option<&'a str>, &'a str, &'a str)>) -> &str {
+pub(crate) fn errors<'a>(
+    out: &mut Vec<u8>,
+    faults: impl IntoIterator<Item = (Option<&'a str>, &'a str, &'a str)>,
+) -> &str {
     out.clear();
     for (field, code, message) in faults {
         out.extend_from_slice(if out.is_empty() { b"[{\"field\":" } else { b",{\"field\":" });

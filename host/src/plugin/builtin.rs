@@ -33,7 +33,10 @@ pub(super) struct Builtin {
 
 impl Builtin {
     pub fn open(config: &[(String, String)]) -> Self {
-        Self { interval: config.first().and_then(|(_, interval)| interval.parse().ok()).unwrap_or(0), seen: 0 }
+        Self {
+            interval: config.first().and_then(|(_, interval)| interval.parse().ok()).unwrap_or(0),
+            seen: 0,
+        }
     }
 }
 

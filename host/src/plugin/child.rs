@@ -18,9 +18,16 @@ use super::{Description, Entries, Failure, Instance, Library, Outcome, entries};
 
 #[derive(Serialize, Deserialize)]
 enum Request {
-    Load { paths: Vec<PathBuf> },
-    Open { config: Vec<(String, String)>, secrets: Vec<String> },
-    Write { repeat: bool },
+    Load {
+        paths: Vec<PathBuf>,
+    },
+    Open {
+        config: Vec<(String, String)>,
+        secrets: Vec<String>,
+    },
+    Write {
+        repeat: bool,
+    },
     /// Makes the instance that was opened first the one that the next calls go to.
     Switch,
     Close,
@@ -55,7 +62,11 @@ pub(crate) struct Child {
 
 impl Child {
     /// Starts `program` and loads `library` in it.
-    pub fn start(program: &Path, library: &Library, timeout: Duration) -> Result<(Self, Description), Failure> {
+    pub fn start(
+        program: &Path,
+        library: &Library,
+        timeout: Duration,
+    ) -> Result<(Self, Description), Failure> {
         let spawn = || {
             let (socket, theirs) = UnixStream::pair()?;
             socket.set_read_timeout(Some(timeout))?;
@@ -89,7 +100,8 @@ impl Child {
     }
 
     fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, Failure> {
-        let answer = send(&self.socket, request, &self.body).and_then(|()| receive(&self.socket, &mut self.body));
+        let answer =
+            send(&self.socket, request, &self.body).and_then(|()| receive(&self.socket, &mut self.body));
         self.body.clear();
         answer.unwrap_or_else(|error| Err(self.end(&error)))
     }

@@ -20,7 +20,8 @@ impl SearchPath {
         if let Some(only) = only {
             return Self(vec![only]);
         }
-        let beside = package_root().into_iter().flat_map(|root| [root.join(FOLDER), root.join(FLINKX_FOLDER)]);
+        let beside =
+            package_root().into_iter().flat_map(|root| [root.join(FOLDER), root.join(FLINKX_FOLDER)]);
         Self(from_environment().into_iter().chain(beside).chain(user_folder()).collect())
     }
 
@@ -57,7 +58,8 @@ impl SearchPath {
         let hint = nearest(name, types.iter().map(String::as_str));
         let hint = hint.map_or_else(String::new, |near| format!(" (did you mean \"{near}\"?)"));
         let found = if types.is_empty() { "none".into() } else { Vec::from_iter(types).join(", ") };
-        let searched = self.0.iter().map(|folder| folder.display().to_string()).collect::<Vec<_>>().join(", ");
+        let searched =
+            self.0.iter().map(|folder| folder.display().to_string()).collect::<Vec<_>>().join(", ");
         Err(Error::config(format!("no collector \"{name}\"{hint}; found: {found}; searched: {searched}")))
     }
 }

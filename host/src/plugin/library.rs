@@ -62,7 +62,8 @@ fn copy_with_needs(
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).map_err(unreadable)?;
     let elf = vet(&bytes)?;
-    let exports = |name| elf.dynsyms.iter().any(|s| !s.is_import() && elf.dynstrtab.get_at(s.st_name) == Some(name));
+    let exports =
+        |name| elf.dynsyms.iter().any(|s| !s.is_import() && elf.dynstrtab.get_at(s.st_name) == Some(name));
     if is_collector && !exports(ENTRY_SYMBOL) {
         return Err(format!("is a library but not a collector: it does not export {ENTRY_SYMBOL}"));
     }
@@ -71,7 +72,8 @@ fn copy_with_needs(
     for needed in &elf.libraries {
         let beside = path.with_file_name(needed);
         if beside.is_file() && !seen.contains(&beside) {
-            copy_with_needs(&beside, false, seen, copies).map_err(|why| format!("needs {needed}, which {why}"))?;
+            copy_with_needs(&beside, false, seen, copies)
+                .map_err(|why| format!("needs {needed}, which {why}"))?;
         }
     }
     let name = path.file_name().unwrap_or_default();

@@ -52,7 +52,8 @@ impl Table {
         let mut loaded = None;
         for path in paths {
             // The loader knows a library by its path, so a descriptor's number must never be used again.
-            let file = Box::leak(Box::new(std::fs::File::open(path).map_err(|e| format!("can't be read: {e}"))?));
+            let file =
+                Box::leak(Box::new(std::fs::File::open(path).map_err(|e| format!("can't be read: {e}"))?));
             let own = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
             // SAFETY: running a collector's code is the point. `RTLD_NOW` finds a missing symbol here.
             let handle = unsafe { Handle::open(Some(&own), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
@@ -72,7 +73,9 @@ impl Table {
             let [version, size] = table.cast::<[u32; 2]>().read_unaligned();
             let own = abi::DG_ABI_VERSION;
             if version > own {
-                return Err(format!("needs ABI version {version}, newer than this host's {own}; upgrade dirtygate"));
+                return Err(format!(
+                    "needs ABI version {version}, newer than this host's {own}; upgrade dirtygate"
+                ));
             }
             const LAYOUT: &str = "has the wrong layout for the collector ABI; build it against plugin-api 1.x \
                                   or dirtygate.h";
@@ -114,7 +117,8 @@ impl Table {
 
     pub fn open(self, config: &[(String, String)]) -> Result<Instance, Failure> {
         let open = self.0.open.expect("checked by load");
-        let pair = |(key, value): &(String, String)| abi::Pair { key: (&**key).into(), value: (&**value).into() };
+        let pair =
+            |(key, value): &(String, String)| abi::Pair { key: (&**key).into(), value: (&**value).into() };
         let pairs: Vec<_> = config.iter().map(pair).collect();
         let mut state = ptr::null_mut();
         // SAFETY: every pointer is live for the call, and `HOST` for good.
@@ -125,7 +129,8 @@ impl Table {
 
 fn call(function: impl FnOnce(&abi::Reply) -> i32) -> Result<Outcome, Failure> {
     let (status, recorded, message) = Recorded::record(function);
-    let message = if message.is_empty() { format!("it returned status {status} and no reason") } else { message };
+    let message =
+        if message.is_empty() { format!("it returned status {status} and no reason") } else { message };
     match status {
         abi::DG_OK => Ok(Outcome { refused: recorded.refused, partial: recorded.partial }),
         abi::DG_REFUSED => Err(Failure::Refused(message)),
@@ -141,7 +146,11 @@ pub(super) struct Instance {
 }
 
 impl Instance {
-    pub fn write<'a>(&mut self, entries: impl Iterator<Item = Entry<'a>>, repeat: bool) -> Result<Outcome, Failure> {
+    pub fn write<'a>(
+        &mut self,
+        entries: impl Iterator<Item = Entry<'a>>,
+        repeat: bool,
+    ) -> Result<Outcome, Failure> {
         let write = self.table.0.write.expect("checked by load");
         let entries: Vec<_> = entries.map(|entry| abi::Entry::from(&entry)).collect();
         let flags = if repeat { abi::DG_BATCH_REPEAT } else { 0 };

@@ -45,7 +45,9 @@ pub(crate) enum Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Retry(why) | Self::Refused(why) | Self::Crashed(why) => f.write_str(&crate::secret::hide(why)),
+            Self::Retry(why) | Self::Refused(why) | Self::Crashed(why) => {
+                f.write_str(&crate::secret::hide(why))
+            }
             Self::Hung(timeout) => write!(f, "it hung, with no answer in {timeout:?} (dirty-data.timeout)"),
         }
     }
@@ -103,9 +105,11 @@ impl Plugin {
     }
 
     pub fn load(name: &str, path: &Path, hosting: &Hosting) -> Result<Self, Error> {
-        let refuse = |why: &dyn fmt::Display| Error::config(format!("collector \"{name}\": {} {why}", path.display()));
+        let refuse =
+            |why: &dyn fmt::Display| Error::config(format!("collector \"{name}\": {} {why}", path.display()));
         let library = Library::pin(path).map_err(|why| refuse(&why))?;
-        let probe = |program: &Path| Child::start(program, &library, hosting.timeout).map_err(|why| refuse(&why));
+        let probe =
+            |program: &Path| Child::start(program, &library, hosting.timeout).map_err(|why| refuse(&why));
         let (description, code) = if hosting.isolated {
             let program = hosting.program.clone().unwrap_or_else(|| "dirtygate".into());
             (probe(&program)?.1, Code::Isolated { library, program })

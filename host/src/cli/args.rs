@@ -1,0 +1,126 @@
+//! The commands and their flags.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::Sources;
+
+/// Lets good records through, hands bad ones to a collector, and stops the job when too many are bad.
+#[derive(Parser)]
+#[command(name = "dirtygate", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Run a job
+    Run(RunArgs),
+    /// Store dirty rows that another program found, given as JSON lines on standard input
+    ///
+    /// A line is {"data": …, "error": "…"}, with "field" and "operator" if they are known. A line
+    /// {"clean": N} counts good rows, for max-percentage.
+    Collect(JobArgs),
+    /// Deliver the entries that earlier runs left in the spool
+    Drain(JobArgs),
+    /// Work with collectors
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+}
+
+#[derive(Args)]
+pub(super) struct JobArgs {
+    /// The job file
+    job: PathBuf,
+    /// Set a key of the job file, such as -D dirty-data.max-rows=100
+    #[arg(short = 'D', value_name = "KEY=VALUE")]
+    defines: Vec<String>,
+    /// Set chunjun.dirty-data.* keys from a JSON object, plain or URL-encoded
+    #[arg(long = "conf-prop", value_name = "JSON")]
+    conf_props: Vec<String>,
+    /// Set chunjun.dirty-data.* keys from a Java properties file
+    #[arg(long, value_name = "FILE")]
+    properties: Vec<PathBuf>,
+    /// Write the counts and the status to this file as JSON, however the command ends
+    #[arg(long, value_name = "FILE")]
+    pub summary: Option<PathBuf>,
+}
+
+impl JobArgs {
+    pub fn sources(&self) -> Sources {
+        Sources {
+            job: self.job.clone(),
+            properties: self.properties.clone(),
+            conf_props: self.conf_props.clone(),
+            defines: self.defines.clone(),
+            parameters: Vec::new(),
+        }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct RunArgs {
+    #[command(flatten)]
+    pub job: JobArgs,
+    /// Go on from where an unfinished run of this input stopped; do nothing if it finished
+    #[arg(long, conflicts_with = "restart")]
+    pub resume: bool,
+    /// Start over, although an earlier run is unfinished
+    #[arg(long)]
+    pub restart: bool,
+    /// Check, count and apply the limits, but write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Subcommand)]
+pub(super) enum PluginCommand {
+    /// List the collectors that can be found
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Look in this folder alone
+        #[arg(long)]
+        dir: Option<PathBuf>,
+    },
+    /// Show a collector and its settings
+    Info {
+        /// The type name, as in output-type
+        #[arg(value_name = "TYPE")]
+        name: String,
+        /// Look in this folder alone
+        #[arg(long)]
+        dir: Option<PathBuf>,
+    },
+    /// Run a collector for a parent process
+    #[command(hide = true)]
+    Serve,
+}
+
+/// Puts back together a JSON value that was typed with no quotes around it, and that the shell has split.
+fn rejoin_conf_prop(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    words.fold(Vec::new(), |mut words: Vec<OsString>, word| {
+        match words.as_mut_slice() {
+            [.., flag, json]
+                if flag == "--conf-prop"
+                    && json
+                        .to_str()
+                        .is_some_and(|json| json.starts_with('{') && !json.trim_end().ends_with('}'))
+                    && !word.as_encoded_bytes().starts_with(b"-") =>
+            {
+                json.push(" ");
+                json.push(word);
+            }
+            _ => words.push(word),
+        }
+        words
+    })
+}
+
+pub(super) fn parse() -> Result<Command, clap::Error> {
+    Cli::try_parse_from(rejoin_conf_prop(std::env::args_os())).map(|cli| cli.command)
+}

@@ -1,0 +1,150 @@
+//! What every command that takes a job has in common: loading it, signals, and the summary.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::args::JobArgs;
+use super::{announce, log, progress};
+use crate::error::{Context, Error, Result};
+use crate::job::{Ending, Handle, Job, Summary};
+
+pub(super) fn execute(args: &JobArgs, command: impl FnOnce(&Job, &Handle) -> Result<Summary>) -> Ending {
+    let (sources, handle) = (args.sources(), Arc::new(Handle::default()));
+    let job = sources.load();
+    let name = job.as_ref().map_or_else(|_| sources.stem(), |job| job.name.clone());
+    if let Some(path) = &args.summary {
+        // A kill writes no summary, so the last run's must be gone by then.
+        let unfinished =
+            Summary::new(&name, Ending::Failed(Error::failed("the command was killed, or is still running")));
+        let cleared = crate::job::check_summary_path(path, &sources.job, job.as_ref().ok())
+            .and_then(|()| if is_special(path) { Ok(()) } else { write_summary(path, &unfinished) });
+        if let Err(error) = cleared {
+            return announce(Ending::Failed(error));
+        }
+    }
+    let ended = job.and_then(|job| {
+        listen(&handle, job.dirty.hosting.isolated)?;
+        let (running, ended) = crossbeam::channel::bounded(0);
+        std::thread::scope(|scope| {
+            scope.spawn(|| progress::show(&handle, &ended));
+            let _running = running;
+            command(&job, &handle)
+        })
+    });
+    let summary = ended.unwrap_or_else(|error| match handle.manager.get() {
+        Some(manager) => {
+            let _ = manager.shut_down();
+            Summary::of(manager, Ending::Failed(error))
+        }
+        None => Summary::new(&name, Ending::Failed(error)),
+    });
+    let ending = announce(summary.ending.clone());
+    if !matches!(ending.exit_code(), 2 | 141) {
+        close(&summary);
+    }
+    match args.summary.as_deref().map(|path| write_summary(path, &summary)) {
+        Some(Err(error)) => {
+            Some(announce(Ending::Failed(error))).filter(|_| ending.exit_code() == 0).unwrap_or(ending)
+        }
+        _ => ending,
+    }
+}
+
+/// The first signal asks the run to stop, and the second ends the process.
+fn listen(handle: &Arc<Handle>, can_swap: bool) -> Result {
+    // With SIGXFSZ caught, a file size limit is an error like a full disk.
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, signal_hook::consts::SIGXFSZ])
+        .or_failed("can't listen for signals")?;
+    let (handle, mut is_stopping) = (Arc::clone(handle), false);
+    std::thread::spawn(move || {
+        for signal in &mut signals {
+            match signal {
+                SIGHUP if can_swap => handle.swap(),
+                SIGHUP => tracing::warn!(
+                    "SIGHUP is ignored: swapping a collector needs dirty-data.isolation = \"process\""
+                ),
+                SIGINT | SIGTERM if std::mem::replace(&mut is_stopping, true) => {
+                    signal_hook::low_level::exit(128 + signal)
+                }
+                SIGINT | SIGTERM => {
+                    handle.interrupt(signal);
+                    tracing::info!("stopping after what has been read; a second signal exits at once");
+                }
+                _ => {}
+            }
+        }
+    });
+    Ok(())
+}
+
+/// The closing lines on standard error.
+fn close(Summary { job_name, ending, counts, .. }: &Summary) {
+    if counts.unrecoverable > 0 {
+        tracing::warn!(
+            "{} entries are unrecoverable: no collector kept them whole, as they were sampled out, cut or masked",
+            counts.unrecoverable
+        );
+    }
+    let always = [
+        (counts.read, "read"),
+        (counts.written, "written"),
+        (counts.dirty, "dirty"),
+        (counts.collected, "collected"),
+    ];
+    let if_any = [
+        (counts.skipped, "skipped"),
+        (counts.collect_failed, "failed to collect"),
+        (counts.pending, "pending"),
+    ];
+    let parts = always.into_iter().chain(if_any.into_iter().filter(|(count, _)| *count > 0));
+    let parts: Vec<String> = parts.map(|(count, what)| format!("{count} {what}")).collect();
+    log::say("", &format!("{job_name} {}: {}", ending.status(), parts.join(", ")));
+}
+
+fn is_special(path: &Path) -> bool {
+    path.is_symlink() || path.metadata().is_ok_and(|found| !found.is_file())
+}
+
+fn write_summary(path: &Path, summary: &Summary) -> Result {
+    if path == "-" {
+        return Err(Error::config(
+            "--summary takes a file, since standard output carries data; /dev/stderr works",
+        ));
+    }
+    let folder = path.parent().unwrap_or(Path::new(""));
+    std::fs::create_dir_all(folder)
+        .and_then(|()| std::fs::write(path, summary.to_json()))
+        .or_failed(format!("can't write the summary {}", path.display()))
+}
+
+/// Prints help or a usage error. Even a wrong call replaces the last run's summary.
+pub(super) fn wrong_call(wrong: &clap::Error) -> ExitCode {
+    let _ = wrong.print();
+    let words: Vec<_> = std::env::args_os().collect();
+    let joined = words.iter().find_map(|word| word.to_str()?.strip_prefix("--summary=").map(PathBuf::from));
+    let path =
+        words.windows(2).find(|pair| pair[0] == "--summary").map(|pair| PathBuf::from(&pair[1])).or(joined);
+    // In a wrong call the word after the flag may be anything, such as the job file.
+    let is_summary = |path: &PathBuf| {
+        !path.exists()
+            || path.is_file()
+                && path.metadata().is_ok_and(|found| found.len() < 1 << 20)
+                && std::fs::read(path).is_ok_and(|old| {
+                    old.is_empty()
+                        || memchr::memmem::find(&old, b"\"status\"").is_some()
+                        || path.extension().is_some_and(|end| end == "json")
+                            && memchr::memmem::find(&old, b"\"job\"").is_none()
+                })
+    };
+    if let Some(path) = path.filter(|path| wrong.use_stderr() && is_summary(path)) {
+        let _ = write_summary(
+            &path,
+            &Summary::new("", Ending::Failed(Error::config(format!("wrong call: {}", wrong.kind())))),
+        );
+    }
+    (wrong.exit_code() as u8).into()
+}

@@ -1,0 +1,65 @@
+//! Writes log events to standard error, one line each.
+
+use std::fmt::{self, Write as _};
+use std::io::{IsTerminal, Write as _};
+use std::sync::LazyLock;
+
+use tracing::field::Field;
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::io::stderr().is_terminal());
+
+struct Lines;
+
+/// Appends `text` so that it can neither start a line nor drive a terminal.
+pub(super) fn push_escaped(text: &str, line: &mut String) {
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || reorders {
+            line.extend(character.escape_default())
+        } else {
+            line.push(character)
+        }
+    }
+}
+
+/// Writes one line, over the progress bar if there is one.
+pub(super) fn say(label: &str, text: &str) {
+    let mut line = String::from(if *IS_TERMINAL { "\r\x1b[2K" } else { "" }) + label;
+    push_escaped(text, &mut line);
+    line.push('\n');
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+impl<S: Subscriber> Layer<S> for Lines {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut text = String::new();
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            let _ = if field.name() == "message" {
+                write!(text, "{value:?}")
+            } else {
+                write!(text, " {field}={value:?}")
+            };
+        });
+        let label = match *event.metadata().level() {
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            Level::INFO => "",
+            _ => "debug: ",
+        };
+        say(label, &crate::secret::hide(&text));
+    }
+}
+
+/// `DIRTYGATE_LOG` sets the level.
+pub(super) fn start() {
+    let level = std::env::var("DIRTYGATE_LOG")
+        .ok()
+        .filter(|level| !level.is_empty())
+        .and_then(|level| level.parse().ok());
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(Lines).with(level.unwrap_or(LevelFilter::INFO)),
+    );
+}

@@ -1,0 +1,54 @@
+//! The `dirtygate` command: arguments, signals, progress and exit codes.
+
+mod args;
+mod job;
+mod log;
+mod plugin;
+mod progress;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use self::args::Command;
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::{Ending, Start};
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    log::start();
+    let ending = match args::parse() {
+        Err(wrong) => return job::wrong_call(&wrong),
+        Ok(Command::Run(run)) => {
+            let flags =
+                [(run.dry_run, Start::DryRun), (run.resume, Start::Resume), (run.restart, Start::Restart)];
+            let start =
+                flags.into_iter().find(|(is_set, _)| *is_set).map_or(Start::Fresh, |(_, start)| start);
+            job::execute(&run.job, |job, handle| crate::job::run(job, start, handle))
+        }
+        Ok(Command::Collect(args)) => job::execute(&args, crate::job::collect),
+        Ok(Command::Drain(args)) => job::execute(&args, crate::job::drain),
+        Ok(Command::Plugin(command)) => announce(plugin::execute(command).into()),
+    };
+    ending.exit_code().into()
+}
+
+/// Says why a command failed, if it did.
+fn announce(ending: Ending) -> Ending {
+    if let Some(message) = ending.message().filter(|_| ending.exit_code() < 128) {
+        tracing::error!("{message}");
+    }
+    ending
+}
+
+/// Writes data to standard output.
+fn print(text: &str) -> Result {
+    let mut out = std::io::stdout().lock();
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(|error| {
+        let kind = if error.kind() == std::io::ErrorKind::BrokenPipe {
+            ErrorKind::OutputClosed
+        } else {
+            ErrorKind::Failed
+        };
+        Error::new(kind, format!("can't write standard output: {error}"))
+    })
+}

@@ -1,0 +1,113 @@
+//! The layers over the job file: `--properties`, `--conf-prop` and `-D`.
+
+use std::path::Path;
+
+use super::{Sources, Tree, read_text, toml_file};
+use crate::dirty::strip_prefix;
+use crate::error::{Context, Error, Result};
+use crate::section::{Value, nearest};
+
+type Pairs = Vec<(String, Value)>;
+
+/// A key under one of these is the job's own, and any other is Flink's.
+const SECTIONS: [&str; 4] = ["reader", "writer", "columns", "control"];
+
+pub(super) fn split_define(define: &str) -> Result<(&str, Value)> {
+    let (key, value) = define
+        .split_once('=')
+        .ok_or_else(|| Error::config("-D takes KEY=VALUE, such as -D dirty-data.max-rows=100"))?;
+    let quoted =
+        toml_file::quoted_value(value).filter(|_| !crate::secret::is_secret_key(&key.to_lowercase()));
+    Ok((key.trim(), quoted.unwrap_or_else(|| Value::Text(value.into()))))
+}
+
+fn properties(path: &Path) -> Result<Pairs> {
+    let (text, mut pairs) = (read_text(path)?, Vec::new());
+    let mut lines = java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8);
+    lines
+        .read_into(|key, value| pairs.push((key, Value::Text(value.trim_end().into()))))
+        .or_config(path.display())?;
+    Ok(pairs)
+}
+
+fn conf_prop(text: &str) -> Result<Pairs> {
+    let wrong = |why: &dyn std::fmt::Display| {
+        Error::config(format!("--conf-prop must be a JSON object of keys and values: {why}"))
+    };
+    let mut text = text.trim().to_owned();
+    if text.starts_with('%') {
+        text = percent_encoding::percent_decode_str(&text.replace('+', " "))
+            .decode_utf8()
+            .map_err(|error| wrong(&error))?
+            .into();
+    }
+    // A shell takes the quotes off a value that is typed as ChunJun's documents show it.
+    if let Some(bare) =
+        text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).filter(|text| !text.contains('"'))
+    {
+        let pairs = bare.split(',').filter(|pair| !pair.trim().is_empty()).map(|pair| pair.split_once(':'));
+        let pairs =
+            pairs.map(|pair| pair.map(|(key, value)| (key.trim().into(), Value::Text(value.trim().into()))));
+        return pairs.collect::<Option<_>>().ok_or_else(|| wrong(&"put it in single quotes"));
+    }
+    let json: serde_json::Value = serde_json::from_str(&text).map_err(|error| wrong(&error))?;
+    let mut pairs = Vec::new();
+    flatten("", json.as_object().ok_or_else(|| wrong(&"it is not an object"))?, &mut pairs);
+    Ok(pairs)
+}
+
+pub(super) fn json_text(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn flatten(prefix: &str, object: &serde_json::Map<String, serde_json::Value>, pairs: &mut Pairs) {
+    for (key, value) in object {
+        match value {
+            serde_json::Value::Null => {}
+            serde_json::Value::Object(inner) => flatten(&format!("{prefix}{key}."), inner, pairs),
+            serde_json::Value::Array(items) => {
+                pairs.push((format!("{prefix}{key}"), Value::List(items.iter().map(json_text).collect())))
+            }
+            single => pairs.push((format!("{prefix}{key}"), Value::Text(json_text(single)))),
+        }
+    }
+}
+
+pub(super) fn apply(sources: &Sources, tree: &mut Tree) -> Result {
+    let mut foreign = Vec::new();
+    let files =
+        sources.properties.iter().map(|path| Ok((properties(path)?, path.parent().unwrap_or(Path::new("")))));
+    let inline = sources.conf_props.iter().map(|text| Ok((conf_prop(text)?, Path::new(""))));
+    for layer in files.chain(inline) {
+        let (pairs, base): (Pairs, &Path) = (layer as Result<_>)?;
+        for (key, value) in pairs {
+            let path: Vec<&str> = key.trim().split('.').collect();
+            if strip_prefix(&key).is_some() || path.len() > 1 && SECTIONS.contains(&path[0]) {
+                tree.set(&path, value, base);
+            } else if path.len() > 2
+                && ["chunjun", "flinkx"].iter().any(|own| own.eq_ignore_ascii_case(path[0]))
+                && nearest(path[1], ["dirty-data"]).is_some()
+            {
+                return Err(Error::config(format!(
+                    "unknown key \"{key}\" (did you mean \"{}.dirty-data.{}\"?)",
+                    path[0],
+                    path[2..].join(".")
+                )));
+            } else {
+                foreign.push(key);
+            }
+        }
+    }
+    if !foreign.is_empty() {
+        tracing::warn!("these keys are Flink's, and are ignored: {}", foreign.join(", "));
+    }
+    for define in &sources.defines {
+        let (key, value) = split_define(define)?;
+        tree.set(
+            &key.split('.').map(|part| part.trim_matches('"')).collect::<Vec<_>>(),
+            value,
+            Path::new(""),
+        );
+    }
+    Ok(())
+}

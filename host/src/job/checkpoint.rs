@@ -1,0 +1,129 @@
+//! The checkpoint: how far a run has durably come, and what it was reading. See `docs/guarantees.md`.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::dirty::Counts;
+use crate::error::{Context, Error, Result};
+use crate::reader::Input;
+use crate::record::Position;
+use crate::state;
+
+const VERSION: u32 = 1;
+const FILE: &str = "checkpoint.json";
+/// A file is known by its size, its time, and a hash of this much of its start.
+const HASHED_BYTES: u64 = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Phase {
+    Running,
+    /// All is stored, and the output is about to be put in place.
+    Finishing,
+    Finished,
+}
+
+/// What must stay the same for a run to be resumed: each part's name, as a message would say it, and its state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Fingerprint(pub Vec<(String, String)>);
+
+impl Fingerprint {
+    pub fn add(&mut self, part: impl Into<String>, state: impl ToString) {
+        self.0.push((part.into(), state.to_string()));
+    }
+
+    pub fn add_input(&mut self, input: &Input) -> Result {
+        let state = |path: &Path| {
+            let (file, mut start) = (File::open(path)?, Vec::new());
+            let found = file.metadata()?;
+            file.take(HASHED_BYTES).read_to_end(&mut start)?;
+            io::Result::Ok(format!(
+                "{} {}.{:09} {:016x}",
+                found.len(),
+                found.mtime(),
+                found.mtime_nsec(),
+                xxh3_64(&start)
+            ))
+        };
+        let state = input.path.as_deref().filter(|_| input.is_file()).map(state).transpose();
+        self.add(
+            format!("the input {}", input.name),
+            state.or_failed(format!("can't read {}", input.name))?.unwrap_or_default(),
+        );
+        Ok(())
+    }
+
+    /// The first thing that differs from `earlier`, in words.
+    pub fn change_since(&self, earlier: &Self) -> Option<String> {
+        let states = |print: &Self| print.0.iter().cloned().collect::<std::collections::HashMap<_, _>>();
+        let (now, before) = (states(self), states(earlier));
+        let changed = self.0.iter().find_map(|(part, state)| match before.get(part) {
+            Some(was) => (was != state).then(|| format!("{part} has changed")),
+            None => Some(format!("{part} is new")),
+        });
+        changed.or_else(|| {
+            earlier
+                .0
+                .iter()
+                .find(|(part, _)| !now.contains_key(part))
+                .map(|(part, _)| format!("{part} is gone"))
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Checkpoint {
+    pub version: u32,
+    pub job_id: String,
+    pub phase: Phase,
+    pub fingerprint: Fingerprint,
+    pub counts: Counts,
+    pub consecutive: u64,
+    /// The last settled record.
+    pub position: Option<Position>,
+    /// The output's columns, once they are fixed.
+    pub columns: Option<Vec<String>>,
+    pub output_bytes: u64,
+}
+
+impl Checkpoint {
+    pub fn new(job_id: &str, fingerprint: Fingerprint) -> Self {
+        Self {
+            version: VERSION,
+            job_id: job_id.into(),
+            phase: Phase::Running,
+            fingerprint,
+            counts: Counts::default(),
+            consecutive: 0,
+            position: None,
+            columns: None,
+            output_bytes: 0,
+        }
+    }
+
+    pub fn load(state_dir: &Path) -> Result<Option<Self>> {
+        let path = state_dir.join(FILE);
+        let bytes = match std::fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read.or_failed(path.display())?,
+        };
+        let unusable = |why| {
+            Error::config(format!("can't resume: {} {why}; pass --restart to start over", path.display()))
+        };
+        let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(|_| unusable("is damaged"))?;
+        if json["version"].as_u64().is_some_and(|version| version > VERSION.into()) {
+            return Err(unusable("was written by a newer dirtygate"));
+        }
+        serde_json::from_value(json).map(Some).map_err(|_| unusable("is damaged"))
+    }
+
+    pub fn save(&self, state_dir: &Path) -> Result {
+        let (path, json) = (state_dir.join(FILE), serde_json::to_vec(self).expect("plain data"));
+        state::replace(&path, &json).or_failed(format!("can't write {}", path.display()))
+    }
+}

@@ -1,0 +1,134 @@
+//! Makes the entry of a dirty record, with its masks applied.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use dirtygate_plugin_api::Entry;
+
+use crate::dirty::Run;
+use crate::dirty::stamp::{self, Id};
+use crate::plugin::Entries;
+use crate::record::{Batch, Code, Fault, HIDDEN, Mask, Source};
+
+/// An entry names this many faults at most, so that a record of a million stray keys stays small.
+const MAX_FAULTS: usize = 1000;
+
+/// Where a record's masked values are. `None` if it could not be split into the right fields.
+pub(super) type Masked<'a> = Option<&'a [(Range<usize>, Mask)]>;
+
+/// What the entries of one batch have in common.
+pub(super) struct EntryMaker<'a> {
+    run: &'a Run,
+    batch: &'a Batch,
+    operator: String,
+    attributes: String,
+    id: Id,
+    now: i64,
+    message: String,
+    display_message: String,
+    errors: Vec<u8>,
+}
+
+/// What reading the record again will need, as a JSON object of strings.
+fn attributes(source: &Source) -> String {
+    let mut attributes = serde_json::Map::new();
+    let mut set = |key: &str, value: String| attributes.insert(key.into(), value.into());
+    set("format", if source.header.is_some() { "csv" } else { "jsonl" }.into());
+    if let Some(header) = &source.header {
+        let mut names = Vec::new();
+        let spare = std::iter::repeat_n(None, header.spare);
+        crate::writer::push_csv_row(header.names.iter().map(Some).chain(spare), &mut names);
+        set("header", String::from_utf8_lossy(&names[..names.len() - 1]).into());
+        if header.dialect.delimiter != b',' {
+            set("delimiter", char::from(header.dialect.delimiter).into());
+        }
+        if header.dialect.quote != Some(b'"') {
+            set("quote", header.dialect.quote.map(char::from).into_iter().collect());
+        }
+    }
+    if let Some(encoding) = source.encoding {
+        set("encoding", encoding.into());
+    }
+    serde_json::Value::from(attributes).to_string()
+}
+
+impl<'a> EntryMaker<'a> {
+    pub fn new(run: &'a Run, batch: &'a Batch, operator: String) -> Self {
+        Self {
+            run,
+            batch,
+            operator,
+            attributes: attributes(&batch.source),
+            id: Id::of(&[&run.job_id, &batch.source.name]),
+            now: stamp::now(),
+            message: String::new(),
+            display_message: String::new(),
+            errors: Vec::new(),
+        }
+    }
+
+    /// `text` without what is masked at `level` or more.
+    fn hide<'t>(&self, text: &'t str, masked: Masked, level: Mask) -> Cow<'t, str> {
+        if self.run.mask < level {
+            return text.into();
+        }
+        let Some(masked) = masked else { return HIDDEN.into() };
+        let (mut shown, mut at) = (String::new(), 0);
+        for (span, _) in masked.iter().filter(|(_, mask)| *mask >= level) {
+            // A value inside a masked object has gone with it.
+            if span.start >= at {
+                let quote = if self.batch.source.header.is_some() { "" } else { "\"" };
+                shown.extend([&text[at..span.start], quote, HIDDEN, quote]);
+                at = span.end;
+            }
+        }
+        if shown.is_empty() { text.into() } else { (shown + &text[at..]).into() }
+    }
+
+    pub fn push(&mut self, index: usize, faults: &[Fault], masked: Masked, entries: &mut Entries) {
+        let (record, bytes, raw) =
+            (&self.batch.records[index], self.batch.text(index), self.batch.raw(index));
+        let text =
+            simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+        let (data, display_data) =
+            (self.hide(&text, masked, Mask::All), self.hide(&text, masked, Mask::Logs));
+        let (faults, is_hidden) = (&faults[..faults.len().min(MAX_FAULTS)], data != text);
+        let describe = |level, out: &mut String| {
+            out.clear();
+            let spans = faults.iter().map(|fault| {
+                out.push_str(if out.is_empty() { "" } else { "; " });
+                let start = out.len();
+                fault.describe(level, out);
+                start..out.len()
+            });
+            spans.collect::<Vec<_>>()
+        };
+        let spans = describe(Mask::All, &mut self.message);
+        if self.run.mask != Mask::None {
+            describe(Mask::Logs, &mut self.display_message);
+        }
+        let id = self.id.with_record(record.number);
+        let errors = faults
+            .iter()
+            .zip(spans)
+            .map(|(fault, span)| (fault.field.as_deref(), fault.code.name(), &self.message[span]));
+
+        let mut entry = Entry::default();
+        (entry.job_id, entry.job_name, entry.entry_id) = (&self.run.job_id, &self.run.job_name, id.as_str());
+        (entry.operator_name, entry.source, entry.attributes) =
+            (&self.operator, &self.batch.source.name, &self.attributes);
+        (entry.dirty_data, entry.display_data) = (&data, &display_data);
+        entry.raw = (!is_hidden && raw != data.as_bytes()).then_some(raw);
+        entry.incomplete = is_hidden || faults[0].code == Code::TooLarge;
+        entry.error_message = &self.message;
+        entry.display_message =
+            if self.run.mask == Mask::None { &self.message } else { &self.display_message };
+        entry.errors = stamp::errors(&mut self.errors, errors);
+        entry.error_code = faults[0].code.name();
+        entry.field_name = faults.iter().find_map(|fault| fault.field.as_deref()).unwrap_or_default();
+        (entry.create_time, entry.record_no) = (self.now, Some(record.number));
+        (entry.line_no, entry.byte_offset) =
+            (record.line > 0).then_some((record.line, record.offset)).unzip();
+        entries.push(entry);
+    }
+}

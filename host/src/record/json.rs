@@ -1,0 +1,237 @@
+//! Scans JSON without building it, so that numbers keep their digits and nothing is allocated.
+
+use wide::u8x16;
+
+use super::Kind;
+
+const MAX_DEPTH: usize = 128;
+
+/// What is wrong, in words that quote nothing from the text.
+pub(crate) type Scanned<T> = Result<T, &'static str>;
+
+pub(crate) struct Scanner<'a> {
+    text: &'a str,
+    pub at: usize,
+}
+
+/// The length of the start of `bytes` that a JSON string holds with no escape.
+#[inline]
+fn literal_len(bytes: &[u8]) -> usize {
+    let (blocks, tail) = bytes.as_chunks::<16>();
+    for (index, block) in blocks.iter().enumerate() {
+        let block = u8x16::new(*block);
+        let is_control = block.min(u8x16::splat(0x1f)).simd_eq(block);
+        let stops = block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\')) | is_control;
+        match stops.to_bitmask() {
+            0 => {}
+            stops => return index * 16 + stops.trailing_zeros() as usize,
+        }
+    }
+    blocks.len() * 16 + tail.iter().take_while(|&&byte| byte >= 0x20 && byte != b'"' && byte != b'\\').count()
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, at: 0 }
+    }
+
+    /// The next byte that isn't space.
+    #[inline]
+    pub fn peek(&mut self) -> Option<u8> {
+        loop {
+            match self.text.as_bytes().get(self.at) {
+                Some(b' ' | b'\t' | b'\n' | b'\r') => self.at += 1,
+                byte => return byte.copied(),
+            }
+        }
+    }
+
+    #[inline]
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    #[cold]
+    fn expected<T>(&mut self, what: &'static str) -> Scanned<T> {
+        Err(if self.peek().is_none() { "it ends too soon" } else { what })
+    }
+
+    pub fn end(&mut self) -> Scanned<()> {
+        if self.peek().is_none() { Ok(()) } else { Err("more text follows the value") }
+    }
+
+    /// Steps into the object or array here, or past its next comma. False once it has closed.
+    #[inline]
+    pub fn has_more(&mut self, is_first: bool, close: u8, depth: usize) -> Scanned<bool> {
+        if is_first {
+            if depth >= MAX_DEPTH {
+                return Err("it is nested deeper than 128 levels");
+            }
+            self.at += 1;
+            return Ok(!self.eat(close));
+        }
+        match () {
+            () if self.eat(b',') => Ok(true),
+            () if self.eat(close) => Ok(false),
+            () => self.expected("a comma or a closing bracket is missing"),
+        }
+    }
+
+    /// Reads a member's key and its colon.
+    #[inline]
+    pub fn key(&mut self) -> Scanned<(Kind, &'a str)> {
+        if self.peek() != Some(b'"') {
+            return self.expected("a key in double quotes is missing");
+        }
+        let key = self.string()?;
+        if self.eat(b':') { Ok(key) } else { self.expected("a colon is missing") }
+    }
+
+    /// Reads a value that is inside `depth` objects and arrays. A string comes without its quotes.
+    #[inline]
+    pub fn value(&mut self, depth: usize) -> Scanned<(Kind, &'a str)> {
+        let (first, start) = (self.peek(), self.at);
+        let kind = match first {
+            Some(b'"') => return self.string(),
+            Some(b'-' | b'0'..=b'9') => self.number()?,
+            Some(b't') => self.word("true", Kind::Boolean)?,
+            Some(b'f') => self.word("false", Kind::Boolean)?,
+            Some(b'{') => self.nested(b'}', depth)?,
+            Some(b'[') => self.nested(b']', depth)?,
+            _ => self.word("null", Kind::Null)?,
+        };
+        Ok((kind, &self.text[start..self.at]))
+    }
+
+    fn nested(&mut self, close: u8, depth: usize) -> Scanned<Kind> {
+        let mut is_first = true;
+        while self.has_more(std::mem::take(&mut is_first), close, depth)? {
+            if close == b'}' {
+                self.key()?;
+            }
+            self.value(depth + 1)?;
+        }
+        Ok(Kind::Json)
+    }
+
+    #[inline]
+    fn word(&mut self, word: &str, kind: Kind) -> Scanned<Kind> {
+        if !self.text.as_bytes()[self.at..].starts_with(word.as_bytes()) {
+            return self.expected("a value is missing or misspelt");
+        }
+        self.at += word.len();
+        Ok(kind)
+    }
+
+    #[inline]
+    fn number(&mut self) -> Scanned<Kind> {
+        let bytes = self.text.as_bytes();
+        let digits = |at: usize| match bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count() {
+            0 => Err("a number is malformed"),
+            count => Ok(at + count),
+        };
+        let mut at = self.at + usize::from(bytes[self.at] == b'-');
+        at = if bytes.get(at) == Some(&b'0') { at + 1 } else { digits(at)? };
+        if bytes.get(at) == Some(&b'.') {
+            at = digits(at + 1)?;
+        }
+        if matches!(bytes.get(at), Some(b'e' | b'E')) {
+            at = digits(at + 1 + usize::from(matches!(bytes.get(at + 1), Some(b'+' | b'-'))))?;
+        }
+        self.at = at;
+        Ok(Kind::Number)
+    }
+
+    #[inline]
+    fn string(&mut self) -> Scanned<(Kind, &'a str)> {
+        let (bytes, start, mut kind) = (self.text.as_bytes(), self.at + 1, Kind::Text);
+        self.at = start;
+        loop {
+            self.at += literal_len(&bytes[self.at..]);
+            match bytes.get(self.at) {
+                Some(b'"') => break,
+                Some(b'\\') => self.at += escape(&bytes[self.at..]).ok_or("a string has a wrong escape")?.1,
+                Some(_) => return Err("a string holds a control character"),
+                None => return Err("it ends inside a string"),
+            }
+            kind = Kind::Escaped;
+        }
+        self.at += 1;
+        Ok((kind, &self.text[start..self.at - 1]))
+    }
+}
+
+/// The character that the escape at the start of `bytes` stands for, and the escape's length.
+fn escape(bytes: &[u8]) -> Option<(char, usize)> {
+    let unit = |at: usize| {
+        let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+    };
+    let short = match bytes.get(1)? {
+        b'b' => 8,
+        b'f' => 12,
+        b'n' => b'\n',
+        b'r' => b'\r',
+        b't' => b'\t',
+        &same @ (b'"' | b'\\' | b'/') => same,
+        _ => {
+            let character = char::decode_utf16([0, 6].into_iter().map_while(unit)).next()?.ok()?;
+            return Some((character, 6 * character.len_utf16()));
+        }
+    };
+    Some((short.into(), 2))
+}
+
+/// The text of a string that the scanner has accepted.
+pub(crate) fn unescape(mut escaped: &str) -> String {
+    let mut text = String::with_capacity(escaped.len());
+    while let Some(at) = memchr::memchr(b'\\', escaped.as_bytes()) {
+        let (character, len) = escape(&escaped.as_bytes()[at..]).expect("the scanner checked each escape");
+        text.push_str(&escaped[..at]);
+        text.push(character);
+        escaped = &escaped[at + len..];
+    }
+    text + escaped
+}
+
+pub(crate) fn validate(text: &str) -> Scanned<()> {
+    let mut scanner = Scanner::new(text);
+    scanner.value(0).and_then(|_| scanner.end())
+}
+
+/// Appends `text` as a JSON string.
+#[inline]
+pub(crate) fn push_string(text: &str, out: &mut Vec<u8>) {
+    if literal_len(text.as_bytes()) == text.len() {
+        out.push(b'"');
+        out.extend_from_slice(text.as_bytes());
+        out.push(b'"');
+    } else {
+        serde_json::to_writer(out, text).expect("text into memory");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(20_000))]
+
+        #[test]
+        fn the_scanner_agrees_with_serde_json(
+            text in r#"(\{"a":|\[|\]|\}|,|"|"é"|\\|\\u00e9|\\ud83d|\\ude42|n|null|true|-|0|1|\.|e| |\t){0,7}"#,
+        ) {
+            let theirs = serde_json::from_str::<serde_json::Value>(&text);
+            prop_assume!(!theirs.as_ref().is_err_and(|error| error.to_string().contains("out of range")));
+            prop_assert_eq!(validate(&text).is_ok(), theirs.is_ok());
+            if let Ok(serde_json::Value::String(string)) = theirs {
+                prop_assert_eq!(unescape(Scanner::new(&text).value(0).unwrap().1), string);
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! What the stages hand each other: batches of records, rows of fields, and faults.
+
+#[cfg(feature = "cli")]
+mod batch;
+#[cfg(feature = "cli")]
+pub(crate) mod json;
+#[cfg(feature = "cli")]
+mod row;
+#[cfg(feature = "cli")]
+mod shape;
+
+use std::borrow::Cow;
+
+#[cfg(feature = "cli")]
+pub(crate) use self::{batch::*, row::*, shape::*};
+
+/// What stands in for a masked value.
+pub(crate) const HIDDEN: &str = "***";
+/// How much of a record that is too large its entry keeps.
+pub(crate) const KEPT_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Code {
+    Type,
+    Range,
+    Length,
+    Null,
+    Pattern,
+    OneOf,
+    Ambiguous,
+    Columns,
+    Quote,
+    Encoding,
+    Syntax,
+    TooLarge,
+    Refused,
+    External,
+}
+
+impl Code {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Type => "type",
+            Self::Range => "range",
+            Self::Length => "length",
+            Self::Null => "null",
+            Self::Pattern => "pattern",
+            Self::OneOf => "one-of",
+            Self::Ambiguous => "ambiguous",
+            Self::Columns => "columns",
+            Self::Quote => "quote",
+            Self::Encoding => "encoding",
+            Self::Syntax => "syntax",
+            Self::TooLarge => "too-large",
+            Self::Refused => "refused",
+            Self::External => "external",
+        }
+    }
+}
+
+/// Where a column's values are hidden.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Mask {
+    #[default]
+    None,
+    Logs,
+    All,
+}
+
+/// One thing that is wrong with a record.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Fault<'a> {
+    pub code: Code,
+    pub field: Option<Cow<'a, str>>,
+    /// The value at fault, which is kept apart from `why` so that it can be masked.
+    pub value: Option<(Cow<'a, str>, Mask)>,
+    /// With a value, this finishes the sentence that starts with it.
+    pub why: Cow<'a, str>,
+}
+
+impl<'a> Fault<'a> {
+    /// A fault of the record as a whole.
+    pub fn new(code: Code, why: impl Into<Cow<'a, str>>) -> Self {
+        Self { code, field: None, value: None, why: why.into() }
+    }
+
+    pub fn in_field(self, field: impl Into<Cow<'a, str>>) -> Self {
+        Self { field: Some(field.into()), ..self }
+    }
+
+    /// Appends the fault in words, without a value that is masked at `hidden_from` or more.
+    pub fn describe(&self, hidden_from: Mask, out: &mut String) {
+        const SHOWN_CHARS: usize = 80;
+        if let Some(field) = &self.field {
+            out.extend(["column \"", field, "\": "]);
+        }
+        match &self.value {
+            Some((_, mask)) if *mask >= hidden_from => out.extend([HIDDEN, " "]),
+            Some((value, _)) => match value.char_indices().nth(SHOWN_CHARS) {
+                Some((cut, _)) => out.extend(["\"", &value[..cut], "…\" "]),
+                None => out.extend(["\"", value, "\" "]),
+            },
+            None => {}
+        }
+        out.push_str(&self.why);
+    }
+}

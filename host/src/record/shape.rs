@@ -1,0 +1,74 @@
+//! The columns of a job's output, and which of them a name in the input means.
+
+use std::collections::{HashMap, HashSet};
+
+/// A name as it is compared: without case and surrounding space.
+pub(crate) fn fold(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Shape {
+    /// In the output's order and spelling. A column's place here is its slot.
+    pub names: Vec<String>,
+    /// The writer takes these columns and no other. Otherwise they are just the declared ones.
+    pub is_fixed: bool,
+    exact: HashMap<String, usize>,
+    folded: HashMap<String, usize>,
+    /// The JSON objects that declared dotted columns reach into.
+    parents: HashSet<String>,
+}
+
+impl Shape {
+    pub fn new(names: Vec<String>, declared: &[String], is_fixed: bool) -> Self {
+        let slots = || names.iter().enumerate().rev();
+        let parents =
+            declared.iter().flat_map(|name| name.match_indices('.').map(|(dot, _)| fold(&name[..dot])));
+        Self {
+            exact: slots().map(|(slot, name)| (name.clone(), slot)).collect(),
+            folded: slots().map(|(slot, name)| (fold(name), slot)).collect(),
+            parents: parents.collect(),
+            names,
+            is_fixed,
+        }
+    }
+
+    /// The shape for a writer that takes any columns.
+    pub fn open(declared: &[String]) -> Self {
+        Self::new(declared.to_vec(), declared, false)
+    }
+
+    /// The shape that the first header or record fixes. A declared column that it lacks goes after the one
+    /// declared before it.
+    pub fn fixed(found: &[String], declared: &[String]) -> Self {
+        let open = Self::open(declared);
+        let mut seen = HashSet::new();
+        let spelt = found.iter().map(|name| open.find(name, 0).map_or(name, |slot| &declared[slot]));
+        let mut names: Vec<String> = spelt.filter(|name| seen.insert(*name)).cloned().collect();
+        let mut after = 0;
+        for name in declared {
+            after = 1 + names.iter().position(|known| known == name).unwrap_or_else(|| {
+                names.insert(after, name.clone());
+                after
+            });
+        }
+        Self::new(names, declared, true)
+    }
+
+    /// The slot of `name`. `guess` is tried first.
+    #[inline]
+    pub fn find(&self, name: &str, guess: usize) -> Option<usize> {
+        if self.names.get(guess).is_some_and(|known| known == name) {
+            return Some(guess);
+        }
+        self.exact.get(name).copied().or_else(|| {
+            let is_folded = name.bytes().all(|byte| byte.is_ascii_graphic() && !byte.is_ascii_uppercase());
+            if is_folded { self.folded.get(name) } else { self.folded.get(&fold(name)) }.copied()
+        })
+    }
+
+    #[inline]
+    pub fn is_parent(&self, name: &str) -> bool {
+        !self.parents.is_empty() && self.parents.contains(&fold(name))
+    }
+}
