@@ -9,6 +9,7 @@ mod discovery;
 mod entries;
 mod failures;
 mod formats;
+mod header;
 mod job;
 mod limits;
 mod log_collector;

@@ -185,7 +185,10 @@ impl Column {
                     ));
                 }
                 count if count > self.lengths.1 => {
-                    return Err((Code::Length, format!("has more than {} characters", self.lengths.1).into()));
+                    return Err((
+                        Code::Length,
+                        format!("has more than {} characters", self.lengths.1).into(),
+                    ));
                 }
                 _ => {}
             }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::Sources;
 
@@ -96,9 +96,43 @@ pub(super) enum PluginCommand {
         #[arg(long)]
         dir: Option<PathBuf>,
     },
+    /// Make a folder with a working collector to start from
+    New {
+        /// The collector's type name
+        name: String,
+        /// The language to write it in
+        #[arg(long, value_enum, default_value = "rust")]
+        lang: Language,
+    },
+    /// Put collectors where jobs find them
+    Install {
+        /// A library, or a folder of source code to build
+        #[arg(required_unless_present = "git", conflicts_with = "git")]
+        path: Option<PathBuf>,
+        /// Build every collector in this git repository
+        #[arg(long, value_name = "URL")]
+        git: Option<String>,
+        /// Install into this folder
+        #[arg(long)]
+        dir: Option<PathBuf>,
+    },
+    /// Run the conformance suite on a collector
+    Check {
+        /// A library, or a folder of source code to build
+        path: PathBuf,
+        /// Set one of the collector's settings, or dirty-data.timeout. The checks store made-up entries there
+        #[arg(short = 'D', value_name = "KEY=VALUE")]
+        defines: Vec<String>,
+    },
     /// Run a collector for a parent process
     #[command(hide = true)]
     Serve,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Language {
+    Rust,
+    C,
 }
 
 /// Puts back together a JSON value that was typed with no quotes around it, and that the shell has split.

@@ -31,6 +31,11 @@ enum Request {
     /// Makes the instance that was opened first the one that the next calls go to.
     Switch,
     Close,
+    HasExtension {
+        name: String,
+    },
+    /// Keeps the collector's log lines to itself from now on.
+    Mute,
 }
 
 fn send(mut socket: &UnixStream, message: &impl Serialize, body: &[u8]) -> io::Result<()> {
@@ -93,6 +98,14 @@ impl Child {
 
     pub fn switch(&mut self) -> Result<Outcome, Failure> {
         self.call(&Request::Switch)
+    }
+
+    pub fn has_extension(&mut self, name: &str) -> Result<bool, Failure> {
+        self.call(&Request::HasExtension { name: name.into() })
+    }
+
+    pub fn mute(&mut self) -> Result<Outcome, Failure> {
+        self.call(&Request::Mute)
     }
 
     pub fn close_instance(&mut self) -> Result<Outcome, Failure> {
@@ -163,6 +176,14 @@ pub(crate) fn serve() -> io::Result<()> {
                 Ok(Outcome::default())
             }
             Request::Close => instances.pop().ok_or(io::ErrorKind::InvalidData)?.close(),
+            Request::HasExtension { name } => {
+                send(&socket, &Ok::<_, Failure>(!table.extension(&name).is_null()), &[])?;
+                continue;
+            }
+            Request::Mute => {
+                super::loader::IS_MUTED.store(true, std::sync::atomic::Ordering::Relaxed);
+                Ok(Outcome::default())
+            }
             Request::Load { .. } => return Err(io::ErrorKind::InvalidData.into()),
         };
         send(&socket, &result, &[])?;

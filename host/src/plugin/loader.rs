@@ -4,6 +4,7 @@
 
 use std::path::PathBuf;
 use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use abi_stable::library::AbiHeaderRef;
 use dirtygate_plugin_api::convert::slice;
@@ -23,6 +24,7 @@ pub(super) struct Table(&'static abi::Table);
 unsafe impl Send for Table {}
 unsafe impl Sync for Table {}
 
+pub(super) static IS_MUTED: AtomicBool = AtomicBool::new(false);
 static HOST: abi::Host = abi::Host { log, extension };
 
 unsafe extern "C" fn log(level: u32, message: abi::Str) {
@@ -30,6 +32,7 @@ unsafe extern "C" fn log(level: u32, message: abi::Str) {
     let message = unsafe { text(message) };
     let message = crate::secret::hide(&message);
     match level {
+        _ if IS_MUTED.load(Relaxed) => {}
         abi::DG_ERROR => tracing::error!(target: "collector", "{message}"),
         abi::DG_WARN => tracing::warn!(target: "collector", "{message}"),
         abi::DG_INFO => tracing::info!(target: "collector", "{message}"),
@@ -113,6 +116,12 @@ impl Table {
                 settings: settings.collect(),
             }
         }
+    }
+
+    /// The collector's table for an optional feature, or null.
+    pub fn extension(self, name: &str) -> *const abi::Opaque {
+        // SAFETY: the name is live for the call.
+        self.0.extension.map_or(ptr::null(), |extension| unsafe { extension(name.into()) })
     }
 
     pub fn open(self, config: &[(String, String)]) -> Result<Instance, Failure> {

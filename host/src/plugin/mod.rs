@@ -129,6 +129,15 @@ impl Plugin {
         }
     }
 
+    /// A child process with the library loaded, its log muted, and no instance open.
+    pub fn quiet_child(&self) -> Result<Child, Failure> {
+        let Code::Isolated { library, program } = &self.code else {
+            return Err(Failure::Refused("it does not run in a process of its own".into()));
+        };
+        let (mut child, _) = Child::start(program, library, self.timeout)?;
+        child.mute().map(|_| child)
+    }
+
     pub fn open(&self, config: &Config) -> Result<Box<dyn Instance>, Failure> {
         Ok(match &self.code {
             Code::Builtin => Box::new(builtin::Builtin::open(&config.pairs)),

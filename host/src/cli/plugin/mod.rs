@@ -1,18 +1,29 @@
 //! The `plugin` commands.
 
+mod build;
+mod check;
+mod install;
 mod list;
+mod new;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::args::PluginCommand;
 use crate::error::{Context, Result};
-use crate::plugin::{Hosting, SearchPath, child};
+use crate::plugin::{Hosting, Plugin, SearchPath, child, discover};
 
 pub(super) fn execute(command: PluginCommand) -> Result {
     match command {
         PluginCommand::List { json, dir } => list::list(&hosting(dir), json),
         PluginCommand::Info { name, dir } => list::info(&hosting(dir), &name),
+        PluginCommand::New { name, lang } => new::create(&name, lang),
+        PluginCommand::Install { path, git, dir } => {
+            let origin =
+                git.map_or_else(|| install::Origin::Path(path.unwrap_or_default()), install::Origin::Git);
+            install::install(&hosting(None), origin, dir)
+        }
+        PluginCommand::Check { path, defines } => check::check(hosting(None), &path, &defines),
         PluginCommand::Serve => child::serve().or_failed("plugin serve is for dirtygate itself to run"),
     }
 }
@@ -25,4 +36,11 @@ fn hosting(dir: Option<PathBuf>) -> Hosting {
         timeout: Duration::from_secs(10),
         program: Hosting::own_program(),
     }
+}
+
+/// Loads a library that no folder names yet, so that its type is the name that it declares.
+fn load(library: &Path, hosting: &Hosting) -> Result<Plugin> {
+    let mut plugin = Plugin::load(&discover::type_of_file(library).unwrap_or_default(), library, hosting)?;
+    plugin.name = plugin.description.name.clone();
+    Ok(plugin)
 }

@@ -1,0 +1,70 @@
+//! `plugin install`: vets libraries, and puts each where jobs find it by one rename.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{build, new};
+use crate::error::{Context, Error, Result};
+use crate::plugin::{Hosting, Plugin, discover};
+use crate::state::sync_parent;
+
+pub(super) enum Origin {
+    Path(PathBuf),
+    Git(String),
+}
+
+pub(super) fn install(hosting: &Hosting, origin: Origin, folder: Option<PathBuf>) -> Result {
+    let folder = folder
+        .or_else(discover::install_folder)
+        .ok_or_else(|| Error::config("there is no folder to install to; pass --dir"))?;
+    let scratch = tempfile::tempdir().or_failed("can't make a temporary folder")?;
+    let path = match origin {
+        Origin::Path(path) => path,
+        Origin::Git(url) => {
+            let clone = scratch.path().join("repository");
+            let mut git = Command::new("git");
+            build::run(
+                git.args(["clone", "--quiet", "--recurse-submodules", "--", &url]).arg(&clone),
+                "fetch the repository",
+            )?;
+            clone
+        }
+    };
+    // All are vetted before any is installed.
+    let mut plugins: Vec<Plugin> = Vec::new();
+    for library in build::libraries(&path, scratch.path())? {
+        let plugin = super::load(&library, hosting)?;
+        new::check_name(&plugin.name)?;
+        if plugins.iter().any(|other| other.name == plugin.name) {
+            return Err(Error::config(format!(
+                "two of these libraries are collector \"{}\"; install one of them by its path",
+                plugin.name
+            )));
+        }
+        plugins.push(plugin);
+    }
+    plugins.iter().try_for_each(|plugin| place(plugin, &folder.join(&plugin.name), hosting))
+}
+
+fn place(plugin: &Plugin, folder: &Path, hosting: &Hosting) -> Result {
+    let (name, place) = (&plugin.name, format!("can't install to {}", folder.display()));
+    // A library that is there already keeps its name, so that the type never has two.
+    let path = discover::libraries_in(folder)
+        .next()
+        .unwrap_or_else(|| folder.join(format!("libdirtygate_collector_{name}.so")));
+    fs::create_dir_all(folder).or_failed(&place)?;
+    let mut staged = tempfile::Builder::new().prefix(".new-").tempfile_in(folder).or_failed(&place)?;
+    plugin.library().map_or(Ok(()), |library| library.write_to(staged.as_file_mut())).or_failed(&place)?;
+    staged
+        .as_file()
+        .set_permissions(Permissions::from_mode(0o755))
+        .and_then(|()| staged.as_file().sync_all())
+        .or_failed(&place)?;
+    // It may need a library that was beside it, and isn't here.
+    Plugin::load(name, staged.path(), hosting)?;
+    staged.persist(&path).map_err(|error| error.error).and_then(|_| sync_parent(&path)).or_failed(&place)?;
+    tracing::info!("installed collector \"{name}\" as {}", path.display());
+    Ok(())
+}
