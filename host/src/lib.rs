@@ -17,6 +17,8 @@ mod config;
 mod dirty;
 mod error;
 #[cfg(feature = "cli")]
+mod init;
+#[cfg(feature = "cli")]
 mod job;
 mod plugin;
 #[cfg(feature = "cli")]
@@ -27,6 +29,11 @@ mod section;
 mod state;
 #[cfg(feature = "cli")]
 mod writer;
+
+/// The guides' examples run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Guides;
 
 pub use self::dirty::{Builder, Counts, DirtyManager};
 pub use self::error::{Error, ErrorKind};

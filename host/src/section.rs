@@ -46,6 +46,11 @@ impl Section {
         }
     }
 
+    /// Sets each of `other`'s keys.
+    pub fn extend(&mut self, other: Section) {
+        other.items.into_iter().for_each(|item| self.set(&item.key, item.value, &item.base));
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.items.iter().map(|item| item.key.as_str())
     }

@@ -19,6 +19,14 @@ struct Cli {
 pub(super) enum Command {
     /// Run a job
     Run(RunArgs),
+    /// Print a job file inferred from a CSV or JSON Lines file
+    Init {
+        /// The file, or a glob
+        sample: String,
+        /// Set a key of [reader] that the sample can't show, such as -D reader.encoding=gbk
+        #[arg(short = 'D', value_name = "KEY=VALUE")]
+        defines: Vec<String>,
+    },
     /// Store dirty rows that another program found, given as JSON lines on standard input
     ///
     /// A line is {"data": …, "error": "…"}, with "field" and "operator" if they are known. A line

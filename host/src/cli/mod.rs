@@ -6,7 +6,7 @@ mod log;
 mod plugin;
 mod progress;
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use self::args::Command;
@@ -25,11 +25,20 @@ pub fn main() -> ExitCode {
                 flags.into_iter().find(|(is_set, _)| *is_set).map_or(Start::Fresh, |(_, start)| start);
             job::execute(&run.job, |job, handle| crate::job::run(job, start, handle))
         }
+        Ok(Command::Init { sample, defines }) => announce(init(&sample, &defines).into()),
         Ok(Command::Collect(args)) => job::execute(&args, crate::job::collect),
         Ok(Command::Drain(args)) => job::execute(&args, crate::job::drain),
         Ok(Command::Plugin(command)) => announce(plugin::execute(command).into()),
     };
     ending.exit_code().into()
+}
+
+fn init(sample: &str, defines: &[String]) -> Result {
+    // A path in a job file is relative to that file, so it stays relative only if the file will be here.
+    let saved_in = std::fs::read_link("/proc/self/fd/1").ok().and_then(|path| Some(path.parent()?.to_owned()));
+    let stays = std::io::stdout().is_terminal() || saved_in == std::env::current_dir().ok() || sample == "-";
+    let path = std::path::absolute(sample).ok().filter(|_| !stays).map_or(sample.into(), |path| path.display().to_string());
+    print(&crate::init::job_file(&path, crate::config::collector_section(defines, "reader")?)?)
 }
 
 /// Says why a command failed, if it did.

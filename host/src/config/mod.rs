@@ -1,6 +1,7 @@
 //! Layers the job file, `--properties`, `--conf-prop` and `-D` into one checked [`Job`].
 
 mod overrides;
+mod schema;
 mod toml_file;
 
 use std::path::{Path, PathBuf};
@@ -115,6 +116,9 @@ impl Sources {
         let (mut tree, base) = (Tree::default(), self.job.parent().unwrap_or(Path::new("")));
         toml_file::read(self, &read_text(&self.job)?, base, &mut tree)?;
         overrides::apply(self, &mut tree)?;
+        if let Some(path) = tree.root.path("schema")? {
+            schema::read(&path, &mut tree)?;
+        }
         let Tree { mut root, columns } = tree;
         let name = root.text("name")?.unwrap_or_else(|| self.stem());
         let threads = root
@@ -167,7 +171,7 @@ fn stage<T>(name: &str, section: Section, read: impl FnOnce(Section) -> Result<T
     read(section).map(Ok)
 }
 
-/// The `-D` values for a collector on its own, by its section's keys.
+/// The `-D` values for one section on its own, such as a collector's.
 pub(crate) fn collector_section(defines: &[String], name: &str) -> Result<Section> {
     let mut section = Section::named(name);
     for define in defines {

@@ -39,7 +39,7 @@ const CHECKS: &[(&str, Check)] = &[
         trial.open().and_then(|()| trial.write(&entries, false)).and_then(|_| trial.close())
     }),
     ("takes bytes that aren't UTF-8", |trial| {
-        trial.once(2, |entry| (entry.dirty_data, entry.raw) = ("Jos\u{fffd}", Some(b"Jos\xe9")))
+        trial.once(2, |entry| (entry.dirty_data, entry.raw) = ("Jos\u{fffd}", Some(&b"Jos\xe9"[..])))
     }),
     ("takes NULs", |trial| trial.once(2, |entry| (entry.dirty_data, entry.error_message) = ("\0a\0b", "\0"))),
     ("takes quotes, line breaks and emoji", |trial| {

@@ -1,0 +1,147 @@
+//! Reads the start of a file into its columns' values.
+
+use std::sync::Arc;
+
+use crate::check::{Column, Type};
+use crate::error::{Error, Result};
+use crate::reader::{FileReader, FileSettings, Input, Parser, Reader};
+use crate::record::{DecimalMark, Kind, Row, Shape, Source, fold};
+
+const MAX_RECORDS: usize = 100_000;
+const MAX_BYTES: usize = 16 << 20;
+/// JSON that uses data as keys has no end of columns.
+const MAX_KEYS: usize = 2000;
+
+pub(super) struct Values {
+    pub name: String,
+    /// Those that aren't null.
+    pub values: Vec<(Kind, String)>,
+}
+
+pub(super) struct Sample {
+    pub source: Arc<Source>,
+    pub has_header: bool,
+    pub columns: Vec<Values>,
+    pub records: usize,
+    /// Records that could not be split into fields.
+    pub broken: usize,
+}
+
+fn open(input: &Input, settings: &FileSettings, declared: &[String]) -> Result<FileReader> {
+    FileReader::open(vec![input.clone()], settings, declared, &Arc::default())
+}
+
+/// The first rows that `delimiter` splits into the commonest number of cells.
+fn regular_rows(input: &Input, settings: &FileSettings, delimiter: u8) -> Result<(u8, Vec<Vec<String>>)> {
+    let settings = FileSettings {
+        delimiter: Some(delimiter),
+        has_header: false,
+        null_values: Vec::new(),
+        ..settings.clone()
+    };
+    let (mut reader, mut rows, mut seen, shape) =
+        (open(input, &settings, &[])?, Vec::new(), 0, Shape::default());
+    while seen < 50
+        && let Some(batch) = reader.next_batch()?
+    {
+        let (parser, mut row) = (Parser::new(&batch, &shape), Row::default());
+        for index in 0..batch.records.len().min(50 - seen) {
+            seen += 1;
+            if parser.parse(index, &mut row).is_ok() {
+                rows.push(row.fields.iter().map(|field| field.value.trim().to_owned()).collect());
+            }
+        }
+    }
+    Ok((delimiter, rows))
+}
+
+/// Settles the delimiter and whether there is a header, and returns the header's names. Unlike a job, this
+/// has no declared columns to tell a title from a header by, so it goes by the rows' shape.
+fn find_header(input: &Input, settings: &mut FileSettings) -> Result<Vec<String>> {
+    let delimiters = settings.delimiter.map_or(b"|\t;,".to_vec(), |delimiter| vec![delimiter]);
+    let splits = delimiters
+        .into_iter()
+        .map(|delimiter| regular_rows(input, settings, delimiter))
+        .collect::<Result<Vec<_>>>()?;
+    let width = |rows: &[Vec<String>]| rows.first().map_or(0, Vec::len);
+    let best = splits.into_iter().max_by_key(|(_, rows)| (width(rows) > 1, rows.len(), width(rows)));
+    let Some((delimiter, rows)) = best else { return Ok(Vec::new()) };
+    settings.delimiter = Some(delimiter);
+    let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).count();
+    let most = rows.iter().map(filled).max().unwrap_or(0);
+    let header =
+        rows.iter().find(|row| filled(row) >= (most * 3 / 4).max(most.min(2))).cloned().unwrap_or_default();
+    let is_value = |cell: &&String| {
+        let is_year = cell.parse().is_ok_and(|year: u16| (1900..2100).contains(&year));
+        !is_year
+            && [Type::Double, Type::Timestamp]
+                .into_iter()
+                .any(|kind| Column::new("", kind, None).check(cell, DecimalMark::Either).is_ok())
+    };
+    settings.has_header &= 2 * header.iter().filter(is_value).count() < filled(&header).max(1);
+    Ok(header.into_iter().filter(|name| settings.has_header && !name.is_empty()).collect())
+}
+
+pub(super) fn read(input: &Input, mut settings: FileSettings) -> Result<Sample> {
+    if settings.is_csv {
+        // Whatever is wrong with the file as text is said here, and not taken for an odd shape.
+        open(input, &FileSettings { has_header: false, ..settings.clone() }, &[])?;
+    }
+    let declared = if settings.is_csv { find_header(input, &mut settings)? } else { Vec::new() };
+    let (mut reader, shape) = (open(input, &settings, &declared)?, Shape::default());
+    let columns = reader
+        .header()
+        .unwrap_or_default()
+        .iter()
+        .map(|name| Values { name: name.clone(), values: Vec::new() });
+    let source = Arc::new(settings.source(&input.name, None));
+    let mut sample =
+        Sample { source, has_header: settings.has_header, columns: columns.collect(), records: 0, broken: 0 };
+    let (mut bytes, mut keys, mut misencoded) = (0, std::collections::HashMap::new(), 0);
+    while sample.records < MAX_RECORDS
+        && bytes < MAX_BYTES
+        && let Some(batch) = reader.next_batch()?
+    {
+        let (parser, mut row) = (Parser::new(&batch, &shape), Row::default());
+        (sample.source, sample.records, bytes) =
+            (Arc::clone(&batch.source), sample.records + batch.records.len(), bytes + batch.bytes.len());
+        for index in 0..batch.records.len() {
+            if let Err(fault) = parser.parse(index, &mut row) {
+                sample.broken += 1;
+                misencoded += usize::from(fault.code == crate::record::Code::Encoding);
+                continue;
+            }
+            for (place, field) in row.fields.iter().enumerate() {
+                let at = if settings.is_csv {
+                    place
+                } else {
+                    *keys.entry(fold(&field.name)).or_insert(sample.columns.len())
+                };
+                if at == sample.columns.len() && at < MAX_KEYS {
+                    sample.columns.push(Values { name: field.name.to_string(), values: Vec::new() });
+                }
+                if let Some(column) = sample
+                    .columns
+                    .get_mut(at)
+                    .filter(|_| field.kind != Kind::Null && !field.value.trim().is_empty())
+                {
+                    column.values.push((
+                        if field.kind == Kind::Escaped { Kind::Text } else { field.kind },
+                        field.text().into(),
+                    ));
+                }
+            }
+        }
+    }
+    if misencoded * 100 > sample.records {
+        let name = &input.name;
+        return Err(Error::config(format!(
+            "{name} is not {} text; name its encoding, as in -D reader.encoding=gbk",
+            settings.encoding.name()
+        )));
+    }
+    if sample.columns.is_empty() {
+        return Err(Error::config(format!("{} has no records to infer columns from", input.name)));
+    }
+    Ok(sample)
+}
