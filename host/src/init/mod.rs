@@ -98,7 +98,7 @@ pub(crate) fn job_file(path: &str, mut given: Section) -> Result<String> {
             (Some(kind), None) => format!("{} = \"{kind}\"", key(&column.name)),
             (None, _) => format!("# {} = \"json\"", key(&column.name)),
         };
-        job.extend([&line, if guess.comment.is_empty() { "" } else { "  # " }, &guess.comment, "\n"]);
+        job.extend([line.as_str(), if guess.comment.is_empty() { "" } else { "  # " }, &guess.comment, "\n"]);
     }
 
     // An output must be neither the input nor a match of its glob.
