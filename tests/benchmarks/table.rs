@@ -25,6 +25,19 @@ impl Row {
         }
     }
 
+    /// The target of taking at most `percent` longer than a baseline.
+    pub fn overhead(workload: &str, ours: Figures, (name, baseline): (&str, Figures), percent: f64) -> Self {
+        let overhead = (ours.seconds / baseline.seconds - 1.0) * 100.0;
+        Self {
+            workload: workload.into(),
+            ours: format!("{:.3} s ({overhead:+.1}%)", ours.seconds),
+            peer: format!("{name}: {:.3} s", baseline.seconds),
+            ratio: None,
+            target: format!("at most +{percent}%"),
+            met: overhead <= percent,
+        }
+    }
+
     /// The target of staying within `mebibytes`.
     pub fn memory(workload: &str, ours: Figures, mebibytes: f64) -> Self {
         Self {

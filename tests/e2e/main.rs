@@ -1,5 +1,8 @@
 //! Tests of the real binary and the real libraries in `dist/`, a module for each topic.
 
+mod abi;
+mod authoring;
+mod bad_libraries;
 mod chunjun_keys;
 mod collect;
 mod columns;
@@ -10,12 +13,17 @@ mod entries;
 mod failures;
 mod formats;
 mod header;
+mod hot_swap;
+mod isolation;
 mod job;
 mod limits;
 mod log_collector;
 mod manager;
 mod mysql_collector;
+mod package;
 mod pipes;
+mod plugin_check;
+mod plugin_install;
 mod secrets;
 mod summary;
 mod terminal;
@@ -36,6 +44,19 @@ fn small_job() -> Sandbox {
 fn records(pattern: &str) -> String {
     let record = |(id, mark)| format!("{id},{}\n", if mark == 'x' { "bad" } else { "1.00" });
     format!("id,amount\n{}", (1..).zip(pattern.chars()).map(record).collect::<String>())
+}
+
+/// The dirty records of `INPUT`, a line each.
+const DIRTY_LINES: &str = "2,12.x0\nfour,4.00\n";
+/// Where a job of `faulty_job` finds its collector.
+const FAULTY: &str = "plugins/faulty.so";
+const ISOLATED: &str = "dirty-data.isolation=process";
+
+/// A job whose collector is `FAULTY`, which is yet to be built, and gets batches of two.
+fn faulty_job(input: &str) -> Sandbox {
+    let sandbox = Sandbox::with_limits(COLUMNS, "max-rows = -1\ndir = 'plugins'\nbatch-size = 2", input);
+    sandbox.write("job.toml", sandbox.read("job.toml").replace("'csv'", "'faulty'"));
+    sandbox
 }
 
 fn record_numbers(entries: &[Entry]) -> Vec<u64> {

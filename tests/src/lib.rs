@@ -1,6 +1,7 @@
 //! What the end-to-end tests and the benchmarks share: a sandbox to run the real binary in, private
 //! servers, and generated inputs. Everything here panics on failure, saying why.
 
+mod collector;
 mod entry;
 mod invocation;
 mod mysql_server;
@@ -11,6 +12,7 @@ mod sandbox;
 
 use std::path::{Path, PathBuf};
 
+pub use crate::collector::{build_rust, frozen_rust, target_folder};
 pub use crate::entry::{Entry, read_entries};
 pub use crate::invocation::{Background, Invocation};
 pub use crate::mysql_server::MysqlServer;

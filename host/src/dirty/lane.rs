@@ -42,7 +42,7 @@ fn opener(selected: Selected) -> Open {
 }
 
 impl Lane {
-    /// Fails only if the collector refuses its settings. One that is down is tried again later.
+    /// Fails only if the collector refuses its settings or crashes twice. One that is down is tried again later.
     pub fn start(selected: Selected, settings: &Settings) -> Result<Self> {
         let (name, config) = (selected.plugin.name.clone(), selected.config.clone());
         let mut lane = Self::new(name, opener(selected), settings);
@@ -53,7 +53,14 @@ impl Lane {
             lane.flush_interval = Duration::from_millis(millis);
         }
         let name = &lane.name;
-        match (lane.open)() {
+        let opened = (lane.open)().or_else(|failure| match failure {
+            Failure::Crashed(_) => {
+                tracing::warn!("collector \"{name}\" is being restarted: {failure}");
+                (lane.open)()
+            }
+            _ => Err(failure),
+        });
+        match opened {
             Ok(instance) => lane.instance = Some(instance),
             Err(Failure::Retry(why)) => {
                 tracing::warn!("collector \"{name}\" is unavailable: {}", Error::failed(why))
@@ -233,15 +240,25 @@ impl Lane {
                 let _ = self.close();
                 tracing::info!("collector \"{name}\" is reloaded");
                 (self.open, self.instance) = (opener(selected), Some(instance));
+                // The new library may be the cure for an outage, so it gets all of `retry-for`.
+                self.outage = None;
             }
             Err(why) => tracing::warn!("collector \"{name}\" goes on with its old library: {why}"),
         }
     }
 
     pub fn close(&mut self) -> Result {
-        let closed = self.instance.take().map(Instance::close).transpose();
-        closed
-            .map(drop)
-            .map_err(|why| Error::failed(format!("collector \"{}\" failed to close: {why}", self.name)))
+        let name = &self.name;
+        match self.instance.take().map(Instance::close) {
+            // All that it was given is durable, so a crash by now costs nothing.
+            Some(Err(why @ Failure::Crashed(_))) => {
+                tracing::warn!("collector \"{name}\" failed to close: {why}")
+            }
+            Some(Err(why)) => {
+                return Err(Error::failed(format!("collector \"{name}\" failed to close: {why}")));
+            }
+            Some(Ok(_)) | None => {}
+        }
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::library::is_plain;
 use crate::error::{Error, Result};
 use crate::section::nearest;
 
@@ -88,7 +89,17 @@ pub(crate) fn type_of_file(path: &Path) -> Option<String> {
 pub(crate) fn libraries_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     // A hidden file is an editor's or an archiver's, such as `._libcsv.so`.
     let is_library = |path: &PathBuf| type_of_file(path).is_some_and(|name| !name.starts_with('.'));
-    children(folder).into_iter().filter(is_library).filter(|path| path.is_file())
+    let found = children(folder).into_iter().filter(is_library).filter(|path| path.is_file());
+    without_plain(found.collect()).into_iter()
+}
+
+/// Leaves out the libraries that are only there for a collector among them. If there is none, all stay, so
+/// that loading one says what is wrong with it.
+pub(crate) fn without_plain(mut libraries: Vec<PathBuf>) -> Vec<PathBuf> {
+    if libraries.len() > 1 && !libraries.iter().all(|path| is_plain(path)) {
+        libraries.retain(|path| !is_plain(path));
+    }
+    libraries
 }
 
 fn children(folder: &Path) -> BTreeSet<PathBuf> {

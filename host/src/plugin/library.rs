@@ -1,8 +1,9 @@
 //! Vets a library's file and takes a private copy of it. The system's loader maps a file, so a truncated
 //! one, or one that `cp` rewrites later, would kill the process with SIGBUS.
 
+use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -17,8 +18,8 @@ pub(super) const ENTRY_SYMBOL: &str = "dirtygate_collector";
 pub(crate) struct Library {
     /// Where it was found.
     pub path: PathBuf,
-    /// In load order: the collector is last.
-    copies: Vec<File>,
+    /// In load order: the collector is last. Each has its file's name.
+    copies: Vec<(OsString, File)>,
 }
 
 impl Library {
@@ -33,22 +34,30 @@ impl Library {
     pub(super) fn copy_paths(&self) -> Vec<PathBuf> {
         let own = std::fs::read_link("/proc/self").unwrap_or_else(|_| "self".into());
         let folder = Path::new("/proc").join(own).join("fd");
-        self.copies.iter().map(|copy| folder.join(copy.as_raw_fd().to_string())).collect()
+        self.copies.iter().map(|(_, copy)| folder.join(copy.as_raw_fd().to_string())).collect()
     }
 
-    /// Writes the vetted bytes of the collector itself.
-    pub fn write_to(&self, out: &mut File) -> io::Result<()> {
-        let mut copy = self.copies.last().ok_or(io::ErrorKind::NotFound)?;
-        copy.rewind()?;
-        io::copy(&mut copy, out).map(drop)
+    /// The vetted copies with their files' names. The collector is last.
+    pub fn copies(&self) -> &[(OsString, File)] {
+        &self.copies
     }
+}
+
+/// Whether `path` is a sound library that is not a collector, such as one that a collector needs.
+pub(crate) fn is_plain(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| metadata.len() <= MAX_BYTES)
+        && std::fs::read(path).is_ok_and(|bytes| vet(&bytes).is_ok_and(|elf| !exports_entry(&elf)))
+}
+
+fn exports_entry(elf: &Elf) -> bool {
+    elf.dynsyms.iter().any(|s| !s.is_import() && elf.dynstrtab.get_at(s.st_name) == Some(ENTRY_SYMBOL))
 }
 
 fn copy_with_needs(
     path: &Path,
     is_collector: bool,
     seen: &mut Vec<PathBuf>,
-    copies: &mut Vec<File>,
+    copies: &mut Vec<(OsString, File)>,
 ) -> Result<(), String> {
     let unreadable = |error: io::Error| format!("can't be read: {error}");
     let mut file = File::open(path).map_err(unreadable)?;
@@ -62,9 +71,7 @@ fn copy_with_needs(
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).map_err(unreadable)?;
     let elf = vet(&bytes)?;
-    let exports =
-        |name| elf.dynsyms.iter().any(|s| !s.is_import() && elf.dynstrtab.get_at(s.st_name) == Some(name));
-    if is_collector && !exports(ENTRY_SYMBOL) {
+    if is_collector && !exports_entry(&elf) {
         return Err(format!("is a library but not a collector: it does not export {ENTRY_SYMBOL}"));
     }
     // The copy has no folder for `$ORIGIN` to name, so what it needs from there is loaded before it.
@@ -79,7 +86,7 @@ fn copy_with_needs(
     let name = path.file_name().unwrap_or_default();
     let mut copy = File::from(memfd_create(name, MemfdFlags::CLOEXEC).map_err(|e| unreadable(e.into()))?);
     copy.write_all(&bytes).map_err(unreadable)?;
-    copies.push(copy);
+    copies.push((name.into(), copy));
     Ok(())
 }
 

@@ -144,7 +144,12 @@ impl Plugin {
             Code::InProcess(table) => Box::new(thread::OnThread::open(*table, &config.pairs, self.timeout)?),
             Code::Isolated { library, program } => {
                 let (mut child, _) = Child::start(program, library, self.timeout)?;
-                child.open(&config.pairs, &config.secrets)?;
+                let hung = Failure::Hung(self.timeout).to_string();
+                child.open(&config.pairs, &config.secrets).map_err(|failure| match failure {
+                    // Most likely its server is silent, which is an outage and not a wrong setting.
+                    Failure::Crashed(why) if why == hung => Failure::Retry(why),
+                    _ => failure,
+                })?;
                 Box::new(child)
             }
         })

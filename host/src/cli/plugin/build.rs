@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::error::{Context, Error, Result};
-use crate::plugin::discover::libraries_in;
+use crate::plugin::discover::{libraries_in, without_plain};
 
 /// What is in these folders is not meant to be installed.
 const SKIPPED: [&str; 7] = ["target", "test", "tests", "example", "examples", "vendor", "node_modules"];
@@ -141,5 +141,5 @@ pub(super) fn libraries(path: &Path, scratch: &Path) -> Result<Vec<PathBuf>> {
             path.display()
         )));
     }
-    Ok(libraries)
+    Ok(without_plain(libraries))
 }

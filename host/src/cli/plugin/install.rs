@@ -1,6 +1,7 @@
 //! `plugin install`: vets libraries, and puts each where jobs find it by one rename.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -45,26 +46,32 @@ pub(super) fn install(hosting: &Hosting, origin: Origin, folder: Option<PathBuf>
         }
         plugins.push(plugin);
     }
-    plugins.iter().try_for_each(|plugin| place(plugin, &folder.join(&plugin.name), hosting))
+    plugins.iter().try_for_each(|plugin| place(plugin, &folder.join(&plugin.name)))
 }
 
-fn place(plugin: &Plugin, folder: &Path, hosting: &Hosting) -> Result {
+fn place(plugin: &Plugin, folder: &Path) -> Result {
     let (name, place) = (&plugin.name, format!("can't install to {}", folder.display()));
     // A library that is there already keeps its name, so that the type never has two.
     let path = discover::libraries_in(folder)
         .next()
         .unwrap_or_else(|| folder.join(format!("libdirtygate_collector_{name}.so")));
     fs::create_dir_all(folder).or_failed(&place)?;
-    let mut staged = tempfile::Builder::new().prefix(".new-").tempfile_in(folder).or_failed(&place)?;
-    plugin.library().map_or(Ok(()), |library| library.write_to(staged.as_file_mut())).or_failed(&place)?;
-    staged
-        .as_file()
-        .set_permissions(Permissions::from_mode(0o755))
-        .and_then(|()| staged.as_file().sync_all())
-        .or_failed(&place)?;
-    // It may need a library that was beside it, and isn't here.
-    Plugin::load(name, staged.path(), hosting)?;
-    staged.persist(&path).map_err(|error| error.error).and_then(|_| sync_parent(&path)).or_failed(&place)?;
+    let Some(((_, own), needed)) = plugin.library().and_then(|library| library.copies().split_last()) else {
+        return Ok(());
+    };
+    // The collector goes last, so that no job finds it without what it needs.
+    needed.iter().try_for_each(|(file, copy)| put(copy, folder, &folder.join(file))).or_failed(&place)?;
+    put(own, folder, &path).or_failed(&place)?;
     tracing::info!("installed collector \"{name}\" as {}", path.display());
     Ok(())
+}
+
+fn put(mut copy: &File, folder: &Path, path: &Path) -> io::Result<()> {
+    let mut staged = tempfile::Builder::new().prefix(".new-").tempfile_in(folder)?;
+    copy.rewind()?;
+    io::copy(&mut copy, &mut staged)?;
+    staged.as_file().set_permissions(Permissions::from_mode(0o755))?;
+    staged.as_file().sync_all()?;
+    staged.persist(path)?;
+    sync_parent(path)
 }

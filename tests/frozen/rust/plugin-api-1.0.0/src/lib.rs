@@ -1,0 +1,73 @@
+//! Write a dirtygate collector: implement [`Collector`], call [`export!`], and build a `cdylib`.
+//!
+//! ```
+//! use dirtygate_plugin_api::{Batch, Collector, Config, Result, export, testing};
+//!
+//! struct Count(usize);
+//!
+//! impl Collector for Count {
+//!     const NAME: &str = "count";
+//!
+//!     fn open(_: &Config) -> Result<Self> {
+//!         Ok(Count(0))
+//!     }
+//!
+//!     fn write(&mut self, batch: &Batch) -> Result {
+//!         self.0 += batch.entries().len();
+//!         Ok(())
+//!     }
+//! }
+//!
+//! export!(Count);
+//!
+//! let mut count: Count = testing::open(&[]).unwrap();
+//! testing::write(&mut count, &[testing::entry("x,Bo")]).unwrap();
+//! assert_eq!(count.0, 1);
+//! ```
+//!
+//! The host does the queueing, batching and retrying. Events of the [`tracing`] crate go to its log.
+
+#![deny(missing_docs)]
+
+pub mod abi;
+#[doc(hidden)]
+pub mod convert;
+mod entry;
+mod error;
+#[doc(hidden)]
+pub mod export;
+#[doc(hidden)]
+pub mod layout;
+mod log;
+mod setting;
+pub mod testing;
+
+pub use entry::{Batch, Entry};
+pub use error::{Error, Result};
+pub use setting::{Config, Setting};
+pub use tracing;
+
+/// A destination for dirty entries.
+pub trait Collector: Sized + 'static {
+    /// The collector's name, in lower case.
+    const NAME: &'static str;
+    /// The collector's own version.
+    const VERSION: &'static str = "";
+    /// The part of `[dirty-data]` that holds its settings.
+    const SECTION: &'static str = Self::NAME;
+    /// One sentence for `dirtygate plugin list`.
+    const DESCRIPTION: &'static str = "";
+    /// The settings that it takes. The host refuses any other key in its section.
+    const SETTINGS: &'static [Setting] = &[];
+
+    /// Makes an instance. The host calls this again after any failure, so connect here.
+    fn open(config: &Config) -> Result<Self>;
+
+    /// Stores a batch. `Ok` means that every entry not [refused](Batch::refuse) is durable.
+    fn write(&mut self, batch: &Batch) -> Result;
+
+    /// Ends the instance. Nothing is left to store by now.
+    fn close(self) -> Result {
+        Ok(())
+    }
+}
