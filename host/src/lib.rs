@@ -16,6 +16,8 @@ pub mod cli;
 mod config;
 mod dirty;
 mod error;
+#[cfg(fuzzing)]
+pub mod fuzz;
 #[cfg(feature = "cli")]
 mod init;
 #[cfg(feature = "cli")]

@@ -4,6 +4,8 @@ mod fields;
 mod files;
 mod header;
 mod input;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod invariants;
 #[cfg(test)]
 mod properties;
 mod split;

@@ -1,33 +1,11 @@
-//! What holds for any bytes that a text input is given.
-
-use std::io::Cursor;
-use std::sync::Arc;
+//! Holds the text reader to its invariants, on inputs that are nearly CSV or JSON Lines.
 
 use encoding_rs::{Encoding, GBK, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE};
 use proptest::prelude::*;
 
-use super::text::TextInput;
-use super::{FileSettings, Parser};
-use crate::record::{Code, Row, Shape};
+use super::FileSettings;
+use super::invariants::assert_read_alike;
 use crate::section::Section;
-
-/// A record's number, line, offset and bytes, and its values or its fault.
-type Seen = (u64, u64, u64, Vec<u8>, Result<Vec<String>, Code>);
-
-fn read(bytes: &[u8], settings: &FileSettings, chunk: usize) -> crate::error::Result<Vec<Seen>> {
-    let mut input = TextInput::open("input", Ok(Box::new(Cursor::new(bytes.to_vec()))), settings, chunk)?;
-    let (mut seen, shape) = (Vec::new(), Shape::open(&["a.b".into()]));
-    let Some(source) = settings.start(&mut input, &[])?.map(Arc::new) else { return Ok(seen) };
-    while let Some(batch) = input.next_batch(&source)? {
-        let (parser, mut row) = (Parser::new(&batch, &shape), Row::default());
-        for (index, record) in batch.records.iter().enumerate() {
-            let parsed = parser.parse(index, &mut row).map_err(|fault| fault.code);
-            let values = parsed.map(|()| row.fields.iter().map(|field| field.text().into()).collect());
-            seen.push((record.number, record.line, record.offset, batch.raw(index).to_vec(), values));
-        }
-    }
-    Ok(seen)
-}
 
 fn encode(text: &str, encoding: &'static Encoding) -> Vec<u8> {
     match encoding {
@@ -53,13 +31,6 @@ proptest! {
         noise.iter().for_each(|&(at, byte)| bytes.insert((8 + at).min(bytes.len()), byte));
         let defaults = FileSettings::read(&mut Section::default(), is_csv).unwrap();
         let settings = FileSettings { encoding, max_record_bytes, has_header, ..defaults };
-        let whole = read(&bytes, &settings, 1 << 16).unwrap();
-        prop_assert_eq!(&read(&bytes, &settings, chunk).unwrap(), &whole);
-        let mut end = 0;
-        for (index, (number, _, offset, raw, _)) in whole.into_iter().enumerate() {
-            prop_assert_eq!(number, index as u64 + 1);
-            prop_assert!(offset >= end && bytes[offset as usize..].starts_with(&raw));
-            end = offset + raw.len() as u64;
-        }
+        prop_assert!(assert_read_alike(&bytes, &settings, &[], chunk));
     }
 }
