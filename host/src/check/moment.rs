@@ -120,6 +120,22 @@ fn read_date(text: &str) -> Result<Date, Misread> {
     }
 }
 
+/// The forms that have the time in an odd place or with no minutes, as a date and then a time.
+fn rearranged(text: &str) -> Option<String> {
+    let Some(colon) = text.find(':') else {
+        let hour = text.strip_suffix("am").or(text.strip_suffix("pm"))?;
+        return Some(format!("{}:00{}", hour.trim_end(), &text[hour.len()..]));
+    };
+    // A web server's log: 05/Mar/2024:10:00:00 +0000.
+    if text[..colon].rsplit_once('/').is_some_and(|(_, year)| number::<u16>(year, 4..=4).is_some()) {
+        return Some(text.replacen(':', " ", 1));
+    }
+    // C's ctime, and `date`: Tue Mar  5 10:00:00 UTC 2024.
+    let (rest, year) = text.rsplit_once(' ').filter(|(_, year)| number::<u16>(year, 4..=4).is_some())?;
+    let (day, time) = rest.split_at(rest.get(..colon)?.rfind(' ')?);
+    day.starts_with(|first: char| first.is_ascii_alphabetic()).then(|| format!("{day} {year}{time}"))
+}
+
 impl Moment {
     /// `text` is narrow and trimmed.
     pub fn read(text: &str) -> Result<Self, Misread> {
@@ -139,10 +155,15 @@ impl Moment {
         }) {
             text = format!("{} {}:{}:{}", &text[..8], &time[..2], &time[2..4], &time[4..]);
         }
+        let text = rearranged(&text).unwrap_or(text);
         let Some(colon) = text.find(':') else {
             return Ok(Self { date: Some(read_date(&text)?), ..Self::default() });
         };
         let (date, time) = text.split_at(text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        // In XML's 2024-03-05-05:00, what looks like a time is an offset.
+        if date.ends_with('-') && time.matches(':').count() == 1 {
+            return Err(Misread::NotAMoment);
+        }
         let date = date.trim_end();
         let half = [("上午", false), ("下午", true)]
             .into_iter()

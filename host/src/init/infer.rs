@@ -83,11 +83,21 @@ pub(super) fn null_spellings(columns: &[Values], mark: DecimalMark) -> Vec<&'sta
     NULL_SPELLINGS.into_iter().filter(is_null).collect()
 }
 
+/// A leading zero or plus makes a number a code, such as 007, 01.10 or a telephone number.
+fn is_code(text: &str) -> bool {
+    let is_all =
+        |rest: &[u8], others: &[u8]| rest.iter().all(|byte| byte.is_ascii_digit() || others.contains(byte));
+    match text.as_bytes() {
+        [b'+', b'0'..=b'9', rest @ ..] => is_all(rest, b" "),
+        [b'0', b'0'..=b'9', rest @ ..] | [b'-', b'0', b'0'..=b'9', rest @ ..] => is_all(rest, b" .,"),
+        _ => false,
+    }
+}
+
 /// The types that the values could have without being respelt into something else, narrowest first.
 fn candidates(values: &[Value], mark: DecimalMark) -> Vec<Type> {
     let texts = || values.iter().map(|(_, text)| text.trim());
-    // A leading zero or plus makes it a code, such as 007 or a telephone number.
-    let is_code = texts().any(|text| matches!(text.as_bytes(), [b'0' | b'+', rest @ ..] if !rest.is_empty() && rest.iter().all(u8::is_ascii_digit)));
+    let is_code = texts().any(is_code);
     let number = Column::new("", Type::Double, None);
     let numbers = values.iter().filter_map(|(kind, text)| {
         number.check(text, if *kind == Kind::Number { DecimalMark::Point } else { mark }).ok()

@@ -69,8 +69,10 @@ fn find_header(input: &Input, settings: &mut FileSettings) -> Result<Vec<String>
     settings.delimiter = Some(delimiter);
     let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).count();
     let most = rows.iter().map(filled).max().unwrap_or(0);
-    let header =
-        rows.iter().find(|row| filled(row) >= (most * 3 / 4).max(most.min(2))).cloned().unwrap_or_default();
+    // A data frame's index is a first column with no name.
+    let is_indexed = |row: &Vec<String>| row[0].is_empty() && filled(row) + 1 == row.len();
+    let is_full = |row: &&Vec<String>| filled(row) >= (most * 3 / 4).max(most.min(2)) || is_indexed(row);
+    let header = rows.iter().find(is_full).cloned().unwrap_or_default();
     let is_value = |cell: &&String| {
         let is_year = cell.parse().is_ok_and(|year: u16| (1900..2100).contains(&year));
         !is_year

@@ -82,9 +82,10 @@ impl<'a> Parser<'a> {
         let (count, width) = (record.cell_count as usize, header.names.len());
         let miscount = || {
             let cells = if count == 1 { "cell" } else { "cells" };
+            let columns = if width == 1 { "column is" } else { "columns are" };
             Fault::new(
                 Code::Columns,
-                format!("the record has {count} {cells} where {width} columns are expected"),
+                format!("the record has {count} {cells} where {width} {columns} expected"),
             )
         };
         if !(width..=width + header.spare).contains(&count) {
