@@ -14,6 +14,8 @@ mod check;
 pub mod cli;
 #[cfg(feature = "cli")]
 mod config;
+#[cfg(feature = "mysql")]
+mod database;
 mod dirty;
 mod error;
 #[cfg(fuzzing)]

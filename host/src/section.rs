@@ -15,6 +15,24 @@ pub(crate) enum Value {
     Unset(String),
 }
 
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<Vec<String>> for Value {
+    fn from(list: Vec<String>) -> Self {
+        Self::List(list)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Item {
     pub key: String,
@@ -166,6 +184,15 @@ impl Section {
         })
     }
 
+    /// The `type`. With none, a key that `implies` one decides.
+    pub fn kind<T: Copy>(&mut self, types: &[(&str, T)], implies: &[(&str, &str)]) -> Result<Option<T>> {
+        let has = |key: &str| self.keys().any(|given| given == key);
+        if let Some((_, implied)) = implies.iter().find(|(key, _)| has(key) && !has("type") && !has("path")) {
+            self.set("type", (*implied).into(), Path::new(""));
+        }
+        self.choice("type", types)
+    }
+
     /// A list; a single value is a list of one.
     pub fn list(&mut self, key: &str) -> Result<Option<Vec<String>>> {
         Ok(self.take(key)?.map(|item| match item.value {
@@ -215,6 +242,11 @@ impl Section {
     /// Fails on a key that nobody took.
     pub fn finish(self) -> Result {
         self.reject(|_| true)
+    }
+
+    /// Like `finish`, but lets `spare` keys be, which `-D` can't take out when it changes the type.
+    pub fn finish_but(self, spare: &[&str]) -> Result {
+        self.reject(|key| !spare.contains(&key))
     }
 
     /// Fails on a key that nobody took and for which `is_wrong` holds.

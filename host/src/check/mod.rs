@@ -4,12 +4,14 @@ mod column;
 mod moment;
 mod number;
 mod quick;
+mod target;
 mod types;
 
 use std::borrow::Cow;
 
 pub(crate) use self::column::Column;
 use self::quick::Quick;
+pub(crate) use self::target::{TargetColumn, check_for_table};
 pub(crate) use self::types::Type;
 use crate::record::{Batch, Code, DecimalMark, Dialect, Fault, Field, Kind, Mask, Row, Shape, Source, widen};
 
@@ -24,6 +26,8 @@ struct Rule<'a> {
 pub(crate) struct Checker<'a> {
     shape: &'a Shape,
     mark: DecimalMark,
+    /// A table gives a JSON document as text.
+    is_table: bool,
     /// By slot.
     rules: Vec<Option<Rule<'a>>>,
     /// For each cell of a source that is spelt like clean CSV: its glance, and whether it may be empty.
@@ -49,7 +53,7 @@ impl<'a> Checker<'a> {
             rule.map_or((Quick::Any, true), |rule| (rule.quick, !rule.column.is_required))
         };
         let glances = is_plain.then(|| rules.iter().map(glance).collect());
-        Self { shape, mark, rules, glances }
+        Self { shape, mark, is_table: source.binary_columns.is_some(), rules, glances }
     }
 
     pub fn mask(&self, field: &Field) -> Mask {
@@ -129,6 +133,7 @@ impl<'a> Checker<'a> {
     fn stray(&self, field: &Field) -> Option<Fault<'a>> {
         match field.kind {
             Kind::Open | Kind::Close => None,
+            _ if self.shape.drops_others => None,
             Kind::Null if self.shape.is_parent(&field.name) => None,
             _ if self.shape.is_parent(&field.name) => {
                 Some(Fault::new(Code::Columns, "it is not an object, and columns are declared inside it"))
@@ -163,13 +168,7 @@ impl<'a> Checker<'a> {
     }
 
     fn fit_slowly(&self, column: &'a Column, field: &mut Field<'a>) -> Result<(), Fault<'a>> {
-        let text = match field.kind {
-            Kind::Text | Kind::Escaped if column.kind == Type::Json => {
-                let quoted = |text: &str| serde_json::Value::from(text).to_string();
-                quoted(&field.text()).into()
-            }
-            _ => field.text(),
-        };
+        let text = field.text_as(column.kind == Type::Json && !self.is_table);
         // A JSON number has a point, whatever the cells and strings around it have.
         let mark = if field.kind == Kind::Number { DecimalMark::Point } else { self.mark };
         let is_nested = matches!(field.kind, Kind::Json | Kind::Open);
@@ -189,7 +188,7 @@ impl<'a> Checker<'a> {
             Err((code, why)) if field.kind == Kind::Open => {
                 Err(Fault::new(code, format!("the object {why}")))
             }
-            Err((code, why)) => Err(Fault { code, field: None, value: Some((text, column.mask)), why }),
+            Err((code, why)) => Err(Fault { value: Some((text, column.mask)), ..Fault::new(code, why) }),
         }
     }
 }

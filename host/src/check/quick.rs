@@ -100,7 +100,7 @@ fn is_date(&[century, decade, ref rest @ ..]: &[u8; 10]) -> bool {
 
 #[inline(always)]
 fn is_time(text: &[u8]) -> bool {
-    let Some((b" ", &clock)) = text.split_last_chunk().map(|(space, clock)| (space, clock)) else {
+    let Some((b" ", &clock)) = text.split_last_chunk() else {
         return false;
     };
     digits(clock, b"00:00:00", b"29:59:59").is_some_and(|v| v[0] * 10 + v[1] < 24)

@@ -1,6 +1,5 @@
 //! The commands and their flags.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -41,7 +40,7 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct JobArgs {
-    /// The job file
+    /// The job file: TOML, or ChunJun's JSON
     job: PathBuf,
     /// Set a key of the job file, such as -D dirty-data.max-rows=100
     #[arg(short = 'D', value_name = "KEY=VALUE")]
@@ -52,9 +51,31 @@ pub(super) struct JobArgs {
     /// Set chunjun.dirty-data.* keys from a Java properties file
     #[arg(long, value_name = "FILE")]
     properties: Vec<PathBuf>,
+    /// Give values for ${NAME} in the job file
+    #[arg(short = 'p', value_name = "NAME=VALUE,…", value_parser = parameters)]
+    parameters: Vec<Parameters>,
+    #[arg(long, hide = true)]
+    job_name: Option<String>,
+    #[arg(long, hide = true, value_parser = ["sync"], ignore_case = true)]
+    job_type: Option<String>,
     /// Write the counts and the status to this file as JSON, however the command ends
     #[arg(long, value_name = "FILE")]
     pub summary: Option<PathBuf>,
+}
+
+type Parameters = Vec<(String, String)>;
+
+/// A comma that no `NAME=` follows is part of a value.
+fn parameters(text: &str) -> Result<Parameters, &'static str> {
+    let mut pairs: Parameters = Vec::new();
+    for part in text.split(',') {
+        match (part.split_once('='), pairs.last_mut()) {
+            (Some((name, value)), _) => pairs.push((name.trim().into(), value.into())),
+            (None, Some((_, value))) => value.extend([",", part]),
+            (None, None) => return Err("it takes NAME=VALUE, with commas between several"),
+        }
+    }
+    Ok(pairs)
 }
 
 impl JobArgs {
@@ -63,8 +84,13 @@ impl JobArgs {
             job: self.job.clone(),
             properties: self.properties.clone(),
             conf_props: self.conf_props.clone(),
-            defines: self.defines.clone(),
-            parameters: Vec::new(),
+            defines: self
+                .job_name
+                .iter()
+                .map(|name| format!("name={name}"))
+                .chain(self.defines.clone())
+                .collect(),
+            parameters: self.parameters.concat(),
         }
     }
 }
@@ -143,26 +169,6 @@ pub(super) enum Language {
     C,
 }
 
-/// Puts back together a JSON value that was typed with no quotes around it, and that the shell has split.
-fn rejoin_conf_prop(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
-    words.fold(Vec::new(), |mut words: Vec<OsString>, word| {
-        match words.as_mut_slice() {
-            [.., flag, json]
-                if flag == "--conf-prop"
-                    && json
-                        .to_str()
-                        .is_some_and(|json| json.starts_with('{') && !json.trim_end().ends_with('}'))
-                    && !word.as_encoded_bytes().starts_with(b"-") =>
-            {
-                json.push(" ");
-                json.push(word);
-            }
-            _ => words.push(word),
-        }
-        words
-    })
-}
-
 pub(super) fn parse() -> Result<Command, clap::Error> {
-    Cli::try_parse_from(rejoin_conf_prop(std::env::args_os())).map(|cli| cli.command)
+    Cli::try_parse_from(super::launcher::respell(std::env::args_os().collect())).map(|cli| cli.command)
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod job;
+mod launcher;
 mod log;
 mod plugin;
 mod progress;
@@ -35,9 +36,13 @@ pub fn main() -> ExitCode {
 
 fn init(sample: &str, defines: &[String]) -> Result {
     // A path in a job file is relative to that file, so it stays relative only if the file will be here.
-    let saved_in = std::fs::read_link("/proc/self/fd/1").ok().and_then(|path| Some(path.parent()?.to_owned()));
+    let saved_in =
+        std::fs::read_link("/proc/self/fd/1").ok().and_then(|path| Some(path.parent()?.to_owned()));
     let stays = std::io::stdout().is_terminal() || saved_in == std::env::current_dir().ok() || sample == "-";
-    let path = std::path::absolute(sample).ok().filter(|_| !stays).map_or(sample.into(), |path| path.display().to_string());
+    let path = std::path::absolute(sample)
+        .ok()
+        .filter(|_| !stays)
+        .map_or(sample.into(), |path| path.display().to_string());
     print(&crate::init::job_file(&path, crate::config::collector_section(defines, "reader")?)?)
 }
 

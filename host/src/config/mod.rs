@@ -1,5 +1,6 @@
 //! Layers the job file, `--properties`, `--conf-prop` and `-D` into one checked [`Job`].
 
+mod chunjun;
 mod overrides;
 mod schema;
 mod toml_file;
@@ -10,7 +11,6 @@ use std::time::Duration;
 use crate::check::Column;
 use crate::error::{Context, Error, Result};
 use crate::job::Job;
-use crate::reader::Origin;
 use crate::record::fold;
 use crate::section::{Section, Value};
 use crate::state::StateDir;
@@ -90,6 +90,10 @@ impl Sources {
 
     /// `text` with each `${NAME}` replaced. `$${` stands for `${` itself.
     fn expand(&self, text: &str) -> Value {
+        self.expand_with(text, str::to_owned)
+    }
+
+    fn expand_with(&self, text: &str, escape: impl Fn(&str) -> String) -> Value {
         let (mut expanded, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once("${") {
             let is_name = |name: &str| {
@@ -106,7 +110,7 @@ impl Sources {
             let Some(value) = given.or_else(|| std::env::var(name).ok()) else {
                 return Value::Unset(name.into());
             };
-            expanded.extend([before, &value]);
+            expanded.extend([before, &escape(&value)]);
             rest = after;
         }
         Value::Text(expanded + rest)
@@ -114,7 +118,9 @@ impl Sources {
 
     pub fn load(&self) -> Result<Job> {
         let (mut tree, base) = (Tree::default(), self.job.parent().unwrap_or(Path::new("")));
-        toml_file::read(self, &read_text(&self.job)?, base, &mut tree)?;
+        let text = read_text(&self.job)?;
+        let read = if text.trim_start().starts_with('{') { chunjun::read } else { toml_file::read };
+        read(self, &text, base, &mut tree)?;
         overrides::apply(self, &mut tree)?;
         if let Some(path) = tree.root.path("schema")? {
             schema::read(&path, &mut tree)?;
@@ -126,15 +132,23 @@ impl Sources {
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         let state_dir = root.path("state-dir")?.unwrap_or_else(|| StateDir::default_path(&name, base));
         let checkpoint_interval = root.duration("checkpoint-interval")?.unwrap_or(Duration::from_secs(1));
+        let is_projected = root.boolean("drop-undeclared")?.unwrap_or(false);
         let [reader, _, writer, dirty] =
             ["reader", "columns", "writer", "dirty-data"].map(|name| root.section(name));
         root.finish()?;
 
-        let reader = stage("reader", reader, reader::Settings::read)?;
-        let reads_json = matches!(&reader, Ok(reader::Settings { origin: Origin::Files(files), .. }) if !files.settings.is_csv);
-        let writer = stage("writer", writer, |section| {
-            writer::Settings::read(section, if reads_json { Format::Jsonl } else { Format::Csv })
-        })?;
+        let dirty = dirty::Settings::read(dirty, base.into(), plugin::Hosting::own_program())?;
+        let reader = stage("reader", reader, |section| reader::Settings::read(section, dirty.retry_for))?;
+        let reads_json =
+            reader.as_ref().is_ok_and(|reader| reader.files().is_some_and(|files| !files.settings.is_csv));
+        let unnamed = if reads_json { Format::Jsonl } else { Format::Csv };
+        let writer =
+            stage("writer", writer, |section| writer::Settings::read(section, unnamed, dirty.retry_for))?;
+        if reader.as_ref().is_ok_and(reader::Settings::is_stream)
+            && writer.as_ref().is_ok_and(writer::Settings::is_atomic)
+        {
+            return Err(Error::config("writer.atomic commits when the input ends, and a stream has no end"));
+        }
         let columns = columns
             .into_iter()
             .map(|(name, section)| Column::read(&name, section))
@@ -146,7 +160,6 @@ impl Sources {
                 twice.name
             )));
         }
-        let dirty = dirty::Settings::read(dirty, base.into(), plugin::Hosting::own_program())?;
         Ok(Job {
             name,
             path: self.job.clone(),
@@ -156,6 +169,7 @@ impl Sources {
             reader,
             writer,
             columns,
+            is_projected,
             dirty,
         })
     }

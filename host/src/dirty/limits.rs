@@ -12,6 +12,8 @@ const BILLION: f64 = 1e9;
 #[derive(Clone, Debug)]
 pub(crate) struct Limits {
     max_rows: Option<u64>,
+    /// ChunJun's `errorLimit.record`, which the count may reach but not exceed.
+    error_limit: Option<u64>,
     max_percentage: Option<f64>,
     min_sample: u64,
     max_consecutive: Option<u64>,
@@ -44,13 +46,16 @@ impl Limits {
         })?;
         let consecutive = section.integer("max-consecutive-rows")?;
         let per_window = section.integer("max-rows-per-window")?;
-        let unset = max_rows.or(consecutive).or(per_window).is_none() && max_percentage.is_none();
+        let error_limit = section.integer("error-limit")?;
+        let unset =
+            max_rows.or(error_limit).or(consecutive).or(per_window).is_none() && max_percentage.is_none();
         let window = section.duration("window")?.unwrap_or(Duration::from_secs(60));
         if window.is_zero() {
             return Err(section.invalid("window", "must be longer than 0"));
         }
         Ok(Self {
             max_rows: if unset { Some(1) } else { max_rows.and_then(reached_at) },
+            error_limit: error_limit.and_then(|limit| limit.try_into().ok()),
             max_percentage: max_percentage.filter(|percent| *percent >= 0.0),
             min_sample: section.count("min-sample")?.unwrap_or(10_000),
             max_consecutive: consecutive.and_then(reached_at),
@@ -71,6 +76,12 @@ impl Limits {
             let why =
                 format!("the count of dirty records reached {dirty}, the limit set by dirty-data.max-rows");
             return Err(stop("max-rows", if self.unset { how.into() } else { why }));
+        }
+        if let Some(limit) = self.error_limit.filter(|&limit| dirty > limit) {
+            return Err(stop(
+                "errorLimit",
+                format!("{dirty} dirty records exceed errorLimit.record = {limit} (dirty-data.error-limit)"),
+            ));
         }
         if reached(self.max_consecutive, consecutive) {
             let why = format!("{consecutive} dirty records in a row reached dirty-data.max-consecutive-rows");

@@ -7,7 +7,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::reader::{self, Input, Origin};
+use crate::reader::{self, Input};
 use crate::record::DecimalMark;
 use crate::section::{Section, Value};
 
@@ -30,10 +30,8 @@ pub(crate) fn job_file(path: &str, mut given: Section) -> Result<String> {
     let mut reader_lines: Vec<(String, String)> =
         given.clone().pairs()?.into_iter().map(|(key, text)| (key, value(&text))).collect();
     given.set("path", Value::Text(path.into()), Path::new(""));
-    #[allow(irrefutable_let_patterns)]
-    let Origin::Files(files) = reader::Settings::read(given)?.origin else {
-        return Err(Error::config("init reads a CSV or JSON Lines file"));
-    };
+    let reader = reader::Settings::read(given, std::time::Duration::ZERO)?;
+    let files = reader.files().ok_or_else(|| Error::config("init reads a CSV or JSON Lines file"))?;
     let input = Input::expand(&files.pattern, &files.base)?.remove(0);
     if !input.is_file() {
         return Err(Error::config("init reads its sample twice, so it needs a file and not a pipe"));

@@ -23,6 +23,8 @@ const HASHED_BYTES: u64 = 64 << 10;
 #[serde(rename_all = "lowercase")]
 pub(super) enum Phase {
     Running,
+    /// The run has ended short of its input, and has written nothing past this checkpoint.
+    Stopped,
     /// All is stored, and the output is about to be put in place.
     Finishing,
     Finished,
@@ -76,18 +78,38 @@ impl Fingerprint {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Checkpoint {
-    pub version: u32,
-    pub job_id: String,
-    pub phase: Phase,
-    pub fingerprint: Fingerprint,
+/// How far a run has come. A table keeps this too, in the transaction of its rows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Progress {
     pub counts: Counts,
     pub consecutive: u64,
     /// The last settled record.
     pub position: Option<Position>,
     /// The output's columns, once they are fixed.
     pub columns: Option<Vec<String>>,
+    /// The columns of a table that were read with their offsets.
+    pub with_offsets: Vec<String>,
+}
+
+impl Progress {
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("plain data")
+    }
+
+    pub fn from_json(json: &str) -> Result<Self> {
+        serde_json::from_str(json).or_config(
+            "can't resume: the run's row in dirtygate_checkpoint is damaged; pass --restart to start over",
+        )
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Checkpoint {
+    version: u32,
+    pub job_id: String,
+    pub phase: Phase,
+    pub fingerprint: Fingerprint,
+    pub progress: Progress,
     pub output_bytes: u64,
 }
 
@@ -98,11 +120,16 @@ impl Checkpoint {
             job_id: job_id.into(),
             phase: Phase::Running,
             fingerprint,
-            counts: Counts::default(),
-            consecutive: 0,
-            position: None,
-            columns: None,
+            progress: Progress::default(),
             output_bytes: 0,
+        }
+    }
+
+    pub fn remove(state_dir: &Path) -> Result {
+        let path = state_dir.join(FILE);
+        match std::fs::remove_file(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.and_then(|()| state::sync_parent(&path)).or_failed(path.display()),
         }
     }
 

@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::dirty::Selected;
 use crate::error::{Error, Result};
-use crate::reader::{self, Files, Input, Origin};
-use crate::writer::{self, Output, Target, part_path};
+use crate::reader::{Files, Input};
+use crate::writer::{Output, part_path};
 
 /// Where `path` is or would be, with links followed as far as it exists.
 fn resolve(path: &Path) -> PathBuf {
@@ -110,14 +110,9 @@ pub(super) fn check(
 /// Refuses a `--summary` file that is the job's own file, input or output.
 pub(crate) fn check_summary_path(summary: &Path, job_file: &Path, job: Option<&super::Job>) -> Result {
     let mut paths = vec![job_file.to_owned()];
-    if let Some(Ok(reader::Settings { origin: Origin::Files(files), .. })) = job.map(|job| &job.reader) {
-        paths.extend(
-            Input::expand(&files.pattern, &files.base).into_iter().flatten().filter_map(|input| input.path),
-        );
-    }
-    if let Some(Ok(writer::Settings { target: Target::File(Output::File(path)), .. })) =
-        job.map(|job| &job.writer)
-    {
+    let inputs = job.and_then(|job| job.reader.as_ref().ok()?.inputs().ok());
+    paths.extend(inputs.into_iter().flatten().filter_map(|input| input.path));
+    if let Some(Output::File(path)) = job.and_then(|job| job.writer.as_ref().ok()?.output()) {
         paths.push(path.clone());
     }
     match Use::of("", summary).and_then(|summary| paths.iter().find(|path| resolve(path) == summary.path)) {

@@ -20,7 +20,8 @@ pub(super) type Masked<'a> = Option<&'a [(Range<usize>, Mask)]>;
 pub(super) struct EntryMaker<'a> {
     run: &'a Run,
     batch: &'a Batch,
-    operator: String,
+    /// The reader's name, and the writer's.
+    operators: (String, &'a str),
     attributes: String,
     id: Id,
     now: i64,
@@ -46,6 +47,9 @@ fn attributes(source: &Source) -> String {
             set("quote", header.dialect.quote.map(char::from).into_iter().collect());
         }
     }
+    if let Some(binary) = &source.binary_columns {
+        set("binary-columns", serde_json::json!(binary).to_string());
+    }
     if let Some(encoding) = source.encoding {
         set("encoding", encoding.into());
     }
@@ -53,11 +57,11 @@ fn attributes(source: &Source) -> String {
 }
 
 impl<'a> EntryMaker<'a> {
-    pub fn new(run: &'a Run, batch: &'a Batch, operator: String) -> Self {
+    pub fn new(run: &'a Run, batch: &'a Batch, writer: &'a str) -> Self {
         Self {
             run,
             batch,
-            operator,
+            operators: (format!("reader:{}", batch.source.name), writer),
             attributes: attributes(&batch.source),
             id: Id::of(&[&run.job_id, &batch.source.name]),
             now: stamp::now(),
@@ -85,7 +89,14 @@ impl<'a> EntryMaker<'a> {
         if shown.is_empty() { text.into() } else { (shown + &text[at..]).into() }
     }
 
-    pub fn push(&mut self, index: usize, faults: &[Fault], masked: Masked, entries: &mut Entries) {
+    pub fn push(
+        &mut self,
+        index: usize,
+        is_for_writer: bool,
+        faults: &[Fault],
+        masked: Masked,
+        entries: &mut Entries,
+    ) {
         let (record, bytes, raw) =
             (&self.batch.records[index], self.batch.text(index), self.batch.raw(index));
         let text =
@@ -115,8 +126,8 @@ impl<'a> EntryMaker<'a> {
 
         let mut entry = Entry::default();
         (entry.job_id, entry.job_name, entry.entry_id) = (&self.run.job_id, &self.run.job_name, id.as_str());
-        (entry.operator_name, entry.source, entry.attributes) =
-            (&self.operator, &self.batch.source.name, &self.attributes);
+        entry.operator_name = if is_for_writer { self.operators.1 } else { &self.operators.0 };
+        (entry.source, entry.attributes) = (&self.batch.source.name, &self.attributes);
         (entry.dirty_data, entry.display_data) = (&data, &display_data);
         entry.raw = (!is_hidden && raw != data.as_bytes()).then_some(raw);
         entry.incomplete = is_hidden || faults[0].code == Code::TooLarge;

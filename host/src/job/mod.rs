@@ -4,8 +4,11 @@ mod checkpoint;
 mod clash;
 mod collect;
 mod entry;
+mod layout;
 mod pipeline;
+mod resume;
 mod run;
+mod running;
 mod settle;
 mod summary;
 mod work;
@@ -16,13 +19,13 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::clash::check_summary_path;
 pub(crate) use self::collect::{collect, drain};
-pub(crate) use self::run::{Start, run};
+pub(crate) use self::resume::Start;
+pub(crate) use self::run::run;
 pub(crate) use self::summary::{Ending, Summary};
 use crate::check::Column;
 use crate::dirty::{self, DirtyManager, Run};
-use crate::reader::{self, Watch};
-use crate::record::Mask;
-use crate::writer;
+use crate::record::{Mask, Watch};
+use crate::{reader, writer};
 
 /// A job, with all its settings read and checked.
 #[derive(Clone)]
@@ -37,6 +40,8 @@ pub(crate) struct Job {
     pub reader: crate::error::Result<reader::Settings>,
     pub writer: crate::error::Result<writer::Settings>,
     pub columns: Vec<Column>,
+    /// The output has the declared columns alone.
+    pub is_projected: bool,
     pub dirty: dirty::Settings,
 }
 
@@ -68,6 +73,7 @@ impl Handle {
     /// Asks the run to settle what it has read, and stop.
     pub fn interrupt(&self, signal: i32) {
         self.signal.store(signal, SeqCst);
+        self.watch.is_interrupted.store(true, SeqCst);
         self.watch.halt.store(true, SeqCst);
         self.manager.get().inspect(|manager| manager.hurry());
     }

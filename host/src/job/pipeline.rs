@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
+use super::layout::{Blueprint, Layout};
 use super::work::{Checked, Plan};
 use crate::error::{Context, Error, Result};
-use crate::reader::{Reader, first_names};
-use crate::record::{BATCH_BYTES, Batch, Shape};
+use crate::reader::{Reader, Throttle, first_names};
+use crate::record::{BATCH_BYTES, Batch};
 
 /// One reading thread can't feed more than this.
 const MAX_WORKERS: usize = 8;
@@ -24,7 +25,16 @@ enum Ticket {
     End(Result),
 }
 
-type Work = (Batch, Option<Arc<Shape>>, Sender<Checked>);
+type Work = (Batch, Option<Arc<Layout>>, Sender<Checked>);
+
+/// What the reading thread works with.
+pub(super) struct Feed {
+    pub reader: Box<dyn Reader>,
+    pub throttle: Throttle,
+    pub blueprint: Blueprint,
+    /// With none, the first intact record fixes it.
+    pub layout: Option<Arc<Layout>>,
+}
 
 pub(super) enum Next {
     Batch(Box<Checked>),
@@ -38,25 +48,18 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    /// With no `shape`, the first intact record fixes it.
-    pub fn start(
-        reader: Box<dyn Reader>,
-        plan: Plan,
-        shape: Option<Arc<Shape>>,
-        threads: usize,
-    ) -> Result<Self> {
+    pub fn start(feed: Feed, plan: &Plan, threads: usize) -> Result<Self> {
         let workers = threads.min(MAX_WORKERS);
         let (ticket_sender, tickets) = bounded(2 * workers + 2);
         let (work_sender, work) = bounded::<Work>(2 * workers + 2);
-        let declared: Vec<String> = plan.columns.iter().map(|column| column.name.clone()).collect();
         for _ in 0..workers {
             let (work, plan) = (work.clone(), plan.clone());
             spawn("check", move || {
-                work.iter().for_each(|(batch, shape, done)| drop(done.send(plan.check(batch, shape))))
+                work.iter().for_each(|(batch, layout, done)| drop(done.send(plan.check(batch, layout))))
             })?;
         }
         spawn("read", move || {
-            let ended = feed(reader, shape, &declared, &ticket_sender, &work_sender);
+            let ended = feed.run(&ticket_sender, &work_sender);
             let _ = ticket_sender.send(Ticket::End(ended));
         })?;
         Ok(Self { tickets })
@@ -79,22 +82,24 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result {
     thread::Builder::new().name(name.into()).spawn(work).map(drop).or_failed("can't start a thread")
 }
 
-fn feed(
-    mut reader: Box<dyn Reader>,
-    mut shape: Option<Arc<Shape>>,
-    declared: &[String],
-    tickets: &Sender<Ticket>,
-    work: &Sender<Work>,
-) -> Result {
-    while let Some(batch) = reader.next_batch()? {
-        shape = shape
-            .or_else(|| first_names(&batch, declared).map(|found| Arc::new(Shape::fixed(&found, declared))));
-        let (fillers, (done, ticket)) = (batch.bytes.len() / (4 * BATCH_BYTES), bounded(1));
-        let is_open =
-            tickets.send(Ticket::Batch(ticket)).is_ok() && work.send((batch, shape.clone(), done)).is_ok();
-        if !is_open || (0..fillers).any(|_| tickets.send(Ticket::Filler).is_err()) {
-            break;
+impl Feed {
+    fn run(mut self, tickets: &Sender<Ticket>, work: &Sender<Work>) -> Result {
+        while let Some(batch) = self.reader.next_batch()? {
+            if self.layout.is_none() {
+                self.layout = first_names(&batch, self.blueprint.declared())
+                    .map(|found| self.blueprint.of_record(found))
+                    .transpose()?;
+            }
+            let is_open = self.throttle.pace(batch, |batch| {
+                let (fillers, (done, ticket)) = (batch.bytes.len() / (4 * BATCH_BYTES), bounded(1));
+                tickets.send(Ticket::Batch(ticket)).is_ok()
+                    && work.send((batch, self.layout.clone(), done)).is_ok()
+                    && (0..fillers).all(|_| tickets.send(Ticket::Filler).is_ok())
+            });
+            if !is_open {
+                break;
+            }
         }
+        Ok(())
     }
-    Ok(())
 }

@@ -1,14 +1,16 @@
 //! What a checking thread does with one batch: sorts its records into encoded rows and entries.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::entry::EntryMaker;
-use crate::check::{Checker, Column};
+use super::layout::Layout;
+use crate::check::{Checker, Column, check_for_table};
 use crate::dirty::Run;
 use crate::plugin::Entries;
 use crate::reader::Parser;
-use crate::record::{Batch, Code, Kind, Mask, Row, Shape};
-use crate::writer::Format;
+use crate::record::{Batch, Code, Fault, Kind, Mask, Row};
+use crate::writer::{Format, Refusal};
 
 /// What every batch of a run is checked against.
 #[derive(Clone)]
@@ -16,12 +18,14 @@ pub(super) struct Plan {
     pub run: Run,
     pub columns: Vec<Column>,
     pub format: Format,
+    /// The table or topic, for entries.
+    pub writer_name: String,
 }
 
 pub(super) struct Checked {
     pub batch: Batch,
     /// `None` until a record has fixed the columns.
-    pub shape: Option<Arc<Shape>>,
+    pub layout: Option<Arc<Layout>>,
     /// The clean records, spelt for the writer, and where each ends.
     pub clean: Vec<u8>,
     pub ends: Vec<u32>,
@@ -31,13 +35,22 @@ pub(super) struct Checked {
 }
 
 impl Plan {
-    pub fn check(&self, batch: Batch, shape: Option<Arc<Shape>>) -> Checked {
+    fn find_masked(&self, row: &Row, checker: &Checker, masked: &mut Vec<(Range<usize>, Mask)>) {
+        masked.clear();
+        if self.run.mask != Mask::None {
+            let fields = row.fields.iter().filter(|field| field.kind != Kind::Null && !field.span.is_empty());
+            masked.extend(fields.map(|field| (field.span.clone(), checker.mask(field))));
+        }
+    }
+
+    pub fn check(&self, batch: Batch, layout: Option<Arc<Layout>>) -> Checked {
         let (mut clean, mut ends) = (Vec::new(), Vec::with_capacity(batch.records.len()));
         let (mut dirty, mut entries) = (Vec::new(), Entries::default());
         clean.reserve(if self.format == Format::Nothing { 0 } else { batch.bytes.len() + 1 });
-        let unknown = Shape::default();
-        let used = shape.as_deref().unwrap_or(&unknown);
-        let (parser, checker) = (Parser::new(&batch, used), Checker::new(&self.columns, used, &batch.source));
+        let unknown = Layout::default();
+        let Layout { shape, table } = layout.as_deref().unwrap_or(&unknown);
+        let (parser, checker) =
+            (Parser::new(&batch, shape), Checker::new(&self.columns, shape, &batch.source));
         let may_copy = parser.text.is_some() && matches!(self.format, Format::Csv | Format::Nothing);
         let (mut row, mut faults, mut masked, mut maker) = (Row::default(), Vec::new(), Vec::new(), None);
         for index in 0..batch.records.len() {
@@ -54,25 +67,58 @@ impl Plan {
             if parsed.is_ok() {
                 checker.check(&mut row, &mut faults);
             }
+            let is_for_writer = faults.is_empty();
+            if let (Ok(()), Some((columns, to))) = (parsed, table) {
+                check_for_table(
+                    (columns, to),
+                    (&batch.source, &shape.names, |field| checker.mask(field)),
+                    &mut row,
+                    &mut faults,
+                );
+            }
             if faults.is_empty() {
-                self.format.push(&row, used, &mut clean);
+                self.format.push(&row, shape, table.as_ref().map(|(_, to)| to), &mut clean);
                 ends.push(clean.len() as u32);
                 continue;
             }
-            masked.clear();
-            if self.run.mask != Mask::None {
-                let fields =
-                    row.fields.iter().filter(|field| field.kind != Kind::Null && !field.span.is_empty());
-                masked.extend(fields.map(|field| (field.span.clone(), checker.mask(field))));
-            }
+            self.find_masked(&row, &checker, &mut masked);
             let is_split = parsed.is_ok() && faults.iter().all(|fault| fault.code != Code::Columns);
-            let maker = maker.get_or_insert_with(|| {
-                EntryMaker::new(&self.run, &batch, format!("reader:{}", batch.source.name))
-            });
-            maker.push(index, &faults, is_split.then_some(&masked), &mut entries);
+            let maker = maker.get_or_insert_with(|| EntryMaker::new(&self.run, &batch, &self.writer_name));
+            maker.push(index, is_for_writer, &faults, is_split.then_some(&masked), &mut entries);
             dirty.push(index as u32);
         }
         drop((row, faults, maker));
-        Checked { batch, shape, clean, ends, dirty, entries }
+        Checked { batch, layout, clean, ends, dirty, entries }
+    }
+
+    /// Makes the refused rows of `checked` dirty, with their entries in order among the others.
+    pub fn add_refusals(&self, checked: &mut Checked, refusals: &[Refusal]) {
+        let Checked { batch, layout: Some(layout), dirty, entries, .. } = checked else { return };
+        let (parser, checker) =
+            (Parser::new(batch, &layout.shape), Checker::new(&self.columns, &layout.shape, &batch.source));
+        let (mut maker, mut row, mut masked) =
+            (EntryMaker::new(&self.run, batch, &self.writer_name), Row::default(), Vec::new());
+        let (mut all_dirty, mut all_entries, mut passed) = (Vec::new(), Entries::default(), 0);
+        for refusal in refusals.iter().map(Some).chain([None]) {
+            while passed < entries.len()
+                && refusal.is_none_or(|refusal| dirty[passed] as usize <= refusal.row + passed)
+            {
+                all_dirty.push(dirty[passed]);
+                all_entries.push(entries.get(passed));
+                passed += 1;
+            }
+            let Some(refusal) = refusal else { break };
+            let index = refusal.row + passed;
+            let is_split = parser.parse(index, &mut row).is_ok();
+            self.find_masked(&row, &checker, &mut masked);
+            let fault = Fault {
+                field: refusal.slot.map(|slot| layout.shape.names[slot].as_str().into()),
+                unmasked: Some((refusal.message.as_str().into(), self.run.mask)),
+                ..Fault::new(Code::Refused, &refusal.without_values)
+            };
+            maker.push(index, true, &[fault], is_split.then_some(&masked), &mut all_entries);
+            all_dirty.push(index as u32);
+        }
+        (*dirty, *entries) = (all_dirty, all_entries);
     }
 }

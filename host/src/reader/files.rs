@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::input::{Input, Watch, content_extension};
+use super::input::{Input, content_extension};
 use super::text::TextInput;
 use super::{Reader, header};
 use crate::error::Result;
-use crate::record::{BATCH_BYTES, Batch, DecimalMark, Position, Source};
+use crate::record::{BATCH_BYTES, Batch, DecimalMark, Position, Source, Watch};
 use crate::section::Section;
 
 /// Ranges in a batch are 32 bits wide.
@@ -204,8 +204,9 @@ impl Reader for FileReader {
                 self.advance()?;
                 continue;
             };
-            if source.index == self.settled.source {
-                batch.skip(batch.records.partition_point(|record| record.number <= self.settled.record));
+            if source.index == self.settled.source && batch.records[0].number <= self.settled.record {
+                batch
+                    .take_first(batch.records.partition_point(|record| record.number <= self.settled.record));
             }
             if !batch.records.is_empty() {
                 return Ok(Some(batch));

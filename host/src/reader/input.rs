@@ -5,20 +5,12 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::error::{Context, Error, Result};
-
-/// What the job and its reader's thread share.
-#[derive(Default)]
-pub(crate) struct Watch {
-    /// Take no more input.
-    pub halt: AtomicBool,
-    /// Bytes taken from the files, for the progress bar.
-    pub bytes_read: AtomicU64,
-}
+use crate::record::Watch;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Input {
@@ -110,6 +102,6 @@ impl Read for Watched {
                 return Ok(count);
             }
         }
-        Err(io::Error::other("reading was interrupted"))
+        Err(io::Error::other(super::interrupted()))
     }
 }

@@ -36,6 +36,9 @@ pub(super) struct TextInput {
 }
 
 fn unreadable(name: &str, error: io::Error) -> Error {
+    if let Some(own) = error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+        return own.clone();
+    }
     let hint = if error.kind() == io::ErrorKind::UnexpectedEof { "the file is truncated: " } else { "" };
     Error::failed(format!("can't read {name}: {hint}{error}"))
 }

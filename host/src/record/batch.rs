@@ -51,6 +51,8 @@ pub(crate) struct Source {
     pub decimal_mark: DecimalMark,
     /// The name of the encoding, unless that is UTF-8.
     pub encoding: Option<&'static str>,
+    /// For a table, the columns whose values are bytes, spelt in hex.
+    pub binary_columns: Option<Vec<String>>,
 }
 
 /// Why a reader could not cut a record out properly.
@@ -86,6 +88,9 @@ pub(crate) fn widen(range: &Range<u32>) -> Range<usize> {
 pub(crate) struct Position {
     pub source: usize,
     pub record: u64,
+    /// For a table: the row's key as SQL literals, and a hash of all rows up to here.
+    pub key: Option<Vec<String>>,
+    pub digest: u64,
 }
 
 #[derive(Debug, Default)]
@@ -98,6 +103,8 @@ pub(crate) struct Batch {
     pub cell_ends: Vec<u32>,
     /// Each record's bytes as they arrived, if `bytes` was decoded from another encoding.
     pub undecoded: Option<(Vec<u8>, Vec<Range<u32>>)>,
+    /// For a table, each record's key and digest.
+    pub places: Vec<(Option<Vec<String>>, u64)>,
 }
 
 impl Batch {
@@ -118,14 +125,22 @@ impl Batch {
     }
 
     pub fn position(&self, index: usize) -> Position {
-        Position { source: self.source.index, record: self.records[index].number }
+        let (key, digest) = self.places.get(index).cloned().unwrap_or_default();
+        Position { source: self.source.index, record: self.records[index].number, key, digest }
     }
 
-    /// Leaves out the first `count` records.
-    pub fn skip(&mut self, count: usize) {
-        self.records.drain(..count);
-        if let Some((_, spans)) = &mut self.undecoded {
-            spans.drain(..count);
+    /// Splits off the first `count` records, or all if there are fewer.
+    pub fn take_first(&mut self, count: usize) -> Self {
+        fn first<T>(items: &mut Vec<T>, count: usize) -> Vec<T> {
+            items.drain(..count.min(items.len())).collect()
+        }
+        Self {
+            source: Arc::clone(&self.source),
+            bytes: self.bytes.clone(),
+            records: first(&mut self.records, count),
+            cell_ends: self.cell_ends.clone(),
+            undecoded: self.undecoded.as_mut().map(|(bytes, spans)| (bytes.clone(), first(spans, count))),
+            places: first(&mut self.places, count),
         }
     }
 }

@@ -3,16 +3,20 @@
 #[cfg(feature = "cli")]
 mod batch;
 #[cfg(feature = "cli")]
+mod definition;
+#[cfg(feature = "cli")]
 pub(crate) mod json;
 #[cfg(feature = "cli")]
 mod row;
 #[cfg(feature = "cli")]
 mod shape;
+mod watch;
 
 use std::borrow::Cow;
 
+pub(crate) use self::watch::Watch;
 #[cfg(feature = "cli")]
-pub(crate) use self::{batch::*, row::*, shape::*};
+pub(crate) use self::{batch::*, definition::*, row::*, shape::*};
 
 /// What stands in for a masked value.
 pub(crate) const HIDDEN: &str = "***";
@@ -76,12 +80,14 @@ pub(crate) struct Fault<'a> {
     pub value: Option<(Cow<'a, str>, Mask)>,
     /// With a value, this finishes the sentence that starts with it.
     pub why: Cow<'a, str>,
+    /// Another's words, which may quote any value. They replace `why` where the mask allows.
+    pub unmasked: Option<(Cow<'a, str>, Mask)>,
 }
 
 impl<'a> Fault<'a> {
     /// A fault of the record as a whole.
     pub fn new(code: Code, why: impl Into<Cow<'a, str>>) -> Self {
-        Self { code, field: None, value: None, why: why.into() }
+        Self { code, field: None, value: None, why: why.into(), unmasked: None }
     }
 
     pub fn in_field(self, field: impl Into<Cow<'a, str>>) -> Self {
@@ -102,6 +108,11 @@ impl<'a> Fault<'a> {
             },
             None => {}
         }
-        out.push_str(&self.why);
+        out.push_str(
+            self.unmasked
+                .as_ref()
+                .filter(|(_, mask)| *mask < hidden_from)
+                .map_or(&self.why, |(words, _)| words),
+        );
     }
 }

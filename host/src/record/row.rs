@@ -14,6 +14,8 @@ pub(crate) enum Kind {
     Number,
     Boolean,
     Json,
+    /// SQL that the check for a table has made of a value.
+    Expression,
     /// A JSON object that dotted columns reach into. Its members follow, and then `Close`.
     Open,
     Close,
@@ -39,6 +41,14 @@ impl<'a> Field<'a> {
         match self.kind {
             Kind::Escaped => super::json::unescape(&self.value).into(),
             _ => self.value.clone(),
+        }
+    }
+
+    /// The value, unescaped. With `as_json`, a string is spelt as the JSON value that it is.
+    pub fn text_as(&self, as_json: bool) -> Cow<'a, str> {
+        match self.kind {
+            Kind::Text | Kind::Escaped if as_json => serde_json::Value::from(self.text()).to_string().into(),
+            _ => self.text(),
         }
     }
 }

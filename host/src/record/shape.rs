@@ -11,6 +11,10 @@ pub(crate) fn fold(name: &str) -> String {
 pub(crate) struct Shape {
     /// In the output's order and spelling. A column's place here is its slot.
     pub names: Vec<String>,
+    /// What the output calls them.
+    pub labels: Vec<String>,
+    /// A field that is none of these is left out, and is no fault.
+    pub drops_others: bool,
     /// The writer takes these columns and no other. Otherwise they are just the declared ones.
     pub is_fixed: bool,
     exact: HashMap<String, usize>,
@@ -28,9 +32,16 @@ impl Shape {
             exact: slots().map(|(slot, name)| (name.clone(), slot)).collect(),
             folded: slots().map(|(slot, name)| (fold(name), slot)).collect(),
             parents: parents.collect(),
+            labels: names.clone(),
+            drops_others: false,
             names,
             is_fixed,
         }
+    }
+
+    /// The shape of just the declared columns, in their order.
+    pub fn projected(declared: &[String]) -> Self {
+        Self { drops_others: true, ..Self::new(declared.to_vec(), declared, true) }
     }
 
     /// The shape for a writer that takes any columns.

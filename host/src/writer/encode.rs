@@ -1,12 +1,14 @@
 //! Spells clean rows as CSV or as JSON Lines. This runs on the checking threads.
 
 use crate::record::json::push_string;
-use crate::record::{Field, Kind, Row, Shape};
+use crate::record::{Destination, Field, Kind, Row, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Format {
     Csv,
     Jsonl,
+    #[cfg(feature = "mysql")]
+    Table,
     /// Rows are only counted.
     Nothing,
 }
@@ -14,21 +16,26 @@ pub(crate) enum Format {
 impl Format {
     /// Whether the first header or record fixes the columns.
     pub fn fixes_columns(self) -> bool {
-        self == Self::Csv
+        !matches!(self, Self::Jsonl | Self::Nothing)
     }
 
     /// What comes before the first row.
     pub fn header(self, shape: &Shape) -> Vec<u8> {
         let mut out = Vec::new();
         if self == Self::Csv && !shape.names.is_empty() {
-            push_csv_row(shape.names.iter().map(|name| Some(name).filter(|name| !name.is_empty())), &mut out);
+            push_csv_row(
+                shape.labels.iter().map(|name| Some(name).filter(|name| !name.is_empty())),
+                &mut out,
+            );
         }
         out
     }
 
     #[inline]
-    pub fn push(self, row: &Row, shape: &Shape, out: &mut Vec<u8>) {
+    pub fn push(self, row: &Row, shape: &Shape, table: Option<&Destination>, out: &mut Vec<u8>) {
         match self {
+            #[cfg(feature = "mysql")]
+            Self::Table => table.into_iter().for_each(|to| super::table::push_row(row, to, out)),
             Self::Csv => push_csv_row(row.by_slot().map(|field| field.map(Field::text)), out),
             Self::Jsonl => push_object(row, shape, out),
             Self::Nothing => {}
@@ -56,38 +63,55 @@ pub(crate) fn push_csv_row(cells: impl Iterator<Item = Option<impl AsRef<str>>>,
     out.push(b'\n');
 }
 
+#[inline]
+fn push_key(name: &str, out: &mut Vec<u8>) {
+    if out.last() != Some(&b'{') {
+        out.push(b',');
+    }
+    push_string(name, out);
+    out.push(b':');
+}
+
+#[inline]
+fn push_value(field: &Field, out: &mut Vec<u8>) {
+    let value = field.value.as_bytes();
+    match field.kind {
+        Kind::Null | Kind::Close => out.extend_from_slice(b"null"),
+        Kind::Cell | Kind::Text | Kind::Expression => push_string(&field.value, out),
+        Kind::Escaped => [b"\"", value, b"\""].iter().for_each(|part| out.extend_from_slice(part)),
+        Kind::Number | Kind::Boolean => out.extend_from_slice(value),
+        // In JSON a line break can only be space between values.
+        Kind::Json | Kind::Open => {
+            out.extend(value.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }))
+        }
+    }
+}
+
 fn push_object(row: &Row, shape: &Shape, out: &mut Vec<u8>) {
-    let key = |name: &str, out: &mut Vec<u8>| {
-        if out.last() != Some(&b'{') {
-            out.push(b',');
-        }
-        push_string(name, out);
-        out.push(b':');
-    };
     out.push(b'{');
-    for field in &row.fields {
-        if field.kind != Kind::Close {
-            let declared = field.slot.filter(|_| field.key_at == 0).map(|slot| shape.names[slot].as_str());
-            key(declared.unwrap_or(&field.name[field.key_at..]), out);
-        }
-        let value = field.value.as_bytes();
-        match field.kind {
-            Kind::Null => out.extend_from_slice(b"null"),
-            Kind::Cell | Kind::Text => push_string(&field.value, out),
-            Kind::Escaped => [b"\"", value, b"\""].iter().for_each(|part| out.extend_from_slice(part)),
-            Kind::Number | Kind::Boolean => out.extend_from_slice(value),
-            // In JSON a line break can only be space between values.
-            Kind::Json => {
-                out.extend(value.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }))
+    if shape.is_fixed {
+        for (label, field) in shape.labels.iter().zip(row.by_slot()) {
+            push_key(label, out);
+            match field {
+                Some(field) => push_value(field, out),
+                None => out.extend_from_slice(b"null"),
             }
-            Kind::Open => out.push(b'{'),
-            Kind::Close => out.push(b'}'),
         }
+        return out.extend_from_slice(b"}\n");
+    }
+    for field in &row.fields {
+        if field.kind == Kind::Close {
+            out.push(b'}');
+            continue;
+        }
+        let declared = field.slot.filter(|_| field.key_at == 0).map(|slot| shape.names[slot].as_str());
+        push_key(declared.unwrap_or(&field.name[field.key_at..]), out);
+        if field.kind == Kind::Open { out.push(b'{') } else { push_value(field, out) }
     }
     for (name, _) in
         shape.names.iter().zip(&row.placed).filter(|(name, place)| place.is_none() && !name.contains('.'))
     {
-        key(name, out);
+        push_key(name, out);
         out.extend_from_slice(b"null");
     }
     out.extend_from_slice(b"}\n");

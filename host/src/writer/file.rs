@@ -7,8 +7,9 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use super::{Rows, Writer};
+use super::{Refusal, Rows, Writer};
 use crate::error::{Context, Error, ErrorKind, Result};
+use crate::record::Destination;
 use crate::state::sync_parent;
 
 /// Where a file writer's bytes go.
@@ -39,90 +40,98 @@ pub(crate) fn part_path(path: &Path) -> PathBuf {
 }
 
 pub(super) struct FileWriter {
-    file: File,
-    name: String,
-    /// What the part becomes.
-    finished: Option<PathBuf>,
+    output: Output,
+    file: Option<File>,
     len: u64,
 }
 
 impl FileWriter {
     /// Keeps the first `kept` bytes of the part, which an earlier run has synced.
-    pub fn open(output: &Output, kept: u64) -> Result<Self> {
-        let direct = |file: io::Result<File>, name: String| {
-            Ok(Self { file: file.or_failed(format!("can't write {name}"))?, name, finished: None, len: kept })
+    pub fn new(output: Output, kept: u64) -> Self {
+        Self { output, file: None, len: kept }
+    }
+
+    fn name(&self) -> String {
+        match &self.output {
+            Output::Stdout => "standard output".into(),
+            Output::Device(path) => path.display().to_string(),
+            Output::File(path) => part_path(path).display().to_string(),
+        }
+    }
+
+    fn failed(&self, error: io::Error) -> Error {
+        let kind = if error.kind() == io::ErrorKind::BrokenPipe {
+            ErrorKind::OutputClosed
+        } else {
+            ErrorKind::Failed
         };
-        let path = match output {
-            Output::Stdout => {
-                return direct(
-                    io::stdout().as_fd().try_clone_to_owned().map(File::from),
-                    "standard output".into(),
-                );
-            }
-            Output::Device(path) => {
-                return direct(File::options().append(true).open(path), path.display().to_string());
-            }
-            Output::File(path) => path,
-        };
-        let part = part_path(path);
-        let name = part.display().to_string();
-        let place = format!("can't write {name}");
-        if kept > 0 && part.metadata().map_or(0, |part| part.len()) < kept {
+        Error::new(kind, format!("can't write {}: {error}", self.name()))
+    }
+
+    fn open_part(&self, path: &Path) -> Result<File> {
+        let (part, name, failed) = (part_path(path), self.name(), |error| self.failed(error));
+        if self.len > 0 && part.metadata().map_or(0, |part| part.len()) < self.len {
             return Err(Error::config(format!(
                 "can't resume: {name} is missing or shorter than the earlier run left it; pass --restart to start over"
             )));
         }
-        fs::create_dir_all(part.parent().unwrap_or(Path::new(""))).or_failed(&place)?;
+        fs::create_dir_all(part.parent().unwrap_or(Path::new(""))).map_err(failed)?;
         let mut file =
-            File::options().write(true).create(true).truncate(false).open(&part).or_failed(&place)?;
+            File::options().write(true).create(true).truncate(false).open(&part).map_err(failed)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             return Err(Error::config(format!("{name} is being written by another job")));
         }
         if let Ok(replaced) = path.metadata() {
-            file.set_permissions(replaced.permissions()).or_failed(&place)?;
+            file.set_permissions(replaced.permissions()).map_err(failed)?;
         }
-        file.set_len(kept)
-            .and_then(|()| file.seek(SeekFrom::Start(kept)))
+        file.set_len(self.len)
+            .and_then(|()| file.seek(SeekFrom::Start(self.len)))
             .and_then(|_| sync_parent(&part))
-            .or_failed(&place)?;
-        Ok(Self { file, name, finished: Some(path.clone()), len: kept })
+            .map_err(failed)?;
+        Ok(file)
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result {
-        match self.file.write_all(bytes) {
-            Ok(()) => self.len += bytes.len() as u64,
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-                return Err(Error::new(ErrorKind::OutputClosed, format!("{} was closed", self.name)));
+        let mut file = self.file.as_ref().expect("prepared");
+        if let Err(error) = file.write_all(bytes) {
+            // The part holds whole records only, and the room may be what lets the checkpoint be written.
+            if let Output::File(_) = self.output {
+                let _ = file.set_len(self.len);
             }
-            Err(error) => {
-                // The part holds whole records only, and the room may be what lets the checkpoint be written.
-                let _ = self.finished.as_ref().map(|_| self.file.set_len(self.len));
-                return Err(error).or_failed(format!("can't write {}", self.name));
-            }
+            return Err(self.failed(error));
         }
+        self.len += bytes.len() as u64;
         Ok(())
     }
 }
 
 impl Writer for FileWriter {
-    fn begin(&mut self, header: &[u8]) -> Result {
+    fn prepare(&mut self, _: bool) -> Result {
+        let file = match &self.output {
+            Output::Stdout => io::stdout().as_fd().try_clone_to_owned().map(File::from),
+            Output::Device(path) => File::options().append(true).open(path),
+            Output::File(path) => Ok(self.open_part(path)?),
+        };
+        self.file = Some(file.map_err(|error| self.failed(error))?);
+        Ok(())
+    }
+
+    fn begin(&mut self, header: &[u8], _: Option<&Destination>, _: bool) -> Result {
         if self.len == 0 { self.append(header) } else { Ok(()) }
     }
 
-    fn write(&mut self, rows: Rows) -> Result {
-        self.append(rows.bytes())
+    fn write(&mut self, rows: Rows) -> Result<Vec<Refusal>> {
+        self.append(rows.bytes()).map(|()| Vec::new())
     }
 
     fn sync(&mut self) -> Result<u64> {
         // Standard output may be a file too.
-        if self.file.metadata().is_ok_and(|file| file.is_file()) {
-            self.file.sync_data().or_failed(format!("can't write {}", self.name))?;
-        }
-        Ok(self.len)
+        let file = self.file.as_ref().filter(|file| file.metadata().is_ok_and(|file| file.is_file()));
+        file.map_or(Ok(()), File::sync_data).map_err(|error| self.failed(error)).map(|()| self.len)
     }
 
     fn finish(&mut self) -> Result {
-        self.finished.as_deref().map_or(Ok(()), publish)
+        if let Output::File(path) = &self.output { publish(path) } else { Ok(()) }
     }
 }
 

@@ -2,12 +2,18 @@
 
 mod encode;
 mod file;
+mod rolling;
+mod settings;
+#[cfg(feature = "mysql")]
+mod table;
+
+use std::ops::Range;
 
 pub(crate) use self::encode::{Format, push_csv_row};
-use self::file::FileWriter;
 pub(crate) use self::file::{Output, part_path};
+pub(crate) use self::settings::Settings;
 use crate::error::Result;
-use crate::section::Section;
+use crate::record::Destination;
 
 /// Encoded rows, one after the other.
 #[derive(Clone, Copy)]
@@ -19,107 +25,105 @@ pub(crate) struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub fn bytes(&self) -> &'a [u8] {
-        &self.buffer[..self.ends.last().map_or(0, |&end| end as usize)]
+        self.slice(0..self.ends.len())
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> &'a [u8] {
+        let [start, end] =
+            [rows.start, rows.end].map(|row| row.checked_sub(1).map_or(0, |last| self.ends[last] as usize));
+        &self.buffer[start..end]
+    }
+
+    /// A copy of the buffer and the ends, less the rows in the sorted list `left_out`.
+    pub fn without(&self, left_out: &[usize]) -> (Vec<u8>, Vec<u32>) {
+        let mut buffer = Vec::with_capacity(self.buffer.len());
+        let ends = (0..self.ends.len()).filter(|row| left_out.binary_search(row).is_err()).map(|row| {
+            buffer.extend_from_slice(self.slice(row..row + 1));
+            buffer.len() as u32
+        });
+        let ends = ends.collect();
+        (buffer, ends)
     }
 }
 
+/// A row that the destination will never take.
+pub(crate) struct Refusal {
+    pub row: usize,
+    /// The column that it named.
+    pub slot: Option<usize>,
+    pub message: String,
+    /// What is said in place of `message`, which may quote any value, where a mask applies.
+    pub without_values: String,
+}
+
+/// The calls come in the order that they have here. Until `prepare`, a writer changes no output.
 pub(crate) trait Writer {
-    /// Called once, when the columns are known.
-    fn begin(&mut self, _header: &[u8]) -> Result {
+    /// The table with all its columns, if it writes to one and that exists.
+    fn table(&self) -> Option<Destination> {
+        None
+    }
+
+    /// Asks the writer to keep the progress of the run `job_id` along with its rows. If it can, it answers
+    /// with what `commit` last stored.
+    fn track(&mut self, _job_id: &str) -> Result<Option<Option<String>>> {
+        Ok(None)
+    }
+
+    /// A run that `is_fresh` does not go on from an earlier one.
+    fn prepare(&mut self, _is_fresh: bool) -> Result {
         Ok(())
     }
 
-    fn write(&mut self, rows: Rows) -> Result;
+    /// The columns are known. With `are_instants`, every timestamp will come with its offset.
+    fn begin(&mut self, _header: &[u8], _to: Option<&Destination>, _are_instants: bool) -> Result {
+        Ok(())
+    }
+
+    fn may_refuse(&self) -> bool {
+        false
+    }
+
+    /// The refusals come in order.
+    fn write(&mut self, rows: Rows) -> Result<Vec<Refusal>>;
+
+    /// Follows each `write` of a writer that may refuse, once the entries are durable.
+    fn commit(&mut self, _progress: &str) -> Result {
+        Ok(())
+    }
+
+    /// Called often, also while no rows come.
+    fn tick(&mut self) -> Result {
+        Ok(())
+    }
 
     /// Makes all that was written durable, and says how many bytes a resumed run keeps.
     fn sync(&mut self) -> Result<u64> {
         Ok(0)
     }
 
+    /// A stream has been closed, to go on another time.
+    fn close(&mut self) -> Result {
+        Ok(())
+    }
+
     /// The job has finished within its limits.
     fn finish(&mut self) -> Result {
         Ok(())
     }
+
+    /// What `track` keeps is no longer needed.
+    fn forget(&mut self) {}
 }
 
-struct Discard;
+/// Takes everything and keeps nothing. In a dry run it stands in for a writer, whose checks it keeps.
+pub(crate) struct Discard(pub Option<Box<dyn Writer>>);
 
 impl Writer for Discard {
-    fn write(&mut self, _: Rows) -> Result {
-        Ok(())
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum Target {
-    File(Output),
-    Discard,
-}
-
-/// The `[writer]` section.
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub format: Format,
-    pub target: Target,
-}
-
-impl Settings {
-    /// `unnamed` is the format of a path whose extension names none.
-    pub fn read(mut section: Section, unnamed: Format) -> Result<Self> {
-        let format = section.choice(
-            "type",
-            &[("csv", Format::Csv), ("jsonl", Format::Jsonl), ("discard", Format::Nothing)],
-        )?;
-        let path = section.relative_path("path")?;
-        if format == Some(Format::Nothing) {
-            return section.finish().map(|()| Self { format: Format::Nothing, target: Target::Discard });
-        }
-        let (name, base) = path.ok_or_else(|| section.missing("path"))?;
-        let by_extension = match name.to_lowercase().rsplit('.').next() {
-            Some("csv") => Format::Csv,
-            Some("jsonl" | "ndjson" | "json") => Format::Jsonl,
-            Some(other @ ("gz" | "zst" | "xlsx" | "tsv" | "parquet")) if format.is_none() => {
-                return Err(section.invalid("path", format!("ends in .{other}, but output is plain CSV or JSON Lines; rename it, or set writer.type")));
-            }
-            _ => unnamed,
-        };
-        let output = if name == "-" { Output::Stdout } else { Output::of(base.join(&name)) };
-        if matches!(&output, Output::Device(path) if path.is_dir()) || name.ends_with('/') {
-            return Err(section.invalid("path", format!("names a folder, {name}; name a file")));
-        }
-        section.finish()?;
-        Ok(Self { format: format.unwrap_or(by_extension), target: Target::File(output) })
+    fn table(&self) -> Option<Destination> {
+        self.0.as_ref()?.table()
     }
 
-    /// What is written and where, for telling whether a job has changed.
-    pub fn describe(&self) -> String {
-        let format = match self.format {
-            Format::Csv => "csv",
-            Format::Jsonl => "jsonl",
-            Format::Nothing => "discard",
-        };
-        match &self.target {
-            // A job's folder may be moved whole. The part itself shows whether it is the same file.
-            Target::File(Output::File(path)) => {
-                format!("{format} {}", path.file_name().unwrap_or_default().display())
-            }
-            _ => format.into(),
-        }
-    }
-
-    /// `kept` is what `sync` said at the checkpoint that the run resumes from.
-    pub fn open(&self, kept: u64) -> Result<Box<dyn Writer>> {
-        Ok(match &self.target {
-            Target::File(output) => Box::new(FileWriter::open(output, kept)?),
-            Target::Discard => Box::new(Discard),
-        })
-    }
-
-    /// Does what `Writer::finish` had left to do when an earlier run was killed.
-    pub fn finish_again(&self) -> Result {
-        match &self.target {
-            Target::File(Output::File(path)) if part_path(path).exists() => file::publish(path),
-            _ => Ok(()),
-        }
+    fn write(&mut self, _: Rows) -> Result<Vec<Refusal>> {
+        Ok(Vec::new())
     }
 }

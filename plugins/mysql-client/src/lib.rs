@@ -2,6 +2,7 @@
 //! turned into SQL safely, and a server's error sorted by what to do about it.
 
 mod failure;
+pub mod rows;
 mod server;
 pub mod sql;
 

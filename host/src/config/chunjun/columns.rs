@@ -1,0 +1,130 @@
+//! A ChunJun `column` list: names, or objects with a type, a constant and a Java date format.
+
+use serde_json::Value;
+
+use super::Out;
+use super::object::Object;
+use crate::check::Type;
+use crate::config::overrides::json_text;
+use crate::error::Result;
+
+pub(super) struct Column {
+    pub name: String,
+    /// In our own spelling, where we have such a type.
+    pub kind: Option<String>,
+    pub constant: Option<String>,
+    pub format: Option<String>,
+}
+
+/// A Java pattern such as `yyyy-MM-dd` in strftime's letters.
+fn strftime(java: &str) -> Option<String> {
+    let (mut format, mut is_quoted) = (String::new(), false);
+    let characters: Vec<char> = java.chars().collect();
+    for run in characters.chunk_by(|one, other| one == other) {
+        match (run[0], run.len()) {
+            ('\'', count) => {
+                format.push_str(&"'".repeat(count / 2));
+                is_quoted ^= count % 2 == 1;
+            }
+            (other, _) if is_quoted || !other.is_ascii_alphabetic() => {
+                format.push_str(&String::from_iter(run).replace('%', "%%"))
+            }
+            letters => format.push_str(match letters {
+                ('y', 2) => "%y",
+                ('y' | 'u', _) => "%Y",
+                ('M', 1 | 2) => "%m",
+                ('M', 3) => "%b",
+                ('M', _) => "%B",
+                ('d', _) => "%d",
+                ('H', _) => "%H",
+                ('h', _) => "%I",
+                ('m', _) => "%M",
+                ('s', _) => "%S",
+                ('S', _) => "%f",
+                ('a', _) => "%p",
+                ('E', 1..=3) => "%a",
+                ('E', _) => "%A",
+                ('X' | 'x', 3) => "%:z",
+                ('Z' | 'X' | 'x', _) => "%z",
+                _ => return None,
+            }),
+        }
+    }
+    Some(format)
+}
+
+fn our_type(theirs: &str) -> Option<String> {
+    let theirs = theirs.trim().to_lowercase();
+    let name = match theirs.split('(').next().unwrap_or_default().trim() {
+        "id" => return Some("id".into()),
+        _ if Type::parse(&theirs).is_some() => &theirs,
+        "long" => "bigint",
+        "short" => "smallint",
+        "byte" => "tinyint",
+        "bigdecimal" => "decimal",
+        "varchar" | "char" | "character" | "tinytext" | "mediumtext" | "longtext" => "text",
+        "object" | "map" | "array" => "json",
+        // Without a display width or places of a second.
+        bare => bare,
+    };
+    Type::parse(name).map(|(kind, _)| kind.to_string())
+}
+
+/// Empty for `["*"]`.
+pub(super) fn read(parameter: &mut Object) -> Result<Vec<Column>> {
+    let mut columns = Vec::new();
+    for (at, item) in parameter.items("column").into_iter().enumerate() {
+        if let Value::String(name) = item {
+            columns.push(Column { name, kind: None, constant: None, format: None });
+            continue;
+        }
+        let mut column = parameter.child(&format!("column[{at}]"), item)?;
+        let name = column.text("name").or(column.text("key")).unwrap_or_else(|| format!("column_{}", at + 1));
+        if column.number("index")?.is_some_and(|index| index != at as i64 && index >= 0) {
+            return Err(column.invalid(
+                "index",
+                "is supported only where it is the column's own place; put the columns in order",
+            ));
+        }
+        let format = column.text("format").map(|java| {
+            strftime(&java).ok_or_else(|| {
+                column.invalid("format", format!("\"{java}\" has a letter that is not supported"))
+            })
+        });
+        let (kind, constant) = (
+            column.text("type").and_then(|kind| our_type(&kind)),
+            column.take("value").as_ref().map(json_text),
+        );
+        columns.push(Column { name, kind, constant, format: format.transpose()? });
+        column.finish(&["length", "precision", "scale", "customConverterType"])?;
+    }
+    columns.retain(|column| column.name != "*");
+    columns.iter_mut().for_each(|column| column.name = column.name.trim_matches('`').into());
+    Ok(columns)
+}
+
+pub(super) fn names(columns: &[Column]) -> Option<Vec<String>> {
+    Some(columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>())
+        .filter(|names| !names.is_empty())
+}
+
+impl Column {
+    /// Has the job check the column by its type and format.
+    pub fn declare(&self, out: &mut Out) {
+        let kind = self.kind.as_deref().map(|kind| if kind == "id" { "bigint" } else { kind });
+        let is_moment = kind.and_then(Type::parse).is_some_and(|(kind, _)| kind.is_moment());
+        let section = out.tree.column(&self.name);
+        section.set("type", kind.unwrap_or("text").into(), out.base);
+        if let Some(format) = self.format.as_deref().filter(|_| is_moment) {
+            section.set("format", format.into(), out.base);
+        }
+    }
+}
+
+/// Has the reader give exactly these columns.
+pub(super) fn select(columns: &[Column], out: &mut Out) {
+    out.set("reader.columns", names(columns));
+    columns
+        .iter()
+        .for_each(|column| out.set(&format!("reader.values.{}", column.name), column.constant.clone()));
+}

@@ -1,0 +1,82 @@
+//! Reads a ChunJun or FlinkX job file into the tree of settings. `docs/chunjun.md` says what carries over.
+
+mod columns;
+mod mysql;
+mod object;
+mod setting;
+mod stream;
+
+use std::path::Path;
+
+use self::object::Object;
+use super::{Sources, Tree};
+use crate::error::{Context, Error, Result};
+use crate::section::Value;
+
+/// Where the translated settings go.
+struct Out<'a> {
+    tree: &'a mut Tree,
+    base: &'a Path,
+}
+
+impl Out<'_> {
+    fn set(&mut self, key: &str, value: Option<impl Into<Value>>) {
+        if let Some(value) = value {
+            self.tree.root.set(key, value.into(), self.base);
+        }
+    }
+}
+
+/// The job file's text with each `${NAME}` replaced. One may stand for a number, so this precedes parsing.
+fn expand(sources: &Sources, text: &str) -> Result<String> {
+    let escape = |value: &str| {
+        serde_json::Value::from(value).to_string()[1..].strip_suffix('"').unwrap_or_default().to_owned()
+    };
+    match sources.expand_with(text, escape) {
+        Value::Text(text) => Ok(text),
+        Value::Unset(name) => Err(Error::config(format!(
+            "{} uses ${{{name}}}, which is not set by -p or in the environment",
+            sources.job.display()
+        ))),
+        Value::List(_) => unreachable!("text stays text"),
+    }
+}
+
+pub(super) fn read(sources: &Sources, text: &str, base: &Path, tree: &mut Tree) -> Result {
+    let json = serde_json::from_str(&expand(sources, text)?)
+        .or_config(format!("{} is not valid JSON", sources.job.display()))?;
+    let (mut top, out) = (Object::new("", json)?, &mut Out { tree, base });
+    let mut job = top.required_object("job")?;
+    let mut setting = job.object("setting")?;
+    let channels = setting::read(&mut setting, out)?;
+    for holder in [&mut top, &mut job, &mut setting] {
+        setting::read_dirty(holder.object("dirty")?, out)?;
+    }
+    let mut content = job.only_object("content")?;
+    for end in ["reader", "writer"] {
+        let mut connector = content.required_object(end)?;
+        let name = connector.required("name")?;
+        let kind = [end, if end == "reader" { "source" } else { "sink" }]
+            .iter()
+            .find_map(|suffix| name.to_lowercase().strip_suffix(suffix).map(str::to_owned));
+        let mut parameter = connector.object("parameter")?;
+        match (kind.as_deref(), end) {
+            (Some("mysql"), "reader") => mysql::read_reader(&mut parameter, out)?,
+            (Some("mysql"), _) => mysql::read_writer(&mut parameter, out)?,
+            (Some("stream"), "reader") => stream::read_reader(&mut parameter, channels, out)?,
+            (Some("stream"), _) => stream::read_writer(&mut parameter, out)?,
+            _ => {
+                return Err(Error::config(format!(
+                    "the connector \"{name}\" is not supported as a {end}; mysql, kafka and stream are"
+                )));
+            }
+        }
+        parameter.finish(&["parallelism", "metricPluginName", "metricPluginRoot"])?;
+        connector.finish(&["table", "type"])?;
+    }
+    content.object("transformer")?.finish(&[])?;
+    content.finish(&[])?;
+    setting.finish(&["log", "metricPluginConf", "restart", "restore"])?;
+    job.finish(&[])?;
+    top.finish(&[])
+}

@@ -1,0 +1,79 @@
+//! `mysqlreader` and `mysqlwriter`.
+
+use super::object::Object;
+use super::{Out, columns};
+use crate::config::overrides::json_text;
+use crate::error::Result;
+
+fn connection(parameter: &mut Object, end: &str, out: &mut Out) -> Result {
+    let mut connection = parameter.only_object("connection")?;
+    out.set(&format!("{end}.type"), Some("mysql"));
+    // A reader's further URLs are spares of the first.
+    let url =
+        connection.list("jdbcUrl").ok_or_else(|| connection.invalid("jdbcUrl", "is not set"))?.remove(0);
+    out.set(&format!("{end}.url"), Some(url));
+    out.set(&format!("{end}.table"), connection.only("table")?.as_ref().map(json_text));
+    for (theirs, ours) in [("schema", "database"), ("username", "username"), ("password", "password")] {
+        out.set(&format!("{end}.{ours}"), parameter.text(theirs));
+        out.set(&format!("{end}.{ours}"), connection.text(theirs));
+    }
+    // These tune the Java side, and change no result.
+    for key in ["properties", "fetchSize", "queryTimeOut", "connectTimeOut", "semantic", "driverName"] {
+        parameter.take(key);
+    }
+    connection.finish(&[])
+}
+
+pub(super) fn read_reader(parameter: &mut Object, out: &mut Out) -> Result {
+    connection(parameter, "reader", out)?;
+    let columns = columns::read(parameter)?;
+    columns::select(&columns, out);
+    // The server's own types are exact, so a column is declared only to read its text by a format.
+    columns.iter().filter(|column| column.format.is_some()).for_each(|column| column.declare(out));
+    out.set("reader.where", parameter.text("where"));
+    out.set("reader.query", parameter.text("customSql"));
+    if let Some(column) = parameter.text("increColumn") {
+        let by_place = column.parse().ok().and_then(|place: usize| columns.get(place));
+        out.set("reader.increment-column", Some(by_place.map_or(column, |column| column.name.clone())));
+        let key = if parameter.flag("useMaxFunc") { "reader.start-at" } else { "reader.start-after" };
+        out.set(key, parameter.text("startLocation").filter(|start| !start.eq_ignore_ascii_case("null")));
+    }
+    let interval = parameter.number("pollingInterval")?.unwrap_or(5000);
+    out.set("reader.poll-interval", parameter.flag("polling").then(|| format!("{interval}ms")));
+    for key in [
+        "splitPk",
+        "splitStrategy",
+        "requestAccumulatorInterval",
+        "increColumnType",
+        "startLocation",
+        "useMaxFunc",
+    ] {
+        parameter.take(key);
+    }
+    Ok(())
+}
+
+pub(super) fn read_writer(parameter: &mut Object, out: &mut Out) -> Result {
+    connection(parameter, "writer", out)?;
+    let columns = columns::read(parameter)?;
+    if let Some(column) = columns.iter().find(|column| column.constant.is_some()) {
+        return Err(parameter.invalid(
+            "column",
+            format!("has a value for \"{}\", which is supported in the reader's column list", column.name),
+        ));
+    }
+    out.set("writer.columns", Some(columns::names(&columns).unwrap_or(vec!["*".into()])));
+    out.set("writer.mode", parameter.text("mode").or(parameter.text("writeMode")));
+    out.set(
+        "writer.batch-size",
+        parameter.number("batchSize")?.filter(|&size| size > 0).map(|size| size.to_string()),
+    );
+    out.set("writer.keep-old-on-null", Some((!parameter.flag("allReplace")).to_string()));
+    out.set("writer.pre-sql", parameter.list("preSql"));
+    out.set("writer.post-sql", parameter.list("postSql"));
+    // The server decides by the table's own keys, and a batch never waits to be filled.
+    for key in ["uniqueKey", "updateKey", "flushIntervalMills"] {
+        parameter.take(key);
+    }
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! What the MySQL reader and writer share: the connection's settings, and waiting out an outage.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use dirtygate_mysql_client::{Failure, Server, describe, sql};
+use jiff::tz::{Offset, TimeZone};
+use mysql::Conn;
+use mysql::prelude::Queryable;
+
+use crate::error::{Error, Result};
+use crate::section::Section;
+
+const UNKNOWN_TIME_ZONE: u16 = 1298;
+
+#[derive(Clone)]
+pub(crate) struct Database {
+    server: Server,
+    /// How a time with no offset is meant, as it was written and as a zone.
+    time_zone: Option<(String, TimeZone)>,
+    retry_for: Duration,
+}
+
+pub(crate) struct Session {
+    pub conn: Conn,
+    /// The session is in UTC, because the server doesn't know the zone that is set.
+    pub is_zone_unknown: bool,
+}
+
+fn time_zone(name: &str) -> Option<TimeZone> {
+    let Some((hours, minutes)) = name.strip_prefix(['+', '-']).and_then(|offset| offset.split_once(':'))
+    else {
+        return TimeZone::get(name).ok();
+    };
+    let seconds = i32::from(hours.parse::<u8>().ok()?) * 3600 + i32::from(minutes.parse::<u8>().ok()?) * 60;
+    Offset::from_seconds(if name.starts_with('-') { -seconds } else { seconds }).ok().map(TimeZone::fixed)
+}
+
+pub(crate) fn code(error: &mysql::Error) -> Option<u16> {
+    if let mysql::Error::MySqlError(error) = error { Some(error.code) } else { None }
+}
+
+impl Database {
+    pub fn read(section: &mut Section, retry_for: Duration) -> Result<Self> {
+        let url = section.secret("url")?.ok_or_else(|| section.missing("url"))?;
+        let mut server = Server::parse(&url).map_err(|why| section.invalid("url", why))?;
+        server.username = section.text("username")?.or(server.username);
+        server.password = section.secret("password")?.or(server.password);
+        server.database = section.text("database")?.or(server.database);
+        server.password.as_deref().inspect(|password| crate::secret::register(password));
+        let zones = "an offset such as \"+08:00\", or a zone such as \"Asia/Shanghai\"";
+        let time_zone = section.parsed("time-zone", zones, |name| {
+            Some((if name.eq_ignore_ascii_case("utc") { "+00:00" } else { name }.into(), time_zone(name)?))
+        })?;
+        Ok(Self { server, time_zone, retry_for: section.duration("retry-for")?.unwrap_or(retry_for) })
+    }
+
+    pub fn zone(&self) -> Option<&TimeZone> {
+        self.time_zone.as_ref().map(|(_, zone)| zone)
+    }
+
+    /// `database.table`, for messages and entries.
+    pub fn name_of(&self, table: &str) -> String {
+        let (database, table) = sql::split_table(table);
+        database
+            .or(self.server.database.clone())
+            .map_or(table.clone(), |database| format!("{database}.{table}"))
+    }
+
+    /// What tells this table from any other.
+    pub fn identity(&self, table: &str) -> String {
+        format!("{}/{}", self.server.address(), self.name_of(table))
+    }
+
+    pub fn connect(&self) -> mysql::Result<Session> {
+        let mut conn = self.server.connect()?;
+        // A slow end must not make the server hang up on the other.
+        conn.query_drop("SET sql_mode = CONCAT(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO'), net_write_timeout = 86400, autocommit = 1")?;
+        let is_zone_unknown =
+            match self.time_zone.as_ref().map(|(name, _)| conn.exec_drop("SET time_zone = ?", (name,))) {
+                Some(Err(error)) if code(&error) == Some(UNKNOWN_TIME_ZONE) => {
+                    conn.query_drop("SET time_zone = '+00:00'").map(|()| true)?
+                }
+                set => set.transpose().map(|_| false)?,
+            };
+        Ok(Session { conn, is_zone_unknown })
+    }
+
+    /// `error` as the job's own. Before any record is read, a wrong account or table is a wrong job.
+    pub fn error(&self, place: &str, error: &mysql::Error, is_starting: bool) -> Error {
+        let message = format!("{place} on {}: {}", self.server.address(), describe(error));
+        let is_sign_in = matches!(code(error), Some(1044 | 1045 | 1130 | 1698));
+        if is_starting && !is_sign_in && Failure::of(error) == Failure::Setup && code(error).is_some() {
+            Error::config(message)
+        } else {
+            Error::failed(message)
+        }
+    }
+
+    /// Tries `attempt` again through an outage, for up to `retry-for` or until `halt` is set.
+    pub fn retry<T>(
+        &self,
+        place: &str,
+        halt: &AtomicBool,
+        mut attempt: impl FnMut() -> mysql::Result<T>,
+    ) -> mysql::Result<T> {
+        let (mut since, mut backoff) = (None, Duration::from_millis(50));
+        loop {
+            let error = match attempt() {
+                Err(error) if Failure::of(&error) == Failure::Outage => error,
+                done => return done,
+            };
+            let since = *since.get_or_insert_with(|| {
+                tracing::warn!(
+                    "{}; retrying for up to {:?}",
+                    self.error(place, &error, false),
+                    self.retry_for
+                );
+                Instant::now()
+            });
+            if since.elapsed() >= self.retry_for || halt.load(Relaxed) {
+                return Err(error);
+            }
+            std::thread::sleep(backoff.min(self.retry_for.saturating_sub(since.elapsed())));
+            backoff = (backoff * 2).min(Duration::from_secs(1));
+        }
+    }
+}
+
+/// The columns of each of a table's unique keys, the primary one first, and whether it has one.
+pub(crate) fn unique_keys(conn: &mut Conn, table: &str) -> mysql::Result<(Vec<Vec<String>>, bool)> {
+    let query = "SELECT index_name, column_name FROM information_schema.statistics WHERE non_unique = 0 AND \
+                 table_schema = COALESCE(?, DATABASE()) AND table_name = ? ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index";
+    let parts: Vec<(String, Option<String>)> = conn.exec(query, sql::split_table(table))?;
+    let keys = parts
+        .chunk_by(|one, other| one.0 == other.0)
+        .filter_map(|key| key.iter().map(|(_, column)| column.clone()).collect());
+    Ok((keys.collect(), parts.first().is_some_and(|(name, _)| name == "PRIMARY")))
+}

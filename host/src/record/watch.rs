@@ -1,0 +1,13 @@
+//! What a job and its two ends share across threads.
+
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+#[derive(Default)]
+pub(crate) struct Watch {
+    /// Take no more input.
+    pub halt: AtomicBool,
+    /// The job was asked to stop, so no outage is waited out.
+    pub is_interrupted: AtomicBool,
+    /// Bytes taken from files, for the progress bar.
+    pub bytes_read: AtomicU64,
+}

@@ -1,0 +1,162 @@
+//! The `[writer]` section, and the writer that it names.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::file::{FileWriter, Output, part_path, publish};
+use super::rolling::{Roll, RollingWriter};
+#[cfg(feature = "mysql")]
+use super::table::{TableSettings, TableWriter};
+use super::{Discard, Format, Writer};
+use crate::error::Result;
+use crate::record::Watch;
+use crate::section::Section;
+
+#[derive(Clone)]
+pub(crate) enum Target {
+    File(Output, Roll),
+    #[cfg(feature = "mysql")]
+    Table(Box<TableSettings>),
+    Discard,
+}
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub format: Format,
+    pub target: Target,
+    /// The output's names for the input's columns, by position. `*` alone is all of a table's.
+    pub columns: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy)]
+enum Type {
+    File(Option<Format>),
+    #[cfg(feature = "mysql")]
+    Table,
+    Discard,
+}
+
+const TYPES: &[(&str, Type)] = &[
+    ("csv", Type::File(Some(Format::Csv))),
+    ("jsonl", Type::File(Some(Format::Jsonl))),
+    #[cfg(feature = "mysql")]
+    ("mysql", Type::Table),
+    ("discard", Type::Discard),
+];
+
+impl Settings {
+    /// `unnamed` is the format of a path whose extension names none.
+    pub fn read(mut section: Section, unnamed: Format, retry_for: Duration) -> Result<Self> {
+        let kind =
+            section.kind(TYPES, &[("url", "mysql"), ("brokers", "kafka")])?.unwrap_or(Type::File(None));
+        let columns = section.list("columns")?;
+        let (format, target) = match kind {
+            Type::File(format) => read_file(&mut section, format, unnamed)?,
+            #[cfg(feature = "mysql")]
+            Type::Table => {
+                (Format::Table, Target::Table(TableSettings::read(&mut section, retry_for)?.into()))
+            }
+            // Whatever else the section has is for the writer that this stands in for.
+            Type::Discard => {
+                return Ok(Self { format: Format::Nothing, target: Target::Discard, columns: None });
+            }
+        };
+        section.finish_but(&["path"])?;
+        Ok(Self { format, target, columns })
+    }
+
+    pub fn output(&self) -> Option<&Output> {
+        if let Target::File(output, _) = &self.target { Some(output) } else { None }
+    }
+
+    /// Whether what a run has written stays when the next one starts over.
+    pub fn keeps_half_done_loads(&self) -> bool {
+        !self.is_atomic() && !matches!(self.target, Target::File(..) | Target::Discard)
+    }
+
+    /// The table or topic, for entries.
+    pub fn name(&self) -> String {
+        match &self.target {
+            #[cfg(feature = "mysql")]
+            Target::Table(table) => table.name(),
+            _ => String::new(),
+        }
+    }
+
+    pub fn may_change_its_table(&self) -> bool {
+        match &self.target {
+            #[cfg(feature = "mysql")]
+            Target::Table(table) => table.may_be_redefined(),
+            _ => false,
+        }
+    }
+
+    pub fn is_atomic(&self) -> bool {
+        match &self.target {
+            #[cfg(feature = "mysql")]
+            Target::Table(table) => table.is_atomic,
+            _ => false,
+        }
+    }
+
+    /// What is written and where, for telling whether a job has changed.
+    pub fn describe(&self) -> String {
+        let format = if self.format == Format::Csv { "csv" } else { "jsonl" };
+        let place = match &self.target {
+            // A job's folder may be moved whole. The part itself shows whether it is the same file.
+            Target::File(Output::File(path), _) => {
+                format!("{format} {}", path.file_name().unwrap_or_default().display())
+            }
+            Target::File(..) => format.into(),
+            #[cfg(feature = "mysql")]
+            Target::Table(table) => format!("mysql {}", table.identity()),
+            Target::Discard => "discard".into(),
+        };
+        self.columns.iter().flatten().fold(place, |place, column| format!("{place} {column}"))
+    }
+
+    /// `kept` is what `sync` said at the checkpoint that the run resumes from. A file of a stream rolls over.
+    pub fn open(&self, kept: u64, is_stream: bool, watch: &Arc<Watch>) -> Result<Box<dyn Writer>> {
+        Ok(match &self.target {
+            Target::File(Output::File(path), roll) if is_stream => {
+                Box::new(RollingWriter::new(path, self.format, *roll))
+            }
+            Target::File(output, _) => Box::new(FileWriter::new(output.clone(), kept)),
+            #[cfg(feature = "mysql")]
+            Target::Table(table) => Box::new(TableWriter::open(table, watch)?),
+            Target::Discard => Box::new(Discard(None)),
+        })
+    }
+
+    /// Puts a file in place that a killed run had completed. False if the writer is no file.
+    pub fn finish_file(&self) -> Result<bool> {
+        match self.output() {
+            Some(Output::File(path)) if part_path(path).exists() => publish(path).map(|()| true),
+            output => Ok(output.is_some()),
+        }
+    }
+}
+
+fn read_file(section: &mut Section, format: Option<Format>, unnamed: Format) -> Result<(Format, Target)> {
+    let (name, base) = section.relative_path("path")?.ok_or_else(|| section.missing("path"))?;
+    let by_extension = match name.to_lowercase().rsplit('.').next() {
+        Some("csv") => Format::Csv,
+        Some("jsonl" | "ndjson" | "json") => Format::Jsonl,
+        Some(other @ ("gz" | "zst" | "xlsx" | "tsv" | "parquet")) if format.is_none() => {
+            return Err(section.invalid(
+                "path",
+                format!(
+                    "ends in .{other}, but output is plain CSV or JSON Lines; rename it, or set writer.type"
+                ),
+            ));
+        }
+        _ => unnamed,
+    };
+    let output = if name == "-" { Output::Stdout } else { Output::of(base.join(&name)) };
+    if matches!(&output, Output::Device(path) if path.is_dir()) || name.ends_with('/') {
+        return Err(section.invalid("path", format!("names a folder, {name}; name a file")));
+    }
+    let interval = section.duration("roll-interval")?.unwrap_or(Duration::from_secs(60));
+    let roll = Roll { interval, bytes: section.bytes("roll-bytes")?.unwrap_or(128 << 20) };
+    Ok((format.unwrap_or(by_extension), Target::File(output, roll)))
+}

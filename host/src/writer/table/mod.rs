@@ -1,0 +1,334 @@
+//! The MySQL writer. Each batch is one transaction, which also records how far the job has come.
+
+mod describe;
+mod insert;
+mod progress;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dirtygate_mysql_client::rows;
+use mysql::prelude::Queryable;
+
+use self::describe::Table;
+use self::insert::Inserter;
+use self::progress::Ledger;
+use super::{Refusal, Rows, Writer};
+use crate::database::{Database, Session};
+use crate::error::{Error, Result};
+use crate::record::{Destination, Kind, Row, Watch};
+use crate::section::Section;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Insert,
+    Replace,
+    Update,
+}
+
+#[derive(Clone)]
+pub(crate) struct TableSettings {
+    database: Database,
+    table: String,
+    mode: Mode,
+    batch_size: Option<usize>,
+    pub is_atomic: bool,
+    /// In `update`, a null leaves the old value as it is.
+    keeps_old_on_null: bool,
+    pre_sql: Vec<String>,
+    post_sql: Vec<String>,
+}
+
+impl TableSettings {
+    pub fn read(section: &mut Section, retry_for: Duration) -> Result<Self> {
+        let modes = [("insert", Mode::Insert), ("replace", Mode::Replace), ("update", Mode::Update)];
+        let settings = Self {
+            database: Database::read(section, retry_for)?,
+            table: section.text("table")?.ok_or_else(|| section.missing("table"))?,
+            mode: section.choice("mode", &modes)?.unwrap_or(Mode::Insert),
+            batch_size: section.positive("batch-size")?,
+            is_atomic: section.boolean("atomic")?.unwrap_or(false),
+            keeps_old_on_null: section.boolean("keep-old-on-null")?.unwrap_or(false),
+            pre_sql: section.list("pre-sql")?.unwrap_or_default(),
+            post_sql: section.list("post-sql")?.unwrap_or_default(),
+        };
+        let commits = |statement: &String| {
+            let verb = statement.split_whitespace().next().unwrap_or_default().to_lowercase();
+            !["delete", "insert", "update", "replace", "select"].contains(&verb.as_str())
+        };
+        if settings.is_atomic && settings.pre_sql.iter().any(commits) {
+            return Err(section.invalid("atomic", "can't undo this pre-sql; use DELETE in place of TRUNCATE"));
+        }
+        Ok(settings)
+    }
+
+    pub fn name(&self) -> String {
+        self.database.name_of(&self.table)
+    }
+
+    /// Whether a statement that runs first may give the table other columns.
+    pub fn may_be_redefined(&self) -> bool {
+        self.pre_sql.iter().any(|statement| {
+            ["create", "alter", "rename", "call"].iter().any(|verb| statement.to_lowercase().contains(verb))
+        })
+    }
+
+    pub fn identity(&self) -> String {
+        self.database.identity(&self.table)
+    }
+}
+
+pub(super) fn push_row(row: &Row, to: &Destination, out: &mut Vec<u8>) {
+    for (field, _) in row.by_slot().zip(&to.columns).filter(|(_, column)| !column.is_generated) {
+        match field {
+            Some(field) if field.kind == Kind::Expression => rows::push_expression(out, &field.value),
+            field => rows::push_cell(out, field.map(|field| field.value.as_bytes())),
+        }
+    }
+    rows::end_row(out);
+}
+
+pub(super) struct TableWriter {
+    settings: TableSettings,
+    watch: Arc<Watch>,
+    place: String,
+    /// `None` after an outage. Dropping it rolls back what was open.
+    session: Option<Session>,
+    /// `None` if there is no such table yet.
+    table: Option<Table>,
+    inserter: Option<Inserter>,
+    ledger: Option<Ledger>,
+    /// Each `TIMESTAMP` arrives with its offset, so the session can be in a zone whose clocks never change.
+    is_in_utc: bool,
+    /// The rows of the open transaction that the server took, for writing them again if it is lost.
+    open_rows: Option<(Vec<u8>, Vec<u32>)>,
+    is_in_transaction: bool,
+}
+
+impl TableWriter {
+    pub fn open(settings: &TableSettings, watch: &Arc<Watch>) -> Result<Self> {
+        let place = format!("writing {}", settings.name());
+        let (settings, watch) = (settings.clone(), Arc::clone(watch));
+        let mut writer = Self {
+            settings,
+            watch,
+            place,
+            session: None,
+            table: None,
+            inserter: None,
+            ledger: None,
+            is_in_utc: false,
+            open_rows: None,
+            is_in_transaction: false,
+        };
+        writer.describe()?;
+        if writer.table.is_none() && !writer.settings.may_be_redefined() {
+            return Err(writer.no_such_table());
+        }
+        Ok(writer)
+    }
+
+    fn no_such_table(&self) -> Error {
+        Error::config(format!("{}: there is no such table, or the account may not use it", self.place))
+    }
+
+    fn describe(&mut self) -> Result {
+        self.table = self.attempt(true, |writer| {
+            Table::describe(&mut writer.session.as_mut().expect("connected").conn, &writer.settings.table)
+        })?;
+        match &self.table {
+            Some(table) if self.settings.is_atomic && !table.is_transactional => {
+                Err(Error::config(format!("{}: writer.atomic needs an InnoDB table", self.place)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn conn(&mut self) -> &mut mysql::Conn {
+        &mut self.session.as_mut().expect("connected").conn
+    }
+
+    /// Runs `work` on a live session, and again on a new one after an outage. What can't be rolled back to
+    /// the last commit can't be done again, so an outage then is a failure at once.
+    fn attempt<T>(
+        &mut self,
+        is_starting: bool,
+        mut work: impl FnMut(&mut Self) -> mysql::Result<T>,
+    ) -> Result<T> {
+        let (database, watch, place) =
+            (self.settings.database.clone(), Arc::clone(&self.watch), self.place.clone());
+        let done = database.retry(&place, &watch.is_interrupted, || {
+            let is_final = self.settings.is_atomic && self.is_in_transaction;
+            if self.session.is_none() {
+                let mut session = database.connect()?;
+                if self.is_in_utc {
+                    session.conn.query_drop("SET time_zone = '+00:00'")?;
+                }
+                self.session = Some(session);
+            }
+            let done = work(self);
+            if done.is_err() {
+                (self.session, self.is_in_transaction) = (None, false);
+            }
+            let may_have_written =
+                !is_starting && self.table.as_ref().is_some_and(|table| !table.is_transactional);
+            if is_final || may_have_written { Ok(done) } else { done.map(Ok) }
+        });
+        done.flatten().map_err(|error| database.error(&place, &error, is_starting))
+    }
+
+    fn begin_transaction(&mut self) -> mysql::Result<()> {
+        if std::mem::replace(&mut self.is_in_transaction, true) {
+            Ok(())
+        } else {
+            self.conn().query_drop("START TRANSACTION")
+        }
+    }
+
+    fn insert(&mut self, rows: Rows) -> mysql::Result<Vec<Refusal>> {
+        self.begin_transaction()?;
+        let conn = &mut self.session.as_mut().expect("connected").conn;
+        self.inserter.as_mut().map_or(Ok(Vec::new()), |inserter| inserter.insert(conn, rows))
+    }
+
+    /// Statements are not tried twice, since the first try may have run.
+    fn execute(&mut self, key: &str, statements: &[String]) -> Result {
+        self.attempt(true, |writer| writer.conn().ping())?;
+        for statement in statements.iter().filter(|statement| !statement.trim().is_empty()) {
+            let ran = self.conn().query_iter(statement).and_then(|mut results| {
+                while let Some(mut rows) = results.iter() {
+                    rows.try_for_each(|row| row.map(drop))?;
+                }
+                Ok(())
+            });
+            ran.map_err(|error| self.settings.database.error(key, &error, false))?;
+        }
+        Ok(())
+    }
+}
+
+impl Writer for TableWriter {
+    fn table(&self) -> Option<Destination> {
+        let (table, database) = (self.table.as_ref()?, &self.settings.database);
+        let is_zone_unknown = self.session.as_ref().is_some_and(|session| session.is_zone_unknown);
+        let zone = database.zone().map(|zone| (zone.clone(), is_zone_unknown));
+        Some(Destination {
+            name: self.settings.name(),
+            columns: table.columns.clone(),
+            zone,
+            takes_zero_dates: table.takes_zero_dates,
+        })
+    }
+
+    fn track(&mut self, job_id: &str) -> Result<Option<Option<String>>> {
+        let ledger = Ledger::new(&self.settings.table, job_id);
+        let found = self.attempt(true, |writer| ledger.open(writer.conn()))?;
+        match found {
+            Ok(_) if self.table.as_ref().is_some_and(|table| !table.is_transactional) => {
+                tracing::warn!(
+                    "{}: the table has no transactions, so rows go one by one, and --resume after a crash is at least once",
+                    self.place
+                );
+                Ok(None)
+            }
+            Ok(progress) => {
+                self.ledger = Some(ledger);
+                Ok(Some(progress))
+            }
+            Err(why) => {
+                tracing::warn!(
+                    "{}: can't use the table dirtygate_checkpoint, so a lost connection or --resume after a crash is at least once: {why}",
+                    self.place
+                );
+                Ok(None)
+            }
+        }
+    }
+
+    fn prepare(&mut self, is_fresh: bool) -> Result {
+        if self.settings.is_atomic {
+            self.attempt(true, Self::begin_transaction)?;
+        }
+        if is_fresh && !self.settings.pre_sql.is_empty() {
+            self.execute("writer.pre-sql", &self.settings.pre_sql.clone())?;
+            self.describe()?;
+        }
+        self.table.as_ref().map(drop).ok_or_else(|| self.no_such_table())
+    }
+
+    fn begin(&mut self, _: &[u8], to: Option<&Destination>, are_instants: bool) -> Result {
+        let (Some(table), Some(to)) = (&self.table, to) else { return Ok(()) };
+        self.inserter = Some(Inserter::new(&self.settings, table, to));
+        // The session's zone also decides what a default of the current time puts in a `DATETIME`.
+        let has_local_default =
+            table.columns.iter().any(|column| column.data_type == "datetime" && !to.columns.contains(column));
+        self.is_in_utc = are_instants && !has_local_default;
+        self.attempt(true, |writer| {
+            if writer.is_in_utc { writer.conn().query_drop("SET time_zone = '+00:00'") } else { Ok(()) }
+        })
+    }
+
+    fn may_refuse(&self) -> bool {
+        true
+    }
+
+    fn write(&mut self, rows: Rows) -> Result<Vec<Refusal>> {
+        let refusals = self.attempt(false, |writer| writer.insert(rows))?;
+        self.open_rows = Some(rows.without(&refusals.iter().map(|refusal| refusal.row).collect::<Vec<_>>()));
+        Ok(refusals)
+    }
+
+    fn commit(&mut self, progress: &str) -> Result {
+        let (buffer, ends) = self.open_rows.take().unwrap_or_default();
+        let refused_now = self.attempt(false, |writer| {
+            let ledger = writer.ledger.clone();
+            if !writer.is_in_transaction {
+                // The session was lost, perhaps between the commit and its reply.
+                writer.begin_transaction()?;
+                if ledger.as_ref().map(|ledger| ledger.read(writer.conn())).transpose()?.flatten().as_deref()
+                    != Some(progress)
+                    && let Some(refusal) = writer.insert(Rows { buffer: &buffer, ends: &ends })?.pop()
+                {
+                    writer.session = None;
+                    return Ok(Some(refusal.message));
+                }
+            }
+            ledger.map_or(Ok(()), |ledger| ledger.write(writer.conn(), progress))?;
+            if !writer.settings.is_atomic {
+                writer.conn().query_drop("COMMIT")?;
+                writer.is_in_transaction = false;
+            }
+            Ok(None)
+        })?;
+        refused_now.map_or(Ok(()), |_| {
+            Err(Error::failed(format!(
+                "{}: after an outage the table refused rows that it had taken; --resume goes on",
+                self.place
+            )))
+        })
+    }
+
+    fn finish(&mut self) -> Result {
+        if self.settings.is_atomic {
+            self.attempt(false, |writer| writer.conn().query_drop("COMMIT"))?;
+            self.is_in_transaction = false;
+        }
+        self.execute("writer.post-sql", &self.settings.post_sql.clone())
+    }
+
+    fn forget(&mut self) {
+        if let (Some(ledger), Some(session)) = (&self.ledger, &mut self.session) {
+            let _ = ledger.remove(&mut session.conn);
+        }
+    }
+}
+
+impl Drop for TableWriter {
+    fn drop(&mut self) {
+        if self.is_in_transaction
+            && let Some(session) = &mut self.session
+        {
+            let _ = session.conn.query_drop("ROLLBACK");
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Rows as `LOAD DATA` reads them: cells that end in a tab, and a line break after the last. Its escapes
+//! are those of an SQL literal too, so the same bytes make an `INSERT`.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use mysql::prelude::Queryable;
+use mysql::{Conn, LocalInfileHandler};
+
+const NULL: &[u8] = b"\\N";
+/// Starts a cell that is an SQL expression of our own making, which only an `INSERT` can take.
+const EXPRESSION: &[u8] = b"\\E";
+
+/// Appends a cell of UTF-8 text, or NULL.
+#[inline]
+pub fn push_cell(out: &mut Vec<u8>, text: Option<&[u8]>) {
+    let is_special = |byte: &u8| matches!(byte, b'\\' | b'\t' | b'\n');
+    match text {
+        None => out.extend_from_slice(NULL),
+        // A fold, unlike `any`, compiles to vector instructions.
+        Some(text) if !text.iter().fold(false, |any, byte| any | is_special(byte)) => {
+            out.extend_from_slice(text)
+        }
+        Some(text) => {
+            let mut from = 0;
+            for at in memchr::memchr3_iter(b'\\', b'\t', b'\n', text) {
+                out.extend_from_slice(&text[from..at]);
+                out.extend_from_slice(match text[at] {
+                    b'\t' => b"\\t",
+                    b'\n' => b"\\n",
+                    _ => b"\\\\",
+                });
+                from = at + 1;
+            }
+            out.extend_from_slice(&text[from..]);
+        }
+    }
+    out.push(b'\t');
+}
+
+/// Appends a cell that is `expression`, which holds no user's text, no tab and no line break.
+pub fn push_expression(out: &mut Vec<u8>, expression: &str) {
+    out.extend_from_slice(&[EXPRESSION, expression.as_bytes(), b"\t"].concat());
+}
+
+/// Ends a row of at least one cell.
+#[inline]
+pub fn end_row(out: &mut Vec<u8>) {
+    out.pop();
+    out.push(b'\n');
+}
+
+/// The cells of one row, still escaped; `None` for NULL.
+pub fn cells(row: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+    row.strip_suffix(b"\n")
+        .unwrap_or(row)
+        .split(|&byte| byte == b'\t')
+        .map(|cell| (cell != NULL).then_some(cell))
+}
+
+/// Appends a cell as SQL.
+pub fn push_literal(sql: &mut Vec<u8>, cell: Option<&[u8]>) {
+    let Some(cell) = cell else { return sql.extend_from_slice(b"NULL") };
+    if let Some(expression) = cell.strip_prefix(EXPRESSION) {
+        return sql.extend_from_slice(expression);
+    }
+    sql.push(b'\'');
+    for piece in cell.split_inclusive(|&byte| byte == b'\'') {
+        sql.extend_from_slice(piece);
+        sql.extend(piece.ends_with(b"'").then_some(b'\''));
+    }
+    sql.push(b'\'');
+}
+
+/// `head`, then the rows as `(…),(…)`, then `tail`.
+pub fn statement(head: &str, rows: &[u8], tail: &str) -> String {
+    let mut sql = Vec::with_capacity(head.len() + rows.len() * 3 / 2 + tail.len());
+    sql.extend_from_slice(head.as_bytes());
+    for (index, row) in rows.split_inclusive(|&byte| byte == b'\n').enumerate() {
+        sql.extend_from_slice(if index == 0 { b"(" } else { b",(" });
+        for cell in cells(row) {
+            push_literal(&mut sql, cell);
+            sql.push(b',');
+        }
+        sql.pop();
+        sql.push(b')');
+    }
+    sql.extend_from_slice(tail.as_bytes());
+    String::from_utf8(sql).expect("rows are made of text")
+}
+
+/// What came of [`load`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Loaded {
+    /// Every row is in the table as it was sent.
+    All,
+    /// Nothing has changed, and these rows need an `INSERT`.
+    Nothing,
+    /// Nothing has changed, and this server takes no `LOAD DATA LOCAL`.
+    Unavailable,
+}
+
+/// Loads `count` rows into `columns` of an InnoDB `table`, inside an open transaction.
+///
+/// `LOAD DATA LOCAL` is twice as fast as `INSERT`, but it cuts, clamps and drops with only a warning. So a
+/// load with any warning is undone.
+pub fn load(
+    conn: &mut Conn,
+    table: &str,
+    columns: &str,
+    rows: Vec<u8>,
+    count: usize,
+) -> mysql::Result<Loaded> {
+    if memchr::memmem::find(&rows, EXPRESSION).is_some() {
+        return Ok(Loaded::Nothing);
+    }
+    // Whatever file the server asks for, it gets these rows.
+    let rows = Arc::new(rows);
+    conn.set_local_infile_handler(Some(LocalInfileHandler::new(move |_, file| file.write_all(&rows))));
+    conn.query_drop("SAVEPOINT dirtygate_load")?;
+    let loaded = conn.query_drop(format!(
+        "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {table} CHARACTER SET utf8mb4 ({columns})"
+    ));
+    conn.set_local_infile_handler(None);
+    let verdict = match loaded {
+        Ok(()) if conn.warnings() == 0 && conn.affected_rows() == count as u64 => return Ok(Loaded::All),
+        Ok(()) => Loaded::Nothing,
+        Err(error) => match crate::Failure::of(&error) {
+            crate::Failure::Outage => return Err(error),
+            crate::Failure::Row => Loaded::Nothing,
+            _ => Loaded::Unavailable,
+        },
+    };
+    conn.query_drop("ROLLBACK TO SAVEPOINT dirtygate_load").map(|()| verdict)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_become_null_an_expression_or_another_cell() {
+        let mut rows = Vec::new();
+        [Some(&b"\\N"[..]), Some(b"\\Enow()"), Some(b"a\tb\n'\\"), None]
+            .into_iter()
+            .for_each(|cell| push_cell(&mut rows, cell));
+        push_expression(&mut rows, "0x00");
+        end_row(&mut rows);
+        assert_eq!(statement("", &rows, ""), r"('\\N','\\Enow()','a\tb\n''\\',NULL,0x00)");
+    }
+}
