@@ -24,6 +24,7 @@ mod package;
 mod pipes;
 mod plugin_check;
 mod plugin_install;
+mod real_files;
 mod secrets;
 mod summary;
 mod terminal;
