@@ -142,6 +142,12 @@ pub(super) fn read(input: &Input, mut settings: FileSettings) -> Result<Sample> 
             settings.encoding.name()
         )));
     }
+    if sample.columns.is_empty() && sample.broken > 0 {
+        let name = &input.name;
+        return Err(Error::config(format!(
+            "{name} is not JSON Lines, with an object on each line; jq -c '.[]' converts an array"
+        )));
+    }
     if sample.columns.is_empty() {
         return Err(Error::config(format!("{} has no records to infer columns from", input.name)));
     }

@@ -69,6 +69,15 @@ fn json_values_keep_their_kind() {
 }
 
 #[test]
+fn a_sample_with_no_objects_is_told_from_an_empty_one() {
+    for (sample, words) in [("[{\"id\": 1}]", "not JSON Lines"), ("", "no records")] {
+        let sandbox = Sandbox::new();
+        sandbox.write("in.jsonl", sample);
+        sandbox.dirtygate(&["init", "in.jsonl"]).run().exits(2).says(&[words]);
+    }
+}
+
+#[test]
 fn an_encoding_is_asked_for_and_never_guessed() {
     let sandbox = Sandbox::new();
     sandbox.write("in.csv", b"id,name\n1,In\xeas\n");
