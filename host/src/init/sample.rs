@@ -31,6 +31,13 @@ fn open(input: &Input, settings: &FileSettings, declared: &[String]) -> Result<F
     FileReader::open(vec![input.clone()], settings, declared, &Arc::default())
 }
 
+/// A number or a date, which a column is seldom named by. It may well be named by a year.
+fn is_value(cell: &str) -> bool {
+    let is_year = cell.parse().is_ok_and(|year: u16| (1900..2100).contains(&year));
+    let fits = |kind| Column::new("", kind, None).check(cell, DecimalMark::Either).is_ok();
+    !is_year && (fits(Type::Double) || fits(Type::Timestamp))
+}
+
 /// The first rows that `delimiter` splits into the commonest number of cells.
 fn regular_rows(input: &Input, settings: &FileSettings, delimiter: u8) -> Result<(u8, Vec<Vec<String>>)> {
     let settings = FileSettings {
@@ -39,8 +46,8 @@ fn regular_rows(input: &Input, settings: &FileSettings, delimiter: u8) -> Result
         null_values: Vec::new(),
         ..settings.clone()
     };
-    let (mut reader, mut rows, mut seen, shape) =
-        (open(input, &settings, &[])?, Vec::new(), 0, Shape::default());
+    let (mut reader, mut seen, shape) = (open(input, &settings, &[])?, 0, Shape::default());
+    let (mut rows, mut lines) = (Vec::<Vec<String>>::new(), Vec::new());
     while seen < 50
         && let Some(batch) = reader.next_batch()?
     {
@@ -48,9 +55,18 @@ fn regular_rows(input: &Input, settings: &FileSettings, delimiter: u8) -> Result
         for index in 0..batch.records.len().min(50 - seen) {
             seen += 1;
             if parser.parse(index, &mut row).is_ok() {
+                lines.push(batch.records[index].line);
                 rows.push(row.fields.iter().map(|field| field.value.trim().to_owned()).collect());
             }
         }
+    }
+    // A title as wide as the table shows by the gap below it, and then a row of names above a row of values.
+    if let ([title, names, first, ..], [_, name_cells, cells, ..]) = (&lines[..], &rows[..])
+        && names - title > first - names
+        && name_cells.iter().all(|cell| !cell.is_empty() && !is_value(cell))
+        && cells.iter().any(|cell| is_value(cell))
+    {
+        rows.remove(0);
     }
     Ok((delimiter, rows))
 }
@@ -73,14 +89,7 @@ fn find_header(input: &Input, settings: &mut FileSettings) -> Result<Vec<String>
     let is_indexed = |row: &Vec<String>| row[0].is_empty() && filled(row) + 1 == row.len();
     let is_full = |row: &&Vec<String>| filled(row) >= (most * 3 / 4).max(most.min(2)) || is_indexed(row);
     let header = rows.iter().find(is_full).cloned().unwrap_or_default();
-    let is_value = |cell: &&String| {
-        let is_year = cell.parse().is_ok_and(|year: u16| (1900..2100).contains(&year));
-        !is_year
-            && [Type::Double, Type::Timestamp]
-                .into_iter()
-                .any(|kind| Column::new("", kind, None).check(cell, DecimalMark::Either).is_ok())
-    };
-    settings.has_header &= 2 * header.iter().filter(is_value).count() < filled(&header).max(1);
+    settings.has_header &= 2 * header.iter().filter(|cell| is_value(cell)).count() < filled(&header).max(1);
     Ok(header.into_iter().filter(|name| settings.has_header && !name.is_empty()).collect())
 }
 
