@@ -15,6 +15,13 @@ fn encode(text: &str, encoding: &'static Encoding) -> Vec<u8> {
     }
 }
 
+#[test]
+fn a_packed_file_is_recognized_however_few_bytes_come_at_once() {
+    let defaults = FileSettings::read(&mut Section::default(), false).unwrap();
+    let settings = FileSettings { encoding: SHIFT_JIS, ..defaults };
+    assert!(!assert_read_alike(b"\x28\xb5\x2f\xfd\0\0", &settings, &[], 1));
+}
+
 proptest! {
     #![proptest_config(crate::seeded(3000))]
 

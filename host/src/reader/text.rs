@@ -61,7 +61,7 @@ impl TextInput {
             is_mid_line: false,
         };
         while !input.window.is_last
-            && input.window.bytes().len() < 5
+            && input.window.undecoded().unwrap_or(input.window.bytes()).len() < 5
             && !input.window.bytes().contains(&b'\n')
         {
             input.fill()?;
