@@ -44,11 +44,14 @@ pub(crate) fn private_file() -> OpenOptions {
 }
 
 pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
-    if path.is_dir() {
-        return Ok(());
-    }
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    sync_parent(path)
+    create_dir(path, 0o700)
+}
+
+/// Makes a folder and the missing ones above it, each durably.
+pub(crate) fn create_dir(path: &Path, mode: u32) -> io::Result<()> {
+    let missing: Vec<_> = path.ancestors().take_while(|path| *path != "" && !path.is_dir()).collect();
+    DirBuilder::new().recursive(true).mode(mode).create(path)?;
+    missing.into_iter().try_for_each(sync_parent)
 }
 
 /// Replaces `path`, so that after any crash it holds either all of `bytes` or what it held before.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::{Refusal, Rows, Writer};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::record::Destination;
-use crate::state::sync_parent;
+use crate::state::{create_dir, sync_parent};
 
 /// Where a file writer's bytes go.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,7 +75,7 @@ impl FileWriter {
                 "can't resume: {name} is missing or shorter than the earlier run left it; pass --restart to start over"
             )));
         }
-        fs::create_dir_all(part.parent().unwrap_or(Path::new(""))).map_err(failed)?;
+        create_dir(part.parent().unwrap_or(Path::new("")), 0o777).map_err(failed)?;
         let mut file =
             File::options().write(true).create(true).truncate(false).open(&part).map_err(failed)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {

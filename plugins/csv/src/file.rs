@@ -44,7 +44,7 @@ impl DirtyFile {
 
     /// Opens and locks the file. The length is `None` for a pipe or a device, which is only written to.
     fn open_whole(&mut self) -> io::Result<(File, Option<u64>)> {
-        fs::create_dir_all(self.folder())?;
+        create_folder(self.folder())?;
         loop {
             let file = OpenOptions::new().read(true).append(true).create(true).open(&self.path)?;
             if !file.metadata()?.is_file() {
@@ -129,6 +129,14 @@ impl DirtyFile {
         let rotated = self.rotated_numbers()?.into_iter().map(|number| self.rotated_path(number));
         Ok(rotated.chain([self.path.clone()]).filter(|path| path.is_file()).collect())
     }
+}
+
+/// Makes a folder and the missing ones above it, each durably.
+fn create_folder(folder: &Path) -> io::Result<()> {
+    let folder = std::path::absolute(folder)?;
+    let missing = folder.ancestors().take_while(|path| !path.is_dir()).count();
+    fs::create_dir_all(&folder)?;
+    folder.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
 }
 
 /// An editor may save the file without its last line end; that row is whole and stays.
