@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use super::lane::{Lane, Verdict};
 use super::settings::Settings;
-use super::spool::{Parcel, Progress, Spool};
+use super::spool::{Damage, Parcel, Progress, Spool};
 use super::tally::Tally;
 use super::{Purpose, Run};
 use crate::error::{Context, Error, ErrorKind, Result};
@@ -116,7 +116,11 @@ impl Courier {
     /// Reads a segment. A damaged one is kept aside, and replaced by what is intact of it.
     fn read(&mut self, path: &Path) -> Result<Parcel> {
         let (parcel, damage) = self.spool.read(path)?;
-        if let Some(damage) = damage {
+        if let Some(Damage { what: damage, lost }) = damage {
+            // Later checkpoints carry this count, so the job never ends as if it had kept these.
+            if parcel.job_id == self.job_id && parcel.first < self.made {
+                self.tally.unrecoverable.add(lost);
+            }
             let aside = path.with_extension("damaged");
             fs::copy(path, &aside).or_failed(aside.display())?;
             state::replace(path, &self.spool.encode(&parcel)).or_failed(path.display())?;

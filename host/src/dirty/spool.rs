@@ -47,6 +47,12 @@ impl Parcel {
     }
 }
 
+/// What is wrong with a segment, and how many entries that is known to have cost.
+pub(super) struct Damage {
+    pub what: String,
+    pub lost: u64,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct Header {
     version: u32,
@@ -75,6 +81,10 @@ impl Spool {
         let numbered = |path: PathBuf| Some((path.file_stem()?.to_str()?.parse::<u64>().ok()?, path));
         let mut files: Vec<_> = files.iter().filter_map(|file| numbered(file.path())).collect();
         files.sort();
+        // A kill left these half-written. No checkpoint covers them, and they hold records.
+        for (_, path) in files.iter().filter(|(_, path)| path.extension() == Some("tmp".as_ref())) {
+            fs::remove_file(path).or_failed(path.display())?;
+        }
         let next = files.last().map_or(1, |(number, _)| number + 1);
         let segments =
             files.into_iter().map(|(_, path)| path).filter(|path| path.extension() == Some("seg".as_ref()));
@@ -113,7 +123,7 @@ impl Spool {
 
     /// Reads what is intact of a segment, and says what is not. Entries owed to a collector that the job
     /// no longer has are owed to all that it has now.
-    pub fn read(&self, path: &Path) -> Result<(Parcel, Option<String>)> {
+    pub fn read(&self, path: &Path) -> Result<(Parcel, Option<Damage>)> {
         let bytes = fs::read(path).or_failed(path.display())?;
         let (mut header, mut entries, mut progress) = (None::<Header>, Entries::default(), Vec::new());
         let (mut rest, mut damaged) = (bytes.as_slice(), false);
@@ -153,7 +163,8 @@ impl Spool {
             )),
             None => Some(format!("its header is lost, and {intact} entries are intact")),
         };
-        let Header { job_id, first, .. } = header.unwrap_or_default();
+        let Header { job_id, first, entries: had, .. } = header.unwrap_or_default();
+        let damage = damage.map(|what| Damage { what, lost: had.saturating_sub(intact) as u64 });
         Ok((Parcel { job_id, first, entries: Arc::new(entries), progress }, damage))
     }
 
