@@ -27,7 +27,7 @@ pub(super) fn execute(args: &JobArgs, command: impl FnOnce(&Job, &Handle) -> Res
         }
     }
     let ended = job.and_then(|job| {
-        listen(&handle, job.dirty.hosting.isolated)?;
+        listen(&handle, &job, args.summary.clone().filter(|path| !is_special(path)))?;
         let (running, ended) = crossbeam::channel::bounded(0);
         std::thread::scope(|scope| {
             scope.spawn(|| progress::show(&handle, &ended));
@@ -55,7 +55,8 @@ pub(super) fn execute(args: &JobArgs, command: impl FnOnce(&Job, &Handle) -> Res
 }
 
 /// The first signal asks the run to stop, and the second ends the process.
-fn listen(handle: &Arc<Handle>, can_swap: bool) -> Result {
+fn listen(handle: &Arc<Handle>, job: &Job, summary_path: Option<PathBuf>) -> Result {
+    let (can_swap, name) = (job.dirty.hosting.isolated, job.name.clone());
     // With SIGXFSZ caught, a file size limit is an error like a full disk.
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, signal_hook::consts::SIGXFSZ])
         .or_failed("can't listen for signals")?;
@@ -68,6 +69,11 @@ fn listen(handle: &Arc<Handle>, can_swap: bool) -> Result {
                     "SIGHUP is ignored: swapping a collector needs dirty-data.isolation = \"process\""
                 ),
                 SIGINT | SIGTERM if std::mem::replace(&mut is_stopping, true) => {
+                    let summary = match handle.manager.get() {
+                        Some(manager) => Summary::of(manager, Ending::Interrupted(signal)),
+                        None => Summary::new(&name, Ending::Interrupted(signal)),
+                    };
+                    let _ = summary_path.as_deref().map(|path| write_summary(path, &summary));
                     signal_hook::low_level::exit(128 + signal)
                 }
                 SIGINT | SIGTERM => {
