@@ -5,6 +5,8 @@ mod clash;
 mod collect;
 mod entry;
 mod layout;
+#[cfg(test)]
+mod model;
 mod pipeline;
 mod resume;
 mod run;
