@@ -3,6 +3,7 @@
 //! A workload is a module with a `run` function, and a line in `WORKLOADS`. It panics if a tool's result
 //! is wrong. A missed target is reported and is not an error.
 
+mod checkpoints;
 mod isolation;
 mod measure;
 mod orders;
@@ -15,7 +16,8 @@ use crate::table::Row;
 
 type Workload = fn(&Bench) -> Vec<Row>;
 
-const WORKLOADS: &[(&str, Workload)] = &[("orders", orders::run), ("isolation", isolation::run)];
+const WORKLOADS: &[(&str, Workload)] =
+    &[("orders", orders::run), ("isolation", isolation::run), ("checkpoints", checkpoints::run)];
 
 fn parse(mut args: impl Iterator<Item = String>) -> Option<(Bench, Vec<(&'static str, Workload)>)> {
     let (mut bench, mut chosen) = (Bench { runs: 5, scale: 1.0 }, Vec::new());

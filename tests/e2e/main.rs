@@ -9,6 +9,7 @@ mod columns;
 mod config;
 mod csv_collector;
 mod discovery;
+mod durability;
 mod entries;
 mod failures;
 mod formats;

@@ -207,7 +207,7 @@ impl Background {
             assert_eq!(dirty, collected + collect_failed + pending, "entries are unaccounted for\n{run}");
             assert!(!self.takes_job || run.summary().exit_code == run.code, "wrong exit_code\n{run}");
         }
-        // A call that can't be parsed names no summary, and a second signal leaves no time for one.
+        // A call that can't be parsed names no summary.
         let expects_summary = self.takes_job && matches!(run.code, 0 | 3..=5);
         assert!(!expects_summary || run.summary.is_some(), "no summary was written\n{run}");
         run

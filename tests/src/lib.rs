@@ -7,6 +7,7 @@ mod invocation;
 mod mysql_server;
 pub mod orders;
 mod process;
+mod proxy;
 mod run;
 mod sandbox;
 
@@ -17,6 +18,7 @@ pub use crate::entry::{Entry, read_entries};
 pub use crate::invocation::{Background, Invocation};
 pub use crate::mysql_server::MysqlServer;
 pub use crate::process::{Process, free_port, succeed, wait_until};
+pub use crate::proxy::Proxy;
 pub use crate::run::{Run, Summary};
 pub use crate::sandbox::Sandbox;
 

@@ -1,0 +1,96 @@
+/* Preloaded into a job, makes the files under its working directory misbehave as the environment says.
+ *
+ * DISK_LOG=FILE      logs each write, sync, rename and new folder, with paths from the working directory
+ * DISK_KILL_AT=N     SIGKILL at the Nth of those; a write is torn first
+ * DISK_FULL=A:B      files whose paths hold A or B share DISK_ROOM bytes, until a file "freed" exists
+ * DISK_SLOW=A        a sync of such a file takes 40 ms
+ * DISK_STALL=A       a sync of such a file makes a folder "stalled", and never returns
+ */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static atomic_long calls, used;
+
+static long number(const char *name) { return getenv(name) ? atol(getenv(name)) : 0; }
+
+/* `path` from the working directory, or NULL if it lies elsewhere. */
+static const char *inside(const char *path) {
+    char here[PATH_MAX];
+    if (path[0] != '/') return strncmp(path, "./", 2) ? path : path + 2;
+    if (!getcwd(here, sizeof here) || strncmp(path, here, strlen(here))) return NULL;
+    return path[strlen(here)] ? path + strlen(here) + 1 : ".";
+}
+
+static const char *path_of(int fd, char path[PATH_MAX]) {
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    ssize_t len = readlink(link, path, PATH_MAX - 1);
+    if (len <= 0 || path[0] != '/') return NULL;
+    path[len] = 0;
+    return inside(path);
+}
+
+static int matches(const char *name, const char *path) {
+    for (const char *part = getenv(name); path && part && *part;) {
+        size_t len = strcspn(part, ":");
+        if (memmem(path, strlen(path), part, len)) return 1;
+        part += len + (part[len] == ':');
+    }
+    return 0;
+}
+
+static int is_last(const char *path) { return path && ++calls == number("DISK_KILL_AT"); }
+
+static long logged(const char *call, const char *path, long result) {
+    if (!path || result < 0 || !getenv("DISK_LOG")) return result;
+    char line[PATH_MAX + 16];
+    int fd = open(getenv("DISK_LOG"), O_WRONLY | O_APPEND | O_CREAT, 0600);
+    syscall(SYS_write, fd, line, (size_t)snprintf(line, sizeof line, "%s %s\n", call, path));
+    close(fd);
+    return result;
+}
+
+ssize_t write(int fd, const void *bytes, size_t len) {
+    char buffer[PATH_MAX];
+    const char *path = path_of(fd, buffer);
+    if (is_last(path)) syscall(SYS_write, fd, bytes, len / 2), raise(SIGKILL);
+    if (matches("DISK_FULL", path) && access("freed", F_OK)) {
+        long room = number("DISK_ROOM") - used;
+        if (room <= 0) return errno = ENOSPC, -1;
+        if (len > (size_t)room) len = room;
+        used += len;
+    }
+    return logged("write", path, syscall(SYS_write, fd, bytes, len));
+}
+
+static int sync_by(long call, int fd) {
+    char buffer[PATH_MAX];
+    const char *path = path_of(fd, buffer);
+    if (is_last(path)) raise(SIGKILL);
+    if (matches("DISK_SLOW", path)) usleep(40000);
+    while (matches("DISK_STALL", path)) mkdir("stalled", 0700), pause();
+    return logged("sync", path, syscall(call, fd));
+}
+
+int fsync(int fd) { return sync_by(SYS_fsync, fd); }
+
+int fdatasync(int fd) { return sync_by(SYS_fdatasync, fd); }
+
+int rename(const char *from, const char *to) {
+    if (is_last(inside(to))) raise(SIGKILL);
+    return logged("rename", inside(to), renameat(AT_FDCWD, from, AT_FDCWD, to));
+}
+
+int mkdir(const char *path, mode_t mode) {
+    return logged("mkdir", inside(path), mkdirat(AT_FDCWD, path, mode));
+}
