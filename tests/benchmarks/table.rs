@@ -61,7 +61,7 @@ pub fn print(bench: &Bench, rows: &[Row]) {
     let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
     println!(
-        "\nMedian time and highest peak memory of {} interleaved runs, files in /dev/shm, on {} cores of {}.",
+        "\nMedian time and highest peak memory of {} interleaved runs, files in /dev/shm unless stated, on {} cores of {}.",
         bench.runs,
         std::thread::available_parallelism().map_or(1, usize::from),
         model.map_or(std::env::consts::ARCH, |(_, model)| model.trim()),
