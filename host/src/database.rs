@@ -127,13 +127,19 @@ impl Database {
     }
 }
 
-/// The columns of each of a table's unique keys, the primary one first, and whether it has one.
-pub(crate) fn unique_keys(conn: &mut Conn, table: &str) -> mysql::Result<(Vec<Vec<String>>, bool)> {
+pub(crate) struct UniqueKey {
+    pub name: String,
+    pub columns: Vec<String>,
+}
+
+/// A table's unique keys, the primary one first, without those on an expression.
+pub(crate) fn unique_keys(conn: &mut Conn, table: &str) -> mysql::Result<Vec<UniqueKey>> {
     let query = "SELECT index_name, column_name FROM information_schema.statistics WHERE non_unique = 0 AND \
                  table_schema = COALESCE(?, DATABASE()) AND table_name = ? ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index";
     let parts: Vec<(String, Option<String>)> = conn.exec(query, sql::split_table(table))?;
-    let keys = parts
-        .chunk_by(|one, other| one.0 == other.0)
-        .filter_map(|key| key.iter().map(|(_, column)| column.clone()).collect());
-    Ok((keys.collect(), parts.first().is_some_and(|(name, _)| name == "PRIMARY")))
+    let keys = parts.chunk_by(|one, other| one.0 == other.0).filter_map(|key| {
+        let columns = key.iter().map(|(_, column)| column.clone()).collect::<Option<_>>()?;
+        Some(UniqueKey { name: key[0].0.clone(), columns })
+    });
+    Ok(keys.collect())
 }

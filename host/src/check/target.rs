@@ -23,6 +23,10 @@ enum Fitting {
         is_unsigned: bool,
     },
     Bytes,
+    /// A `CHAR`, which drops spaces at the end.
+    Padded,
+    /// MySQL's `JSON`, which keeps a number as an integer of 64 bits or a double.
+    Document,
     Binary {
         is_fixed: bool,
     },
@@ -69,20 +73,25 @@ impl TargetColumn {
             {
                 (
                     Type::Decimal(Some((precision, scale))),
-                    if is_unsigned { Fitting::Unsigned } else { Fitting::Nothing },
+                    match data_type.as_str() {
+                        "decimal" if is_unsigned => Fitting::Unsigned,
+                        "decimal" => Fitting::Nothing,
+                        name => Fitting::Float { is_single: name == "float", is_unsigned },
+                    },
                 )
             }
             ("float", _) => (Type::Float, Fitting::Float { is_single: true, is_unsigned }),
             ("double", _) => (Type::Double, Fitting::Float { is_single: false, is_unsigned }),
             ("bit", _) => (wide, Fitting::Integer(0, (1 << size.max(1)) - 1)),
             ("year", _) => (wide, Fitting::Integer(1901, 2155)),
-            ("char" | "varchar", _) => (Type::Varchar(size), Fitting::Nothing),
+            ("char", _) => (Type::Varchar(size), Fitting::Padded),
+            ("varchar", _) => (Type::Varchar(size), Fitting::Nothing),
             ("enum" | "set", _) => (Type::Text, Fitting::Members(members(column_type), data_type == "set")),
             ("date", _) => (Type::Date, Fitting::Nothing),
             ("time", _) => (Type::Time, Fitting::Time(size)),
             ("datetime", _) => (Type::Timestamp, Fitting::Datetime(size)),
             ("timestamp", _) => (Type::Timestamp, Fitting::Timestamp(size)),
-            ("json", _) => (Type::Json, Fitting::Nothing),
+            ("json", _) => (Type::Json, Fitting::Document),
             ("uuid", _) => (Type::Uuid, Fitting::Nothing),
             _ if definition.is_binary() => (Type::Text, Fitting::Binary { is_fixed: data_type == "binary" }),
             (name, _) => match Type::parse(name) {
@@ -156,19 +165,21 @@ impl TargetColumn {
             Fitting::Unsigned | Fitting::Float { is_unsigned: true, .. } if is_negative() => {
                 return Err(out_of_range());
             }
-            Fitting::Float { is_single, .. } => {
-                let stored = if is_single {
-                    plain.parse::<f32>().map(|value| format!("{value:e}"))
-                } else {
-                    plain.parse::<f64>().map(|value| format!("{value:e}"))
-                };
-                let number = |text| Number::read(text, DecimalMark::Point).ok().and_then(Number::expanded);
-                if number(&plain)
-                    .zip(stored.as_deref().ok().and_then(number))
-                    .is_none_or(|(given, stored)| given.compare(&stored).is_ne())
-                {
-                    return Err(self.misfit(Code::Range, "would be rounded by"));
-                }
+            Fitting::Float { is_single, .. } if !survives_as_float(&plain, is_single) => {
+                return Err(self.misfit(Code::Range, "would be rounded by"));
+            }
+            // The server reads a double first, and the fewest digits of the largest float lie beyond it.
+            Fitting::Float { .. }
+                if own == Type::Float
+                    && let Ok(value) = plain.parse::<f32>() =>
+            {
+                return Ok((Kind::Text, format!("{:e}", f64::from(value)).into()));
+            }
+            Fitting::Padded if plain.ends_with(' ') => {
+                return Err(self.misfit(Code::Length, "would lose the spaces at its end in"));
+            }
+            Fitting::Document if has_number_that_rounds(&plain) => {
+                return Err(self.misfit(Code::Range, "has a number that would be rounded by"));
             }
             Fitting::Bytes => {
                 let is_utf8 =
@@ -298,6 +309,32 @@ impl TargetColumn {
     }
 }
 
+/// Whether a float, spelt in its fewest digits, is still the number `plain`.
+fn survives_as_float(plain: &str, is_single: bool) -> bool {
+    let stored = if is_single {
+        plain.parse::<f32>().map(|value| format!("{value:e}"))
+    } else {
+        plain.parse::<f64>().map(|value| format!("{value:e}"))
+    };
+    let number = |text| Number::read(text, DecimalMark::Point).ok().and_then(Number::expanded);
+    number(plain)
+        .zip(stored.as_deref().ok().and_then(number))
+        .is_some_and(|(given, stored)| given.compare(&stored).is_eq())
+}
+
+fn has_number_that_rounds(json: &str) -> bool {
+    let unescaped = json.replace("\\\\", "").replace("\\\"", "");
+    let outside_strings = unescaped.split('"').step_by(2);
+    outside_strings
+        .flat_map(|text| text.split(|c: char| c.is_ascii_whitespace() || "[]{},:".contains(c)))
+        .filter(|word| word.starts_with(|c: char| c == '-' || c.is_ascii_digit()))
+        .any(|number| {
+            number.parse::<i64>().is_err()
+                && number.parse::<u64>().is_err()
+                && !survives_as_float(number, false)
+        })
+}
+
 /// A `TIME` also holds spans, such as `-838:59:59`.
 fn is_duration(text: &str) -> bool {
     let (clock, fraction) =
@@ -342,6 +379,7 @@ pub(crate) fn check_for_table<'a>(
         let mark = if field.kind == Kind::Number { DecimalMark::Point } else { source.decimal_mark };
         let is_quick = match target.fitting {
             Fitting::Nothing | Fitting::Datetime(_) => true,
+            Fitting::Padded => !field.value.ends_with(' '),
             Fitting::Bytes => field.value.len() <= target.definition.max_bytes,
             Fitting::Timestamp(_) => to.zone.as_ref().is_none_or(|(_, is_unknown)| !is_unknown),
             _ => false,

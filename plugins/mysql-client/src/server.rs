@@ -39,8 +39,9 @@ pub struct Server {
 impl Server {
     /// Reads a URL. Parameters that only tune the Java driver are ignored. No error repeats the URL.
     pub fn parse(url: &str) -> Result<Self, String> {
-        let url = url.trim();
-        let url = Url::parse(url.strip_prefix("jdbc:").unwrap_or(url))
+        // A `#` starts no fragment here, and is common in passwords.
+        let url = url.trim().replace('#', "%23");
+        let url = Url::parse(url.strip_prefix("jdbc:").unwrap_or(&url))
             .ok()
             .filter(|url| matches!(url.scheme(), "mysql" | "mariadb") && url.has_host())
             .ok_or("is not of the form mysql://host:port/database or jdbc:mysql://host:port/database")?;

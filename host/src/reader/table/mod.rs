@@ -127,6 +127,7 @@ impl TableReader {
             session: Some(session),
             source: Arc::clone(&source),
             position,
+            has_met_tie: false,
             place,
             watch: Arc::clone(&watch),
         };
@@ -184,6 +185,7 @@ struct Scan {
     source: Arc<Source>,
     /// The last row sent.
     position: Position,
+    has_met_tie: bool,
     place: String,
     watch: Arc<Watch>,
 }
@@ -239,7 +241,17 @@ impl Scan {
                 number: last.record,
                 ..Record::default()
             });
-            batch.places.push((speller.key(&values), last.digest));
+            let key = speller.key(&values);
+            if key.is_some()
+                && batch.places.last().is_some_and(|(before, _)| *before == key)
+                && !std::mem::replace(&mut self.has_met_tie, true)
+            {
+                tracing::warn!(
+                    "{}: reader.increment-column repeats a value and there is no primary key, so going on after a stop or a lost connection may skip the rest of a value's rows",
+                    self.place
+                );
+            }
+            batch.places.push((key, last.digest));
             if batch.bytes.len() >= BATCH_BYTES
                 || batch.records.len() >= BATCH_RECORDS
                 || since.elapsed() >= LINGER

@@ -65,9 +65,10 @@ impl Query {
         };
         let mut key_names = Vec::from_iter(settings.increment.as_ref().map(|(column, ..)| column.clone()));
         if let (Some(table), None) = (&settings.table, own)
-            && let (mut keys, true) = crate::database::unique_keys(conn, table)?
+            && let Some(key) =
+                crate::database::unique_keys(conn, table)?.into_iter().find(|key| key.name == "PRIMARY")
         {
-            key_names.extend(keys.swap_remove(0));
+            key_names.extend(key.columns);
         }
         let mut key_parts: Vec<String> = key_names.iter().map(|name| sql::name(name)).collect();
         key_parts.dedup();

@@ -4,11 +4,12 @@ use dirtygate_mysql_client::sql;
 use mysql::Conn;
 use mysql::prelude::Queryable;
 
+use crate::database::UniqueKey;
 use crate::record::Definition;
 
 pub(super) struct Table {
     pub columns: Vec<Definition>,
-    pub unique_keys: Vec<Vec<String>>,
+    pub unique_keys: Vec<UniqueKey>,
     pub is_transactional: bool,
     pub takes_zero_dates: bool,
     pub takes_local_files: bool,
@@ -58,7 +59,7 @@ impl Table {
             "SELECT @@global.sql_mode NOT LIKE '%NO_ZERO_DATE%', @@local_infile, @@max_allowed_packet",
         )?;
         let (takes_zero_dates, takes_local_files, max_packet) = server.unwrap_or((false, false, 1 << 20));
-        let (unique_keys, _) = crate::database::unique_keys(conn, table)?;
+        let unique_keys = crate::database::unique_keys(conn, table)?;
         Ok(Some(Self {
             columns,
             unique_keys,

@@ -14,6 +14,7 @@ use mysql::prelude::Queryable;
 
 use super::describe::Table;
 use super::{Mode, TableSettings};
+use crate::database::UniqueKey;
 use crate::record::Destination;
 use crate::writer::{Refusal, Rows};
 
@@ -30,6 +31,8 @@ pub(super) struct Inserter {
     tail: String,
     /// Each unique key whose columns are all written, by their places in a row.
     keys: Vec<Vec<usize>>,
+    /// The name of each unique key of one column, and that column's.
+    sole_columns: Vec<(String, String)>,
     max_rows: usize,
     max_packet: usize,
     may_load: bool,
@@ -53,8 +56,8 @@ impl Inserter {
             }
         };
         let tail = format!(" ON DUPLICATE KEY UPDATE {}", quoted().map(update).collect::<Vec<_>>().join(","));
-        let places = |key: &Vec<String>| {
-            key.iter().map(|part| columns.iter().position(|(_, name)| name == part)).collect()
+        let places = |key: &UniqueKey| {
+            key.columns.iter().map(|part| columns.iter().position(|(_, name)| name == part)).collect()
         };
         Self {
             head: format!(
@@ -67,6 +70,12 @@ impl Inserter {
                 .iter()
                 .filter(|_| settings.mode == Mode::Insert)
                 .filter_map(places)
+                .collect(),
+            sole_columns: table
+                .unique_keys
+                .iter()
+                .filter(|key| key.columns.len() == 1)
+                .map(|key| (key.name.clone(), key.columns[0].clone()))
                 .collect(),
             // Without transactions a failed statement keeps its first rows, which halving would double.
             max_rows: if table.is_transactional { settings.batch_size.unwrap_or(usize::MAX) } else { 1 },
@@ -171,7 +180,7 @@ impl Inserter {
         self.halve(conn, rows, middle..run.end, false, refusals)
     }
 
-    /// The slot of the column that a server's message names, itself or by a key that has its name.
+    /// The slot of the column that a server's message names, itself or by its key.
     fn named_column(&self, message: &str, code: u16) -> Option<usize> {
         // The value comes first in a message, and may hold anything.
         let leads = [" for key ", "FOREIGN KEY (", "CONSTRAINT ", "olumn ", "Field "];
@@ -180,12 +189,9 @@ impl Inserter {
             .iter()
             .fold(named, |named, end| named.split(end).next().unwrap_or(named));
         let name = named.trim_matches(['\'', '`']).rsplit(['`', '.']).next().unwrap_or_default();
-        let primary =
-            self.keys.first().filter(|key| code == DUPLICATE && name == "PRIMARY" && key.len() == 1);
-        let column = primary
-            .map(|key| &self.columns[key[0]])
-            .or_else(|| self.columns.iter().find(|(_, column)| column.eq_ignore_ascii_case(name)));
-        column.map(|(slot, _)| *slot)
+        let key = self.sole_columns.iter().find(|(key, _)| code == DUPLICATE && key == name);
+        let name = key.map_or(name, |(_, column)| column);
+        self.columns.iter().find(|(_, column)| column.eq_ignore_ascii_case(name)).map(|(slot, _)| *slot)
     }
 
     /// The rows whose key is in the table or in an earlier row. A miss here only costs time.
