@@ -183,7 +183,7 @@ impl Inserter {
     /// The slot of the column that a server's message names, itself or by its key.
     fn named_column(&self, message: &str, code: u16) -> Option<usize> {
         // The value comes first in a message, and may hold anything.
-        let leads = [" for key ", "FOREIGN KEY (", "CONSTRAINT ", "olumn ", "Field "];
+        let leads = [" for key ", "FOREIGN KEY (", "CONSTRAINT ", "Check constraint ", "olumn ", "Field "];
         let named = leads.iter().find_map(|lead| message.rsplit_once(lead)).map_or("", |(_, rest)| rest);
         let named = [" at row", " failed for", ")", " (error", "' "]
             .iter()
