@@ -28,6 +28,7 @@ mod plugin_install;
 mod real_files;
 mod secrets;
 mod summary;
+mod tables;
 mod terminal;
 
 use dirtygate_tests::{Entry, Sandbox};
