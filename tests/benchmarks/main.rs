@@ -5,6 +5,7 @@
 
 mod checkpoints;
 mod isolation;
+mod load;
 mod measure;
 mod orders;
 mod table;
@@ -16,8 +17,12 @@ use crate::table::Row;
 
 type Workload = fn(&Bench) -> Vec<Row>;
 
-const WORKLOADS: &[(&str, Workload)] =
-    &[("orders", orders::run), ("isolation", isolation::run), ("checkpoints", checkpoints::run)];
+const WORKLOADS: &[(&str, Workload)] = &[
+    ("orders", orders::run),
+    ("isolation", isolation::run),
+    ("checkpoints", checkpoints::run),
+    ("table", load::run),
+];
 
 fn parse(mut args: impl Iterator<Item = String>) -> Option<(Bench, Vec<(&'static str, Workload)>)> {
     let (mut bench, mut chosen) = (Bench { runs: 5, scale: 1.0 }, Vec::new());
