@@ -45,6 +45,10 @@ impl Error {
         Self { stopped_by: Some(setting), ..Self::new(kind, message) }
     }
 
+    pub(crate) fn with_hint(self, hint: &str) -> Self {
+        Self { message: format!("{}; {hint}", self.message), ..self }
+    }
+
     /// What kind of error this is.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -14,6 +14,8 @@ mod check;
 pub mod cli;
 #[cfg(feature = "cli")]
 mod config;
+#[cfg(feature = "control")]
+mod control;
 #[cfg(feature = "mysql")]
 mod database;
 mod dirty;
@@ -24,10 +26,14 @@ pub mod fuzz;
 mod init;
 #[cfg(feature = "cli")]
 mod job;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod plugin;
 #[cfg(feature = "cli")]
 mod reader;
 mod record;
+#[cfg(feature = "kafka")]
+pub mod sdk;
 mod secret;
 mod section;
 mod state;
@@ -37,6 +43,7 @@ mod writer;
 /// The guides' examples run as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/embedding.md")]
+#[cfg_attr(feature = "kafka", doc = include_str!("../../docs/sdk.md"))]
 struct Guides;
 
 pub use self::dirty::{Builder, Counts, DirtyManager};

@@ -33,6 +33,14 @@ pub(super) enum Command {
     Collect(JobArgs),
     /// Deliver the entries that earlier runs left in the spool
     Drain(JobArgs),
+    /// Clear the counts that a stream's limits are held against
+    Reset {
+        #[command(flatten)]
+        job: JobArgs,
+        /// Also move an offset whose messages are gone to the first that is left
+        #[arg(long)]
+        skip_gaps: bool,
+    },
     /// Work with collectors
     #[command(subcommand)]
     Plugin(PluginCommand),

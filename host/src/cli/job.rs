@@ -9,10 +9,25 @@ use signal_hook::iterator::Signals;
 
 use super::args::JobArgs;
 use super::{announce, log, progress};
+use crate::control::ControlServer;
 use crate::error::{Context, Error, Result};
 use crate::job::{Ending, Handle, Job, Summary};
 
-pub(super) fn execute(args: &JobArgs, command: impl FnOnce(&Job, &Handle) -> Result<Summary>) -> Ending {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Nature {
+    /// It takes input for as long as that lasts, so it serves the control routes.
+    Flow,
+    /// It moves what is stored already.
+    Errand,
+    /// It moves no records, so it has no counts to close with.
+    Query,
+}
+
+pub(super) fn execute(
+    args: &JobArgs,
+    nature: Nature,
+    command: impl FnOnce(&Job, &Handle) -> Result<Summary>,
+) -> Ending {
     let (sources, handle) = (args.sources(), Arc::new(Handle::default()));
     let job = sources.load();
     let name = job.as_ref().map_or_else(|_| sources.stem(), |job| job.name.clone());
@@ -28,6 +43,8 @@ pub(super) fn execute(args: &JobArgs, command: impl FnOnce(&Job, &Handle) -> Res
     }
     let ended = job.and_then(|job| {
         listen(&handle, &job, args.summary.clone().filter(|path| !is_special(path)))?;
+        let control = job.control.as_ref().filter(|_| nature == Nature::Flow);
+        let _server = control.map(|settings| ControlServer::start(settings, handle.clone())).transpose()?;
         let (running, ended) = crossbeam::channel::bounded(0);
         std::thread::scope(|scope| {
             scope.spawn(|| progress::show(&handle, &ended));
@@ -43,7 +60,7 @@ pub(super) fn execute(args: &JobArgs, command: impl FnOnce(&Job, &Handle) -> Res
         None => Summary::new(&name, Ending::Failed(error)),
     });
     let ending = announce(summary.ending.clone());
-    if !matches!(ending.exit_code(), 2 | 141) {
+    if nature != Nature::Query && !matches!(ending.exit_code(), 2 | 141) {
         close(&summary);
     }
     match args.summary.as_deref().map(|path| write_summary(path, &summary)) {

@@ -11,6 +11,7 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use self::args::Command;
+use self::job::Nature;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::{Ending, Start};
 
@@ -24,11 +25,14 @@ pub fn main() -> ExitCode {
                 [(run.dry_run, Start::DryRun), (run.resume, Start::Resume), (run.restart, Start::Restart)];
             let start =
                 flags.into_iter().find(|(is_set, _)| *is_set).map_or(Start::Fresh, |(_, start)| start);
-            job::execute(&run.job, |job, handle| crate::job::run(job, start, handle))
+            job::execute(&run.job, Nature::Flow, |job, handle| crate::job::run(job, start, handle))
         }
         Ok(Command::Init { sample, defines }) => announce(init(&sample, &defines).into()),
-        Ok(Command::Collect(args)) => job::execute(&args, crate::job::collect),
-        Ok(Command::Drain(args)) => job::execute(&args, crate::job::drain),
+        Ok(Command::Collect(args)) => job::execute(&args, Nature::Flow, crate::job::collect),
+        Ok(Command::Drain(args)) => job::execute(&args, Nature::Errand, crate::job::drain),
+        Ok(Command::Reset { job, skip_gaps }) => {
+            job::execute(&job, Nature::Query, |job, handle| crate::job::reset(job, skip_gaps, handle))
+        }
         Ok(Command::Plugin(command)) => announce(plugin::execute(command).into()),
     };
     ending.exit_code().into()

@@ -135,10 +135,12 @@ impl Sources {
         let is_projected = root.boolean("drop-undeclared")?.unwrap_or(false);
         let [reader, _, writer, dirty] =
             ["reader", "columns", "writer", "dirty-data"].map(|name| root.section(name));
+        let control = crate::control::Settings::read(root.section("control"))?;
         root.finish()?;
 
         let dirty = dirty::Settings::read(dirty, base.into(), plugin::Hosting::own_program())?;
-        let reader = stage("reader", reader, |section| reader::Settings::read(section, dirty.retry_for))?;
+        let reader =
+            stage("reader", reader, |section| reader::Settings::read(section, &name, dirty.retry_for))?;
         let reads_json =
             reader.as_ref().is_ok_and(|reader| reader.files().is_some_and(|files| !files.settings.is_csv));
         let unnamed = if reads_json { Format::Jsonl } else { Format::Csv };
@@ -171,6 +173,7 @@ impl Sources {
             columns,
             is_projected,
             dirty,
+            control,
         })
     }
 }

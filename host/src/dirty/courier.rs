@@ -148,6 +148,7 @@ impl Courier {
     }
 
     fn publish(&self) {
+        self.tally.spooled.set(self.waiting.iter().map(|waiting| waiting.entries as u64).sum());
         self.tally.spool_bytes.set(self.waiting.iter().map(|waiting| waiting.bytes).sum());
     }
 

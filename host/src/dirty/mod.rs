@@ -36,7 +36,7 @@ pub use self::tally::Counts;
 pub(crate) use self::tally::Tally;
 use crate::error::{Error, Result};
 use crate::plugin::Entries;
-use crate::record::{Code, HIDDEN, KEPT_BYTES, Mask};
+use crate::record::{Code, Envelope, HIDDEN, KEPT_BYTES, Lease, Mask};
 use crate::state::StateDir;
 
 /// A record from another program is cut like one from a file, past this size.
@@ -185,6 +185,21 @@ impl DirtyManager {
     }
 
     pub(crate) fn collect_external(&self, found: &External) -> Result {
+        self.collect_from(found, None)
+    }
+
+    /// A record that came in a Kafka `message` has that position, and an id that outlasts this run.
+    pub(crate) fn collect_from(&self, found: &External, message: Option<(&Lease, &Envelope)>) -> Result {
+        let origin = message.map(|(lease, envelope)| {
+            let mut attributes = serde_json::Map::new();
+            envelope.describe(self.run.mask == Mask::All, &mut attributes);
+            (
+                lease.source(),
+                serde_json::Value::from(attributes).to_string(),
+                Id::of(&[&envelope.identity(lease)]),
+                envelope.offset as u64,
+            )
+        });
         let too_large = found.data.len() > MAX_EXTERNAL_BYTES || found.code == Code::TooLarge;
         let data = if too_large { &found.data[..KEPT_BYTES.min(found.data.len())] } else { found.data };
         let text = str::from_utf8(data).map_or_else(|_| String::from_utf8_lossy(data), Cow::Borrowed);
@@ -208,7 +223,12 @@ impl DirtyManager {
         let mut scratch = std::mem::take(&mut front.scratch);
         entry.errors = stamp::errors(&mut scratch, [(found.field, entry.error_code, entry.error_message)]);
         (entry.entry_id, entry.record_no) = (id.as_str(), Some(number));
+        if let Some((source, attributes, id, offset)) = &origin {
+            (entry.source, entry.attributes, entry.entry_id, entry.record_no) =
+                (source, attributes, id.as_str(), Some(*offset));
+        }
         self.tally.dirty.add(1);
+        self.tally.count_faults([(entry.field_name, entry.error_code)]);
         front.push(entry);
         front.scratch = scratch;
         self.verdict(&mut front, verdict)
@@ -304,12 +324,11 @@ impl DirtyManager {
         call(&mut self.front.lock().meter)
     }
 
-    /// Counts settled records and queues their entries. The caller has held them to the limits.
-    pub(crate) fn submit(&self, written: u64, skipped: u64, entries: Entries) {
+    /// Counts settled dirty records and queues their entries. The caller has held them to the limits.
+    pub(crate) fn submit(&self, entries: Entries) {
         let mut front = self.front.lock();
-        self.tally.written.add(written);
-        self.tally.skipped.add(skipped);
         self.tally.dirty.add(entries.len() as u64);
+        self.tally.count_faults(entries.faults());
         front.append(entries);
     }
 

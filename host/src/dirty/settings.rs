@@ -20,6 +20,8 @@ pub(crate) struct Settings {
     pub flush_interval: Duration,
     pub retry_for: Duration,
     pub spool_max_bytes: u64,
+    /// The spool's disk outlives this machine's job, so an offset may pass an entry that is only there.
+    pub is_spool_durable: bool,
     pub hosting: Hosting,
     /// The collectors' own sections.
     sections: Section,
@@ -65,6 +67,7 @@ impl Settings {
             flush_interval: section.duration("flush-interval")?.unwrap_or(seconds(1)),
             retry_for: section.duration("retry-for")?.unwrap_or(seconds(60)),
             spool_max_bytes: section.bytes("spool-max-bytes")?.unwrap_or(1 << 30),
+            is_spool_durable: section.boolean("spool-is-durable")?.unwrap_or(false),
             hosting: Hosting {
                 search: SearchPath::new(section.path("dir")?),
                 isolated: section.choice("isolation", &isolation)?.unwrap_or(false),

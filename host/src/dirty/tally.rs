@@ -3,9 +3,13 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
+
+/// Stray keys could make any number of groups, so past this many a fault is counted by its code alone.
+const MAX_GROUPS: usize = 200;
 
 /// What has become of the records so far.
 ///
@@ -56,7 +60,11 @@ pub(crate) struct Tally {
     pub collected: Counter,
     pub collect_failed: Counter,
     pub unrecoverable: Counter,
+    /// The entries in the spool, and its size.
+    pub spooled: Counter,
     pub spool_bytes: Counter,
+    /// This process's entries, by the field and the code of their first fault.
+    groups: Mutex<Vec<(String, String, u64)>>,
     pub(super) failure: OnceLock<Error>,
     /// An entry is in no collector and not on disk, so no checkpoint may move past it.
     pub(super) dropped: AtomicBool,
@@ -79,6 +87,27 @@ impl Tally {
             pending: dirty - collected - collect_failed,
             unrecoverable: self.unrecoverable.get(),
         }
+    }
+
+    pub(super) fn count_faults<'a>(&self, faults: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        let mut groups = self.groups.lock();
+        for (field, code) in faults {
+            let find = |groups: &[(String, String, u64)], field: &str| {
+                groups.iter().position(|group| group.0 == field && group.1 == code)
+            };
+            let kept = if groups.len() < MAX_GROUPS { field } else { "" };
+            match find(&groups, field).or_else(|| find(&groups, kept)) {
+                Some(at) => groups[at].2 += 1,
+                None => groups.push((kept.into(), code.into(), 1)),
+            }
+        }
+    }
+
+    /// Each field and code with its count, largest first.
+    pub fn groups(&self) -> Vec<(String, String, u64)> {
+        let mut groups = self.groups.lock().clone();
+        groups.sort_by_key(|group| std::cmp::Reverse(group.2));
+        groups
     }
 
     pub(super) fn fail(&self, error: Error) {

@@ -30,7 +30,7 @@ pub(crate) fn job_file(path: &str, mut given: Section) -> Result<String> {
     let mut reader_lines: Vec<(String, String)> =
         given.clone().pairs()?.into_iter().map(|(key, text)| (key, value(&text))).collect();
     given.set("path", Value::Text(path.into()), Path::new(""));
-    let reader = reader::Settings::read(given, std::time::Duration::ZERO)?;
+    let reader = reader::Settings::read(given, "", std::time::Duration::ZERO)?;
     let files = reader.files().ok_or_else(|| Error::config("init reads a CSV or JSON Lines file"))?;
     let input = Input::expand(&files.pattern, &files.base)?.remove(0);
     if !input.is_file() {

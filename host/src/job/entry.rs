@@ -31,10 +31,20 @@ pub(super) struct EntryMaker<'a> {
 }
 
 /// What reading the record again will need, as a JSON object of strings.
-fn attributes(source: &Source) -> String {
+fn attributes(source: &Source) -> serde_json::Map<String, serde_json::Value> {
     let mut attributes = serde_json::Map::new();
     let mut set = |key: &str, value: String| attributes.insert(key.into(), value.into());
-    set("format", if source.header.is_some() { "csv" } else { "jsonl" }.into());
+    set(
+        "format",
+        if source.header.is_some() {
+            "csv"
+        } else if source.is_zhuge {
+            "zhuge"
+        } else {
+            "jsonl"
+        }
+        .into(),
+    );
     if let Some(header) = &source.header {
         let mut names = Vec::new();
         let spare = std::iter::repeat_n(None, header.spare);
@@ -53,7 +63,7 @@ fn attributes(source: &Source) -> String {
     if let Some(encoding) = source.encoding {
         set("encoding", encoding.into());
     }
-    serde_json::Value::from(attributes).to_string()
+    attributes
 }
 
 impl<'a> EntryMaker<'a> {
@@ -61,8 +71,14 @@ impl<'a> EntryMaker<'a> {
         Self {
             run,
             batch,
-            operators: (format!("reader:{}", batch.source.name), writer),
-            attributes: attributes(&batch.source),
+            operators: (
+                format!(
+                    "reader:{}",
+                    batch.lease.as_ref().map_or(batch.source.name.as_str(), |lease| &lease.topic)
+                ),
+                writer,
+            ),
+            attributes: serde_json::Value::from(attributes(&batch.source)).to_string(),
             id: Id::of(&[&run.job_id, &batch.source.name]),
             now: stamp::now(),
             message: String::new(),
@@ -118,7 +134,13 @@ impl<'a> EntryMaker<'a> {
         if self.run.mask != Mask::None {
             describe(Mask::Logs, &mut self.display_message);
         }
-        let id = self.id.with_record(record.number);
+        let mut id = self.id.with_record(record.number);
+        if let (Some(lease), Some(envelope)) = (&self.batch.lease, self.batch.envelopes.get(index)) {
+            let mut own = attributes(&self.batch.source);
+            envelope.describe(self.run.mask == Mask::All, &mut own);
+            (id, self.attributes) =
+                (Id::of(&[&envelope.identity(lease)]), serde_json::Value::from(own).to_string());
+        }
         let errors = faults
             .iter()
             .zip(spans)

@@ -137,7 +137,17 @@ fn run(fates: &[Fate], limits: Limits, steps: &[(usize, Then)]) -> Option<usize>
         let manager = &DirtyManager::start(&limits.settings(), Vec::new(), run.clone(), None).unwrap();
         let plan = Plan { run, columns: Vec::new(), format: Format::Jsonl, writer_name: String::new() };
         let writer = Box::new(Arc::clone(&table));
-        let mut settler = Settler { manager, writer, plan, progress, are_instants: false, has_begun: false };
+        let mut settler = Settler {
+            manager,
+            writer,
+            plan,
+            progress,
+            are_instants: false,
+            has_begun: false,
+            is_tracked: true,
+            #[cfg(feature = "kafka")]
+            group: None,
+        };
         let position = |progress: &Progress| progress.position.as_ref().map_or(0, |at| at.record as usize);
         loop {
             let (at, (len, then)) = (position(&settler.progress), steps.next().unwrap_or((7, Then::GoOn)));

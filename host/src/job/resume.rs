@@ -58,6 +58,9 @@ impl Ends {
     }
 
     pub fn decide(&self, job: &Job, start: Start, now: &Fingerprint, watch: &Arc<Watch>) -> Result<Decision> {
+        if self.reader.has_group() {
+            return Ok(Decision::StartOver);
+        }
         let resumes = start == Start::Resume || start == Start::Fresh && self.reader.is_stream();
         let may_refuse = start == Start::Fresh && self.writer.keeps_half_done_loads();
         let Some(mut earlier) =

@@ -27,7 +27,10 @@ pub(crate) fn run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
 }
 
 fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
-    let (reader, writer, collectors) = (job.reader.clone()?, job.writer.clone()?, job.dirty.select()?);
+    let (mut reader, writer, collectors) = (job.reader.clone()?, job.writer.clone()?, job.dirty.select()?);
+    if start == Start::DryRun {
+        reader.only_look();
+    }
     let (ends, watch) = (Ends { inputs: reader.inputs()?, reader, writer }, &handle.watch);
     clash::check(
         &job.path,
@@ -35,6 +38,8 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
         ends.writer.output(),
         &collectors,
     )?;
+    #[cfg(feature = "kafka")]
+    clash::check_topics(&ends.reader, &ends.writer, &collectors)?;
     let state = (start != Start::DryRun).then(|| StateDir::lock(&job.state_dir)).transpose()?;
     let (fingerprint, run) = (ends.fingerprint(job)?, job.new_run());
     let (mut checkpoint, is_resumed) = match ends.decide(job, start, &fingerprint, watch)? {
@@ -68,7 +73,8 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
     if start == Start::DryRun {
         writer = Box::new(Discard(Some(writer)));
     }
-    catch_up(&mut checkpoint, &mut *writer, &ends.writer)?;
+    let has_group = ends.reader.has_group();
+    let is_tracked = !has_group && catch_up(&mut checkpoint, &mut *writer, &ends.writer)?;
     let progress = checkpoint.progress.clone();
     progress.position.as_ref().map_or(Ok(()), |position| reader.resume_after(position))?;
     let blueprint = |table| Blueprint::new(job.declared(), job.is_projected, &ends.writer, table);
@@ -80,10 +86,10 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
         job_id: checkpoint.job_id.clone(),
         before: progress.counts,
         consecutive: progress.consecutive,
-        may_repeat: is_resumed,
+        may_repeat: is_resumed || has_group,
         ..run
     };
-    let state_dir = state.as_ref().map(|_| job.state_dir.as_path());
+    let state_dir = state.as_ref().filter(|_| !has_group).map(|_| job.state_dir.as_path());
     let manager = handle.adopt(DirtyManager::start(&job.dirty, collectors, run, state)?);
     // No checkpoint may outlive the output that it covers, and none may exist until the output is prepared.
     state_dir.filter(|_| !is_resumed).map_or(Ok(()), Checkpoint::remove)?;
@@ -99,7 +105,21 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
         writer_name,
     };
     let progress = super::checkpoint::Progress { with_offsets, ..progress };
-    let settler = Settler { manager, writer, plan, progress, are_instants, has_begun: false };
+    let settler = Settler {
+        manager,
+        writer,
+        plan,
+        progress,
+        are_instants,
+        has_begun: false,
+        is_tracked,
+        #[cfg(feature = "kafka")]
+        group: reader.member().map(|member| super::group::Group {
+            member: handle.member.get_or_init(|| member.clone()).clone(),
+            limits: job.dirty.limits.clone(),
+            trusts_spool: job.dirty.is_spool_durable,
+        }),
+    };
     let feed = Feed { reader, throttle: Throttle::new(ends.reader.rate, watch), blueprint, layout };
     Ok(Summary::of(manager, Running { job, ends: &ends, handle, settler, checkpoint, state_dir }.run(feed)))
 }

@@ -9,6 +9,7 @@ use super::pipeline::{Feed, Next, Pipeline};
 use super::resume::Ends;
 use super::settle::Settler;
 use super::{Ending, Handle, Job};
+use crate::control::perf;
 use crate::error::{Error, ErrorKind, Result};
 
 /// How long the settling thread waits for a batch before it looks at signals and the clock.
@@ -37,16 +38,30 @@ impl Running<'_> {
         manager.with_meter(|meter| {
             if meter.reading.dirty > 0 { meter.limits.judge(meter.reading) } else { Ok(()) }
         })?;
+        #[cfg(feature = "kafka")]
+        self.settler.group.as_ref().map_or(Ok(()), super::group::Group::check)?;
         let (pipeline, mut saved_at) =
             (Pipeline::start(feed, &self.settler.plan, self.job.threads)?, Instant::now());
         loop {
             self.handle.attend(manager)?;
             match pipeline.next(PATIENCE)? {
-                Next::Batch(checked) => self.settler.settle(*checked)?,
+                Next::Batch(checked) => {
+                    let _span = perf::span("consumer_loop");
+                    self.settler.settle(*checked)?;
+                }
                 Next::Idle => {}
                 Next::End => return self.settler.begin(&if_empty),
             }
             self.settler.writer.tick()?;
+            #[cfg(feature = "kafka")]
+            if let Some(group) = &self.settler.group {
+                if saved_at.elapsed() >= self.job.checkpoint_interval || group.member.is_handing_over() {
+                    group.check()?;
+                    self.commit_offsets(false)?;
+                    saved_at = Instant::now();
+                }
+                continue;
+            }
             if saved_at.elapsed() >= self.job.checkpoint_interval
                 && self.settler.progress.position != self.checkpoint.progress.position
             {
@@ -66,6 +81,8 @@ impl Running<'_> {
         if read == 0 {
             tracing::warn!("the input has no records");
         }
+        #[cfg(feature = "kafka")]
+        self.settler.group.as_ref().map_or(Ok(()), super::group::Group::judge_end)?;
         self.settler.manager.with_meter(|meter| meter.end())
     }
 
@@ -89,6 +106,26 @@ impl Running<'_> {
         self.reach(phase)
     }
 
+    /// An offset moves only once the writer and the collectors have all that is before it.
+    #[cfg(feature = "kafka")]
+    fn commit_offsets(&mut self, is_last: bool) -> Result {
+        let _span = perf::span("consumer_loop.commit_offset");
+        let Settler { manager, group: Some(group), writer, .. } = &mut self.settler else { return Ok(()) };
+        let is_stored = manager.make_durable()
+            && (group.trusts_spool || manager.tally.spool_bytes.get() == 0 && manager.health().is_ok());
+        let synced = writer.sync();
+        if is_stored && synced.is_ok() {
+            group.member.secure();
+        }
+        if is_last {
+            let committed = group.member.commit_at_last();
+            group.member.leave();
+            return synced.and(committed);
+        }
+        group.member.commit(true).inspect_err(|error| tracing::warn!("{error}")).ok();
+        synced.map(drop)
+    }
+
     fn end(&mut self, read: Result) -> Ending {
         self.handle.watch.halt.store(true, SeqCst);
         let manager = self.settler.manager;
@@ -96,6 +133,8 @@ impl Running<'_> {
         let saved = if manager.tally.spool_bytes.get() > 0 { self.save(Phase::Running) } else { Ok(()) };
         let delivered = saved.and(manager.flush());
         let saved = self.save(Phase::Stopped);
+        #[cfg(feature = "kafka")]
+        let saved = saved.and(self.commit_offsets(true));
         let stored = delivered.and(manager.close_collectors()).and(saved);
         let is_halted = read.as_ref().is_err_and(|error| *error == crate::reader::interrupted());
         let also = |stored: Result, error: Option<&Error>| {
@@ -104,8 +143,11 @@ impl Running<'_> {
         let ending = match (read, stored, self.handle.signal()) {
             (Ok(()), Ok(()), _) => self.finish().into(),
             // A stream has no end, so being closed is how it finishes.
-            (_, stored, Some(_)) if is_halted && self.ends.reader.is_stream() => {
-                stored.and_then(|()| self.settler.writer.close()).into()
+            (_, stored, Some(signal)) if is_halted && self.ends.reader.is_stream() => {
+                match stored.and_then(|()| self.settler.writer.close()) {
+                    Ok(()) if self.ends.reader.stops_at_end() => Ending::Interrupted(signal),
+                    closed => closed.into(),
+                }
             }
             (Err(error), stored, signal) if signal.is_none() || error.kind() != ErrorKind::Failed => {
                 also(stored, Some(&error));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::checkpoint::Progress;
 use super::layout::Layout;
 use super::work::{Checked, Plan};
+use crate::control::perf;
 use crate::dirty::DirtyManager;
 use crate::dirty::limits::Judge;
 use crate::error::{Error, Result};
@@ -38,6 +39,10 @@ pub(super) struct Settler<'a> {
     /// Every timestamp for the table comes with its offset.
     pub are_instants: bool,
     pub has_begun: bool,
+    /// The writer keeps the progress with its rows.
+    pub is_tracked: bool,
+    #[cfg(feature = "kafka")]
+    pub group: Option<super::group::Group>,
 }
 
 impl Settler<'_> {
@@ -53,39 +58,85 @@ impl Settler<'_> {
         Ok(())
     }
 
+    /// Shows the limits the first `len` records. A trial leaves no trace, and ends at the record that stops the job.
+    fn judge(&self, checked: &Checked, len: usize, is_trial: bool) -> (usize, Option<Error>) {
+        #[cfg(feature = "kafka")]
+        if let (Some(group), Some(lease)) = (&self.group, &checked.batch.lease) {
+            return hold(&mut group.judge(Some(lease)), len, &checked.dirty, !is_trial);
+        }
+        self.manager.with_meter(|meter| match is_trial {
+            true => hold(&mut meter.clone(), len, &checked.dirty, false),
+            false => hold(meter, len, &checked.dirty, true),
+        })
+    }
+
+    /// Moves the partition's offset past the first `len` records, with their counts.
+    #[cfg(feature = "kafka")]
+    fn advance(&self, checked: &Checked, len: usize) {
+        if let (Some(group), Some(lease)) = (&self.group, &checked.batch.lease) {
+            let mut judge = group.judge(Some(lease));
+            hold(&mut judge, len, &checked.dirty, true);
+            group.advance(lease, &checked.batch.envelopes[len - 1], judge);
+        }
+    }
+
     pub fn settle(&mut self, mut checked: Checked) -> Result {
+        #[cfg(feature = "kafka")]
+        if self
+            .group
+            .as_ref()
+            .zip(checked.batch.lease.as_ref())
+            .is_some_and(|(group, lease)| !group.member.holds(lease))
+        {
+            return Ok(());
+        }
+        let _span = perf::span("consume_data");
         checked.layout.as_ref().map(Arc::clone).map_or(Ok(()), |layout| self.begin(&layout))?;
         // What the writer refuses counts too, so this is only a trial of where the limits would stop.
-        let mut trial = self.manager.with_meter(|meter| meter.clone());
-        let (len, _) = hold(&mut trial, checked.batch.records.len(), &checked.dirty, false);
-        checked.entries.truncate(checked.dirty.partition_point(|&index| (index as usize) < len));
-        let rows = Rows { buffer: &checked.clean, ends: &checked.ends[..len - checked.entries.len()] };
-        let refusals = self.writer.write(rows)?;
+        let (len, early_stop) = self.judge(&checked, checked.batch.records.len(), true);
+        let [dirty, skipped] = [&checked.dirty, &checked.skipped]
+            .map(|indexes| indexes.partition_point(|&index| (index as usize) < len));
+        checked.entries.truncate(dirty);
+        let has_keys = self.writer.may_refuse() && !checked.batch.envelopes.is_empty();
+        let keys: Vec<_> = has_keys
+            .then(|| checked.clean_indexes())
+            .into_iter()
+            .flatten()
+            .map(|index| checked.batch.envelopes[index].key.as_deref())
+            .collect();
+        let refusals = self.writer.write(Rows {
+            buffer: &checked.clean,
+            ends: &checked.ends[..len - dirty - skipped],
+            keys: &keys,
+        })?;
         if !refusals.is_empty() {
             self.plan.add_refusals(&mut checked, &refusals);
         }
-        let Checked { batch, dirty, entries, .. } = checked;
-        let ((_, stop), consecutive) =
-            self.manager.with_meter(|meter| (hold(meter, len, &dirty, true), meter.reading.consecutive));
-        let (written, has_entries) = ((len - entries.len()) as u64, !entries.is_empty());
-        self.manager.submit(0, 0, entries);
+        // A window may have moved on meanwhile, but the rest of the batch is unwritten, so the stop stands.
+        let stop = self.judge(&checked, len, false).1.or(early_stop);
+        let (written, skipped, has_entries) =
+            ((len - checked.entries.len() - skipped) as u64, skipped as u64, !checked.entries.is_empty());
+        self.manager.submit(std::mem::take(&mut checked.entries));
 
         let mut counts = self.manager.counts();
-        (counts.read, counts.written) = (counts.read + written, counts.written + written);
-        let progress = Progress {
-            counts,
-            consecutive,
-            position: Some(batch.position(len - 1)),
-            ..self.progress.clone()
-        };
+        (counts.read, counts.written, counts.skipped) =
+            (counts.read + written + skipped, counts.written + written, counts.skipped + skipped);
+        let (consecutive, position) = (
+            self.manager.with_meter(|meter| meter.reading.consecutive),
+            Some(checked.batch.position(len - 1)),
+        );
+        let progress = Progress { counts, consecutive, position, ..self.progress.clone() };
         if self.writer.may_refuse() {
             // A commit moves the position past these entries, so they must be safe first.
-            if has_entries && !self.manager.make_durable() {
+            if has_entries && self.is_tracked && !self.manager.make_durable() {
                 return self.manager.health();
             }
             self.writer.commit(&progress.to_json())?;
         }
         self.manager.tally.written.add(written);
+        self.manager.tally.skipped.add(skipped);
+        #[cfg(feature = "kafka")]
+        self.advance(&checked, len);
         self.progress = progress;
         stop.map_or(Ok(()), Err)
     }

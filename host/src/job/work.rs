@@ -9,7 +9,7 @@ use crate::check::{Checker, Column, check_for_table};
 use crate::dirty::Run;
 use crate::plugin::Entries;
 use crate::reader::Parser;
-use crate::record::{Batch, Code, Fault, Kind, Mask, Row};
+use crate::record::{Batch, Code, Fault, Flaw, Kind, Mask, Row};
 use crate::writer::{Format, Refusal};
 
 /// What every batch of a run is checked against.
@@ -32,6 +32,18 @@ pub(super) struct Checked {
     /// The indexes of the dirty records, and an entry for each.
     pub dirty: Vec<u32>,
     pub entries: Entries,
+    /// The indexes of the records that are left out on purpose.
+    pub skipped: Vec<u32>,
+}
+
+impl Checked {
+    /// The index of each clean record.
+    pub fn clean_indexes(&self) -> impl Iterator<Item = usize> {
+        let (mut dirty, mut skipped) = (self.dirty.iter().peekable(), self.skipped.iter().peekable());
+        (0..self.batch.records.len()).filter(move |&index| {
+            dirty.next_if_eq(&&(index as u32)).or_else(|| skipped.next_if_eq(&&(index as u32))).is_none()
+        })
+    }
 }
 
 impl Plan {
@@ -40,12 +52,14 @@ impl Plan {
         if self.run.mask != Mask::None {
             let fields = row.fields.iter().filter(|field| field.kind != Kind::Null && !field.span.is_empty());
             masked.extend(fields.map(|field| (field.span.clone(), checker.mask(field))));
+            masked.sort_by_key(|(span, _)| span.start);
         }
     }
 
     pub fn check(&self, batch: Batch, layout: Option<Arc<Layout>>) -> Checked {
+        let _span = crate::control::perf::span("consumer_loop.consume_data.decode_data");
         let (mut clean, mut ends) = (Vec::new(), Vec::with_capacity(batch.records.len()));
-        let (mut dirty, mut entries) = (Vec::new(), Entries::default());
+        let (mut dirty, mut entries, mut skipped) = (Vec::new(), Entries::default(), Vec::new());
         clean.reserve(if self.format == Format::Nothing { 0 } else { batch.bytes.len() + 1 });
         let unknown = Layout::default();
         let Layout { shape, table } = layout.as_deref().unwrap_or(&unknown);
@@ -60,6 +74,10 @@ impl Plan {
                     clean.push(b'\n');
                 }
                 ends.push(clean.len() as u32);
+                continue;
+            }
+            if batch.records[index].flaw == Some(Flaw::Unwanted) {
+                skipped.push(index as u32);
                 continue;
             }
             faults.clear();
@@ -88,11 +106,12 @@ impl Plan {
             dirty.push(index as u32);
         }
         drop((row, faults, maker));
-        Checked { batch, layout, clean, ends, dirty, entries }
+        Checked { batch, layout, clean, ends, dirty, entries, skipped }
     }
 
     /// Makes the refused rows of `checked` dirty, with their entries in order among the others.
     pub fn add_refusals(&self, checked: &mut Checked, refusals: &[Refusal]) {
+        let indexes: Vec<usize> = checked.clean_indexes().collect();
         let Checked { batch, layout: Some(layout), dirty, entries, .. } = checked else { return };
         let (parser, checker) =
             (Parser::new(batch, &layout.shape), Checker::new(&self.columns, &layout.shape, &batch.source));
@@ -101,14 +120,14 @@ impl Plan {
         let (mut all_dirty, mut all_entries, mut passed) = (Vec::new(), Entries::default(), 0);
         for refusal in refusals.iter().map(Some).chain([None]) {
             while passed < entries.len()
-                && refusal.is_none_or(|refusal| dirty[passed] as usize <= refusal.row + passed)
+                && refusal.is_none_or(|refusal| (dirty[passed] as usize) < indexes[refusal.row])
             {
                 all_dirty.push(dirty[passed]);
                 all_entries.push(entries.get(passed));
                 passed += 1;
             }
             let Some(refusal) = refusal else { break };
-            let index = refusal.row + passed;
+            let index = indexes[refusal.row];
             let is_split = parser.parse(index, &mut row).is_ok();
             self.find_masked(&row, &checker, &mut masked);
             let fault = Fault {

@@ -5,6 +5,8 @@ use dirtygate_plugin_api::Entry;
 const TEXTS: usize = 13;
 const DATA: usize = 3;
 const MESSAGE: usize = 4;
+const FIELD: usize = 5;
+const CODE: usize = 8;
 const DISPLAY_DATA: usize = 11;
 const DISPLAY_MESSAGE: usize = 12;
 
@@ -120,6 +122,13 @@ impl Entries {
 
     pub fn is_incomplete(&self, index: usize) -> bool {
         self.slots[index].incomplete
+    }
+
+    /// The field and the code of each entry.
+    pub fn faults(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.slots
+            .iter()
+            .map(|slot| (&self.text[slot.texts[FIELD].range()], &self.text[slot.texts[CODE].range()]))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> {

@@ -51,6 +51,9 @@ impl<'a> Parser<'a> {
                     Code::Quote,
                     "text follows a cell's closing quote; a quote inside quotes is written twice",
                 ),
+                Flaw::SeveralRows | Flaw::Unwanted => {
+                    Fault::new(Code::Columns, "the message is not one CSV row")
+                }
                 Flaw::TooLarge => {
                     Fault::new(Code::TooLarge, "the record is longer than reader.max-record-bytes")
                 }
@@ -130,12 +133,36 @@ impl<'a> Parser<'a> {
                 "the record is not a JSON object; JSON Lines has one object on each line",
             ));
         }
+        if source.is_zhuge {
+            self.flatten_zhuge(text, row).map_err(|why| {
+                Fault::new(Code::Syntax, format!("the record is not a Zhuge object: {why}"))
+            })?;
+        }
         for null in source.null_values.iter().filter(|null| !null.is_empty()) {
             let strings =
                 row.fields.iter_mut().filter(|field| matches!(field.kind, Kind::Text | Kind::Escaped));
             strings.filter(|field| field.text() == *null).for_each(|field| field.kind = Kind::Null);
         }
         Ok(())
+    }
+
+    /// Puts the object's `dt` and its properties in place of `data`.
+    fn flatten_zhuge(&self, text: &'a str, row: &mut Row<'a>) -> Scanned<()> {
+        let open = |name: &str, skipped: &str, row: &mut Row<'a>| {
+            let at = row.fields.iter().position(|field| field.name == name && field.kind == Kind::Json)?;
+            let (span, mut scanner) = (row.fields.remove(at).span, Scanner::new(text));
+            let inner = text[span.clone()].strip_prefix(skipped)?.trim_start();
+            scanner.at = span.end - inner.len();
+            inner.starts_with('{').then(|| self.members(text, &mut scanner, None, 0, row).ok())??;
+            text[scanner.at..span.end].trim_end_matches(']').trim().is_empty().then_some(())
+        };
+        open("data", "[", row).ok_or("\"data\" is not a list of objects, or is far too long a one")?;
+        open("pr", "", row).ok_or("it has no object \"pr\"")?;
+        if row.fields.iter().any(|field| field.name == "dt" && field.kind == Kind::Text) {
+            Ok(())
+        } else {
+            Err("it has no \"dt\"")
+        }
     }
 
     fn members(

@@ -15,6 +15,8 @@ mod split;
 mod table;
 mod text;
 mod throttle;
+#[cfg(feature = "kafka")]
+mod topic;
 mod window;
 
 pub(crate) use self::fields::{Parser, first_names};
@@ -38,6 +40,12 @@ pub(crate) trait Reader: Send {
     /// Asks for these columns' times to come with their offsets, and says whether all will.
     fn give_offsets(&mut self, _columns: &[&String]) -> bool {
         false
+    }
+
+    /// The member of a consumer group that it reads through.
+    #[cfg(feature = "kafka")]
+    fn member(&self) -> Option<&std::sync::Arc<crate::kafka::Member>> {
+        None
     }
 
     /// Leaves out the records up to and including the one at `position`.

@@ -7,6 +7,8 @@ use super::made_up::MadeUp;
 #[cfg(feature = "mysql")]
 use super::table::{TableReader, TableSettings};
 use super::throttle::Rate;
+#[cfg(feature = "kafka")]
+use super::topic::{TopicReader, TopicSettings};
 use super::{FileReader, FileSettings, Files, Input, Reader, content_extension};
 use crate::error::Result;
 use crate::record::Watch;
@@ -17,6 +19,8 @@ pub(crate) enum Origin {
     Files(Files),
     #[cfg(feature = "mysql")]
     Table(Box<TableSettings>),
+    #[cfg(feature = "kafka")]
+    Topic(Box<TopicSettings>),
     MadeUp(MadeUp),
 }
 
@@ -33,6 +37,8 @@ enum Type {
     Files(Option<bool>),
     #[cfg(feature = "mysql")]
     Table,
+    #[cfg(feature = "kafka")]
+    Topic,
     MadeUp,
 }
 
@@ -41,6 +47,8 @@ const TYPES: &[(&str, Type)] = &[
     ("jsonl", Type::Files(Some(false))),
     #[cfg(feature = "mysql")]
     ("mysql", Type::Table),
+    #[cfg(feature = "kafka")]
+    ("kafka", Type::Topic),
     ("made-up", Type::MadeUp),
 ];
 
@@ -57,7 +65,7 @@ pub(super) fn selected_columns(section: &mut Section) -> Result<Vec<(String, Opt
 }
 
 impl Settings {
-    pub fn read(mut section: Section, retry_for: Duration) -> Result<Self> {
+    pub fn read(mut section: Section, job_name: &str, retry_for: Duration) -> Result<Self> {
         let kind =
             section.kind(TYPES, &[("url", "mysql"), ("brokers", "kafka")])?.unwrap_or(Type::Files(None));
         let min_records = section.count("min-records")?.unwrap_or(0);
@@ -75,6 +83,8 @@ impl Settings {
             }
             #[cfg(feature = "mysql")]
             Type::Table => Origin::Table(TableSettings::read(&mut section, retry_for)?.into()),
+            #[cfg(feature = "kafka")]
+            Type::Topic => Origin::Topic(TopicSettings::read(&mut section, job_name, retry_for)?.into()),
             Type::MadeUp => Origin::MadeUp(MadeUp::read(&mut section)?),
         };
         section.finish_but(&["path"])?;
@@ -83,6 +93,35 @@ impl Settings {
 
     pub fn files(&self) -> Option<&Files> {
         if let Origin::Files(files) = &self.origin { Some(files) } else { None }
+    }
+
+    #[cfg(feature = "kafka")]
+    pub fn subscription(&self) -> Option<&crate::kafka::Subscription> {
+        if let Origin::Topic(topic) = &self.origin { Some(&topic.subscription) } else { None }
+    }
+
+    /// Whether a consumer group keeps its position, so that it needs no checkpoint.
+    pub fn has_group(&self) -> bool {
+        #[cfg(feature = "kafka")]
+        return self.subscription().is_some();
+        #[cfg(not(feature = "kafka"))]
+        false
+    }
+
+    /// Makes it leave no trace of its reading, for a dry run.
+    pub fn only_look(&mut self) {
+        #[cfg(feature = "kafka")]
+        if let Origin::Topic(topic) = &mut self.origin {
+            topic.subscription.only_looks = true;
+        }
+    }
+
+    /// Whether it has been told to stop somewhere, although it is a stream.
+    pub fn stops_at_end(&self) -> bool {
+        #[cfg(feature = "kafka")]
+        return self.subscription().is_some_and(|subscription| subscription.stops_at_end);
+        #[cfg(not(feature = "kafka"))]
+        false
     }
 
     pub fn inputs(&self) -> Result<Vec<Input>> {
@@ -95,6 +134,8 @@ impl Settings {
             Origin::Files(_) => false,
             #[cfg(feature = "mysql")]
             Origin::Table(table) => table.poll_interval.is_some(),
+            #[cfg(feature = "kafka")]
+            Origin::Topic(_) => true,
             Origin::MadeUp(made_up) => made_up.rows == 0,
         }
     }
@@ -109,6 +150,8 @@ impl Settings {
                 .into(),
             #[cfg(feature = "mysql")]
             Origin::Table(table) => vec![("the reader's table or query".into(), table.describe())],
+            #[cfg(feature = "kafka")]
+            Origin::Topic(_) => Vec::new(),
             Origin::MadeUp(made_up) => vec![("the reader's made-up rows".into(), made_up.describe())],
         }
     }
@@ -121,6 +164,8 @@ impl Settings {
             }
             #[cfg(feature = "mysql")]
             Origin::Table(table) => Box::new(TableReader::open(table, watch)?),
+            #[cfg(feature = "kafka")]
+            Origin::Topic(topic) => Box::new(TopicReader::open(topic, declared, watch)?),
             Origin::MadeUp(made_up) => Box::new(made_up.open(watch)),
         })
     }

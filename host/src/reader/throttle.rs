@@ -1,4 +1,4 @@
-//! Holds any reader to a rate.
+//! Holds any reader to a rate, and holds it up while the job is paused.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,6 +26,14 @@ impl Throttle {
 
     /// Hands `batch` to `pass`, in pieces of about a tenth of a second if there is a rate, until that says no.
     pub fn pace(&mut self, mut batch: Batch, mut pass: impl FnMut(Batch) -> bool) -> bool {
+        let watch = Arc::clone(&self.watch);
+        let mut pass = |batch: Batch| {
+            // A group's member must go on polling, so it pauses its partitions instead.
+            while batch.lease.is_none() && watch.is_paused.load(Relaxed) && !watch.halt.load(Relaxed) {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            pass(batch)
+        };
         let by_bytes = self
             .rate
             .bytes

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Envelope, Lease};
+
 /// A batch is full at this many bytes, or this many records. It then fits a core's cache.
 pub(crate) const BATCH_BYTES: usize = 256 << 10;
 pub(crate) const BATCH_RECORDS: usize = 4096;
@@ -51,6 +53,8 @@ pub(crate) struct Source {
     pub decimal_mark: DecimalMark,
     /// The name of the encoding, unless that is UTF-8.
     pub encoding: Option<&'static str>,
+    /// Each record is a Zhuge message of one object.
+    pub is_zhuge: bool,
     /// For a table, the columns whose values are bytes, spelt in hex.
     pub binary_columns: Option<Vec<String>>,
 }
@@ -61,6 +65,10 @@ pub(crate) enum Flaw {
     UnclosedQuote,
     TextAfterQuote,
     TooLarge,
+    /// A message holds more than one CSV row.
+    SeveralRows,
+    /// Not a fault: the job was told to leave it out.
+    Unwanted,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -105,6 +113,9 @@ pub(crate) struct Batch {
     pub undecoded: Option<(Vec<u8>, Vec<Range<u32>>)>,
     /// For a table, each record's key and digest.
     pub places: Vec<(Option<Vec<String>>, u64)>,
+    /// For a partition, the hold on it, and each record's message.
+    pub lease: Option<Lease>,
+    pub envelopes: Vec<Envelope>,
 }
 
 impl Batch {
@@ -141,6 +152,8 @@ impl Batch {
             cell_ends: self.cell_ends.clone(),
             undecoded: self.undecoded.as_mut().map(|(bytes, spans)| (bytes.clone(), first(spans, count))),
             places: first(&mut self.places, count),
+            lease: self.lease.clone(),
+            envelopes: first(&mut self.envelopes, count),
         }
     }
 }

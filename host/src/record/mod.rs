@@ -4,8 +4,10 @@
 mod batch;
 #[cfg(feature = "cli")]
 mod definition;
+mod envelope;
 #[cfg(feature = "cli")]
 pub(crate) mod json;
+mod ledger;
 #[cfg(feature = "cli")]
 mod row;
 #[cfg(feature = "cli")]
@@ -14,9 +16,9 @@ mod watch;
 
 use std::borrow::Cow;
 
-pub(crate) use self::watch::Watch;
 #[cfg(feature = "cli")]
 pub(crate) use self::{batch::*, definition::*, row::*, shape::*};
+pub(crate) use self::{envelope::*, ledger::Ledger, watch::Watch};
 
 /// What stands in for a masked value.
 pub(crate) const HIDDEN: &str = "***";

@@ -8,6 +8,7 @@ pub(crate) struct Watch {
     pub halt: AtomicBool,
     /// The job was asked to stop, so no outage is waited out.
     pub is_interrupted: AtomicBool,
+    pub is_paused: AtomicBool,
     /// Bytes taken from files, for the progress bar.
     pub bytes_read: AtomicU64,
 }

@@ -6,6 +6,8 @@ mod rolling;
 mod settings;
 #[cfg(feature = "mysql")]
 mod table;
+#[cfg(feature = "kafka")]
+mod topic;
 
 use std::ops::Range;
 
@@ -21,6 +23,8 @@ pub(crate) struct Rows<'a> {
     pub buffer: &'a [u8],
     /// Where each ends in `buffer`.
     pub ends: &'a [u32],
+    /// The key of the message that each was read from; empty if they weren't.
+    pub keys: &'a [Option<&'a [u8]>],
 }
 
 impl<'a> Rows<'a> {

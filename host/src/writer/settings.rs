@@ -7,6 +7,8 @@ use super::file::{FileWriter, Output, part_path, publish};
 use super::rolling::{Roll, RollingWriter};
 #[cfg(feature = "mysql")]
 use super::table::{TableSettings, TableWriter};
+#[cfg(feature = "kafka")]
+use super::topic::TopicSettings;
 use super::{Discard, Format, Writer};
 use crate::error::Result;
 use crate::record::Watch;
@@ -17,6 +19,8 @@ pub(crate) enum Target {
     File(Output, Roll),
     #[cfg(feature = "mysql")]
     Table(Box<TableSettings>),
+    #[cfg(feature = "kafka")]
+    Topic(TopicSettings),
     Discard,
 }
 
@@ -33,6 +37,8 @@ enum Type {
     File(Option<Format>),
     #[cfg(feature = "mysql")]
     Table,
+    #[cfg(feature = "kafka")]
+    Topic,
     Discard,
 }
 
@@ -41,6 +47,8 @@ const TYPES: &[(&str, Type)] = &[
     ("jsonl", Type::File(Some(Format::Jsonl))),
     #[cfg(feature = "mysql")]
     ("mysql", Type::Table),
+    #[cfg(feature = "kafka")]
+    ("kafka", Type::Topic),
     ("discard", Type::Discard),
 ];
 
@@ -55,6 +63,14 @@ impl Settings {
             #[cfg(feature = "mysql")]
             Type::Table => {
                 (Format::Table, Target::Table(TableSettings::read(&mut section, retry_for)?.into()))
+            }
+            #[cfg(feature = "kafka")]
+            Type::Topic => {
+                let format = section.choice("format", &[("json", Format::Jsonl), ("csv", Format::Csv)])?;
+                (
+                    format.unwrap_or(Format::Jsonl),
+                    Target::Topic(TopicSettings::read(&mut section, retry_for)?),
+                )
             }
             // Whatever else the section has is for the writer that this stands in for.
             Type::Discard => {
@@ -79,8 +95,15 @@ impl Settings {
         match &self.target {
             #[cfg(feature = "mysql")]
             Target::Table(table) => table.name(),
+            #[cfg(feature = "kafka")]
+            Target::Topic(topic) => topic.topic.clone(),
             _ => String::new(),
         }
+    }
+
+    #[cfg(feature = "kafka")]
+    pub fn brokers(&self) -> Option<&str> {
+        if let Target::Topic(topic) = &self.target { Some(&topic.brokers) } else { None }
     }
 
     pub fn may_change_its_table(&self) -> bool {
@@ -110,6 +133,8 @@ impl Settings {
             Target::File(..) => format.into(),
             #[cfg(feature = "mysql")]
             Target::Table(table) => format!("mysql {}", table.identity()),
+            #[cfg(feature = "kafka")]
+            Target::Topic(topic) => format!("kafka {format} {}/{}", topic.brokers, topic.topic),
             Target::Discard => "discard".into(),
         };
         self.columns.iter().flatten().fold(place, |place, column| format!("{place} {column}"))
@@ -124,6 +149,8 @@ impl Settings {
             Target::File(output, _) => Box::new(FileWriter::new(output.clone(), kept)),
             #[cfg(feature = "mysql")]
             Target::Table(table) => Box::new(TableWriter::open(table, watch)?),
+            #[cfg(feature = "kafka")]
+            Target::Topic(topic) => Box::new(topic.open(watch)?),
             Target::Discard => Box::new(Discard(None)),
         })
     }

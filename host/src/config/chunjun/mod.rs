@@ -1,6 +1,7 @@
 //! Reads a ChunJun or FlinkX job file into the tree of settings. `docs/chunjun.md` says what carries over.
 
 mod columns;
+mod kafka;
 mod mysql;
 mod object;
 mod setting;
@@ -63,6 +64,8 @@ pub(super) fn read(sources: &Sources, text: &str, base: &Path, tree: &mut Tree) 
         match (kind.as_deref(), end) {
             (Some("mysql"), "reader") => mysql::read_reader(&mut parameter, out)?,
             (Some("mysql"), _) => mysql::read_writer(&mut parameter, out)?,
+            (Some("kafka"), "reader") => kafka::read_reader(&mut parameter, out)?,
+            (Some("kafka"), _) => kafka::read_writer(&mut parameter, out)?,
             (Some("stream"), "reader") => stream::read_reader(&mut parameter, channels, out)?,
             (Some("stream"), _) => stream::read_writer(&mut parameter, out)?,
             _ => {

@@ -1,0 +1,133 @@
+//! One request and its answer on a connection, within limits of size and time.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::time::{Duration, Instant};
+
+const MAX_HEAD_BYTES: u64 = 16 << 10;
+const MAX_BODY_BYTES: u64 = 8 << 20;
+const HEAD_TIME: Duration = Duration::from_secs(5);
+const BODY_TIME: Duration = Duration::from_secs(30);
+
+/// A stream that must be read by a deadline, however slowly its bytes trickle in.
+struct Timed(TcpStream, Instant);
+
+impl Read for Timed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.set_read_timeout(Some(self.1.saturating_duration_since(Instant::now())))?;
+        self.0.read(buffer)
+    }
+}
+
+pub(super) struct Request {
+    pub method: String,
+    pub path: String,
+    headers: Vec<(String, String)>,
+    stream: BufReader<Timed>,
+}
+
+pub(super) struct Response {
+    pub status: u16,
+    pub content_type: &'static str,
+    pub body: String,
+}
+
+impl Response {
+    pub fn json(status: u16, body: &serde_json::Value) -> Self {
+        Self { status, content_type: "application/json", body: format!("{body}\n") }
+    }
+
+    pub fn error(status: u16, why: impl ToString) -> Self {
+        Self::json(status, &serde_json::json!({"error": why.to_string()}))
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let Self { status, content_type, body } = self;
+        let (reason, len) = (if *status == 200 { "OK" } else { "Error" }, body.len());
+        let challenge = if *status == 401 { "WWW-Authenticate: Bearer\r\n" } else { "" };
+        let fixed = "Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nConnection: close";
+        format!("HTTP/1.1 {status} {reason}\r\nContent-Type: {content_type}\r\nContent-Length: {len}\r\n{challenge}{fixed}\r\n\r\n{body}").into()
+    }
+}
+
+impl Request {
+    /// `name` is in lower case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    fn read_head(&mut self) -> Option<()> {
+        let (mut head, mut limited) = (Vec::new(), self.stream.by_ref().take(MAX_HEAD_BYTES));
+        while !head.ends_with(b"\n\r\n") && !head.ends_with(b"\n\n") {
+            limited.read_until(b'\n', &mut head).ok().filter(|&count| count > 0)?;
+        }
+        let mut headers = [httparse::EMPTY_HEADER; 64];
+        let mut parsed = httparse::Request::new(&mut headers);
+        parsed.parse(&head).ok()?;
+        (self.method, self.path) = (parsed.method?.into(), parsed.path?.split('?').next()?.into());
+        self.headers = parsed
+            .headers
+            .iter()
+            .map(|header| (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into()))
+            .collect();
+        Some(())
+    }
+
+    pub fn body(&mut self) -> Result<Vec<u8>, Response> {
+        let (malformed, too_large) = (
+            || Response::error(400, "the body is cut short or malformed"),
+            || Response::error(413, "a body can be at most 8 MiB"),
+        );
+        let is_chunked = self.header("transfer-encoding").is_some();
+        let length = self
+            .header("content-length")
+            .map_or(Ok(0), |length| length.parse::<u64>())
+            .map_err(|_| malformed())?;
+        if length <= MAX_BODY_BYTES && self.header("expect").is_some() {
+            let _ = self.stream.get_mut().0.write_all(b"HTTP/1.1 100 Continue\r\n\r\n");
+        }
+        self.stream.get_mut().1 = Instant::now() + BODY_TIME;
+        let mut body = Vec::new();
+        loop {
+            let mut line = Vec::new();
+            let len = match is_chunked.then(|| self.stream.by_ref().take(256).read_until(b'\n', &mut line)) {
+                None => length,
+                Some(Ok(_))
+                    if let Ok(httparse::Status::Complete((_, len))) = httparse::parse_chunk_size(&line) =>
+                {
+                    len
+                }
+                Some(_) => return Err(malformed()),
+            };
+            if len > MAX_BODY_BYTES - body.len() as u64 {
+                return Err(too_large());
+            }
+            self.stream
+                .by_ref()
+                .take(len)
+                .read_to_end(&mut body)
+                .ok()
+                .filter(|&count| count as u64 == len)
+                .ok_or_else(malformed)?;
+            if !is_chunked || len == 0 {
+                return Ok(body);
+            }
+            self.stream.read_exact(&mut [0; 2]).map_err(|_| malformed())?;
+        }
+    }
+}
+
+pub(super) fn serve(stream: TcpStream, answer: impl FnOnce(&mut Request) -> Response) {
+    let _ = stream.set_write_timeout(Some(HEAD_TIME));
+    let stream = BufReader::new(Timed(stream, Instant::now() + HEAD_TIME));
+    let mut request = Request { method: String::new(), path: String::new(), headers: Vec::new(), stream };
+    let response = request.read_head().map_or_else(
+        || Response::error(400, "this is not an HTTP request of at most 16 KiB"),
+        |()| answer(&mut request),
+    );
+    let mut timed = request.stream.into_inner();
+    let _ = timed.0.write_all(&response.to_bytes()).and_then(|()| timed.0.shutdown(Shutdown::Write));
+    // Closing with bytes unread would reset the connection, and the client might never see the answer.
+    timed.1 = Instant::now() + Duration::from_millis(if response.status == 200 { 50 } else { 2000 });
+    let _ = io::copy(&mut timed, &mut io::sink());
+}

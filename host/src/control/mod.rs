@@ -1,0 +1,156 @@
+//! The HTTP routes and metrics, for a job and for the consumer SDK alike.
+
+mod http;
+mod metrics;
+pub mod perf;
+mod routes;
+
+use std::io::Write;
+use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use crate::dirty::{DirtyManager, stamp};
+use crate::error::{Context, Error, Result};
+use crate::record::Watch;
+use crate::section::Section;
+
+/// With a limit on each body, this bounds the server's memory.
+const MAX_CONNECTIONS: usize = 16;
+
+/// What a running loop shows of itself.
+pub(crate) struct Pulse {
+    /// In milliseconds since 1970, as is `last_alive`.
+    pub start_time: i64,
+    pub last_alive: AtomicI64,
+    pub times: AtomicU64,
+    pub is_closed: AtomicBool,
+}
+
+impl Default for Pulse {
+    fn default() -> Self {
+        let now = stamp::now() / 1000;
+        Self { start_time: now, last_alive: now.into(), times: 0.into(), is_closed: false.into() }
+    }
+}
+
+impl Pulse {
+    /// Call on each turn of the loop.
+    pub fn beat(&self) {
+        self.last_alive.store(stamp::now() / 1000, SeqCst);
+        self.times.fetch_add(1, SeqCst);
+    }
+}
+
+/// A job or a consumer, as the routes see it.
+pub(crate) trait Controlled: Send + Sync {
+    fn pulse(&self) -> &Pulse;
+    fn watch(&self) -> &Watch;
+    fn manager(&self) -> Option<&DirtyManager>;
+    /// Each held topic and partition, with the messages that are not settled yet.
+    fn lag(&self) -> Vec<(String, i32, i64)>;
+    fn close(&self);
+
+    fn status(&self) -> &'static str {
+        match () {
+            () if self.pulse().is_closed.load(SeqCst) => "CLOSED",
+            () if self.watch().halt.load(SeqCst) => "CLOSING",
+            () if self.watch().is_paused.load(SeqCst) => "PAUSED",
+            () => "RUNNING",
+        }
+    }
+}
+
+/// The `[control]` section.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    address: SocketAddr,
+    token: Option<String>,
+}
+
+impl Settings {
+    /// `None` if control is off.
+    pub fn read(mut section: Section) -> Result<Option<Self>> {
+        let (listen, token) = (section.text("listen")?, section.secret("token")?);
+        section.finish()?;
+        listen.map(|listen| Self::new(&listen, token)).transpose()
+    }
+
+    pub fn new(listen: &str, token: Option<String>) -> Result<Self> {
+        let listen =
+            if listen.parse::<u16>().is_ok() { format!("127.0.0.1:{listen}") } else { listen.into() };
+        let addresses = listen
+            .to_socket_addrs()
+            .or_config(format!("control.listen must be like 127.0.0.1:1989, not {listen}"))?;
+        let address = addresses
+            .min_by_key(SocketAddr::is_ipv6)
+            .ok_or_else(|| Error::config(format!("control.listen: {listen} has no address")))?;
+        let token = token.filter(|token| !token.is_empty());
+        if !address.ip().is_loopback() && token.is_none() {
+            return Err(Error::config(format!(
+                "control.listen = {listen} is not a loopback address, so it needs control.token"
+            )));
+        }
+        Ok(Self { address, token })
+    }
+}
+
+/// The control routes, served until this is dropped.
+pub struct ControlServer {
+    address: SocketAddr,
+    is_stopping: Arc<AtomicBool>,
+    accepting: Option<JoinHandle<()>>,
+}
+
+impl ControlServer {
+    pub(crate) fn start(settings: &Settings, controlled: Arc<dyn Controlled>) -> Result<Self> {
+        let place = format!("can't listen on {}", settings.address);
+        let listener = TcpListener::bind(settings.address).or_failed(&place)?;
+        let (address, is_stopping) =
+            (listener.local_addr().or_failed(&place)?, Arc::new(AtomicBool::new(false)));
+        // Each connection holds a clone, so the count of clones is the count of connections.
+        let (routes, stop) = (
+            Arc::new(routes::Routes { controlled, token: settings.token.clone() }),
+            Arc::clone(&is_stopping),
+        );
+        let accept = move || {
+            for mut stream in listener.incoming().flatten().take_while(|_| !stop.load(SeqCst)) {
+                if Arc::strong_count(&routes) > MAX_CONNECTIONS {
+                    let _ = stream
+                        .write_all(&http::Response::error(503, "there are too many connections").to_bytes());
+                    continue;
+                }
+                let routes = Arc::clone(&routes);
+                let _ = std::thread::Builder::new()
+                    .spawn(move || http::serve(stream, |request| routes.answer(request)));
+            }
+            // The request that closed the job still gets its answer.
+            let since = Instant::now();
+            while Arc::strong_count(&routes) > 1 && since.elapsed() < Duration::from_secs(1) {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+        };
+        let accepting = std::thread::Builder::new()
+            .name("control".into())
+            .spawn(accept)
+            .or_failed("can't start a thread")?;
+        tracing::info!("control is at http://{address}");
+        Ok(Self { address, is_stopping, accepting: Some(accepting) })
+    }
+
+    /// Where it listens, which tells the port if 0 was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+impl Drop for ControlServer {
+    fn drop(&mut self) {
+        self.is_stopping.store(true, SeqCst);
+        if TcpStream::connect_timeout(&self.address, Duration::from_secs(1)).is_ok() {
+            self.accepting.take().map(JoinHandle::join);
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What a Kafka message has besides its value, and which hold on its partition it was read under.
+
+use std::sync::Arc;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Map, Value};
+
+/// One spell of holding a partition. What was read under a lease that has ended is another member's now.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Lease {
+    pub group: Arc<str>,
+    pub topic: Arc<str>,
+    pub partition: i32,
+    pub epoch: u64,
+    /// The offset that it began at, and the metadata committed with that.
+    pub start: (i64, Arc<str>),
+}
+
+impl Lease {
+    pub fn source(&self) -> String {
+        format!("{}/{}", self.topic, self.partition)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Envelope {
+    pub offset: i64,
+    pub timestamp: i64,
+    pub key: Option<Vec<u8>>,
+    pub headers: Vec<(String, Option<Vec<u8>>)>,
+    /// Which of the message's objects this is, and whether more follow.
+    pub part: u32,
+    pub has_more: bool,
+}
+
+fn put_bytes(object: &mut Map<String, Value>, name: &str, bytes: Option<&[u8]>) {
+    match bytes.map(|bytes| str::from_utf8(bytes).map_err(|_| bytes)) {
+        Some(Ok(text)) => object.insert(name.into(), text.into()),
+        Some(Err(bytes)) => object.insert(format!("{name}-base64"), BASE64_STANDARD.encode(bytes).into()),
+        None => None,
+    };
+}
+
+impl Envelope {
+    /// What an entry's id is made from. The time tells a topic from a new one of the same name.
+    pub fn identity(&self, lease: &Lease) -> String {
+        format!(
+            "{}\0{}\0{}\0{}\0{}\0{}",
+            lease.group, lease.topic, lease.partition, self.offset, self.timestamp, self.part
+        )
+    }
+
+    /// Adds to an entry's attributes. A key or a header may repeat any value, so a mask leaves them out.
+    pub fn describe(&self, is_masked: bool, attributes: &mut Map<String, Value>) {
+        attributes.insert("timestamp".into(), self.timestamp.to_string().into());
+        if is_masked {
+            return;
+        }
+        put_bytes(attributes, "key", self.key.as_deref());
+        let headers = self.headers.iter().map(|(name, value)| {
+            let mut header = Map::from_iter([("name".into(), name.as_str().into())]);
+            put_bytes(&mut header, "value", value.as_deref());
+            header
+        });
+        if !self.headers.is_empty() {
+            attributes.insert("headers".into(), headers.collect::<Value>().to_string().into());
+        }
+    }
+}

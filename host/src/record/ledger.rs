@@ -1,0 +1,27 @@
+//! A partition's counts, which are committed with its offset as metadata. So the limits hold for a whole
+//! group, and a message that is read again is counted once. See `docs/guarantees.md`.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ledger {
+    /// The format's version.
+    dirtygate: u32,
+    pub dirty: u64,
+    pub consecutive: u64,
+    /// How many objects of the message at the offset are settled.
+    pub parts: u32,
+    /// Slices of the window: when each began, in milliseconds since 1970, its records, and its dirty ones.
+    pub window: Vec<(i64, u64, u64)>,
+}
+
+impl Ledger {
+    /// Another program's metadata counts nothing.
+    pub fn parse(metadata: &str) -> Self {
+        serde_json::from_str(metadata).unwrap_or_default()
+    }
+
+    pub fn to_metadata(&self) -> String {
+        serde_json::to_string(&Self { dirtygate: 1, ..self.clone() }).expect("plain data")
+    }
+}

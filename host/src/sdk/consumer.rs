@@ -1,0 +1,178 @@
+//! A consumer's settings, and starting it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::failure::History;
+use super::handle::Shared;
+use super::turn::Loop;
+use super::{BoxError, CommitPolicy, Decision, Decode, Failure, Handle, shutdown};
+use crate::dirty::{Builder, DirtyManager};
+use crate::error::{Context, Error};
+use crate::kafka::{self, Member, Subscription};
+
+/// Where a partition starts when the group has no offset for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// At its oldest message.
+    Earliest,
+    /// At the next message to arrive. This is the default.
+    Latest,
+}
+
+/// A consumer that is yet to start.
+#[must_use]
+pub struct Consumer {
+    pub(super) subscription: Subscription,
+    pub(super) policy: CommitPolicy,
+    pub(super) pause: Duration,
+    pub(super) threads: usize,
+    pub(super) history: History,
+    dirty_data: Option<Builder>,
+    has_shutdown_hook: bool,
+}
+
+impl Consumer {
+    /// `brokers` is `host:port`, with commas between several.
+    pub fn new(brokers: &str, group: &str, topic: &str) -> Self {
+        let subscription = Subscription {
+            brokers: brokers.into(),
+            group: group.into(),
+            topics: vec![topic.into()],
+            partitions: None,
+            start: None,
+            unset_start: kafka::Start::Latest,
+            properties: Vec::new(),
+            stops_at_end: false,
+            only_looks: false,
+            patience: Duration::from_secs(60),
+        };
+        let (policy, pause) = (CommitPolicy::default(), Duration::from_secs(1));
+        Self {
+            subscription,
+            policy,
+            pause,
+            threads: 1,
+            history: History::default(),
+            dirty_data: None,
+            has_shutdown_hook: true,
+        }
+    }
+
+    /// Sets a property of the client, by Java's name or librdkafka's.
+    pub fn property(mut self, name: &str, value: impl ToString) -> Self {
+        let value = value.to_string();
+        if crate::secret::is_secret_key(name) {
+            crate::secret::register(&value);
+        }
+        if name == "enable.auto.commit" && value == "true" {
+            self.policy = CommitPolicy::auto();
+        }
+        self.subscription.properties.push((name.into(), value));
+        self
+    }
+
+    /// The most messages in one batch; 500 by default. A Zhuge message may hold several objects.
+    pub fn max_poll_records(self, count: usize) -> Self {
+        self.property("max.poll.records", count)
+    }
+
+    /// Reads just these partitions, with no rebalancing.
+    pub fn partitions(mut self, partitions: impl IntoIterator<Item = i32>) -> Self {
+        self.subscription.partitions = Some(partitions.into_iter().collect());
+        self
+    }
+
+    /// Sets where a partition with no committed offset starts.
+    pub fn start(mut self, start: Start) -> Self {
+        self.subscription.start =
+            Some(if start == Start::Earliest { kafka::Start::Earliest } else { kafka::Start::Latest });
+        self
+    }
+
+    /// Sets when offsets are committed.
+    pub fn commit(self, policy: CommitPolicy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Sets the pause after each batch; a second by default.
+    pub fn pause_between_batches(self, pause: Duration) -> Self {
+        Self { pause, ..self }
+    }
+
+    /// Runs up to this many callbacks at once, so that objects may be handled out of order. Nothing is read
+    /// ahead, and no offset passes a message that isn't done.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: threads.max(1), ..self }
+    }
+
+    /// Sets how long the brokers may be out of reach before the consumer closes with an error; a minute by default.
+    pub fn retry_for(mut self, patience: Duration) -> Self {
+        self.subscription.patience = patience;
+        self
+    }
+
+    /// Has `handler` decide about each error. Errors are logged whatever it decides.
+    pub fn on_error(mut self, handler: impl FnMut(&Failure) -> Decision + Send + 'static) -> Self {
+        self.history.handler = Box::new(handler);
+        self
+    }
+
+    /// Sets the collectors and the limits. By default a dirty message is logged, and there is no limit.
+    pub fn dirty_data(self, builder: Builder) -> Self {
+        Self { dirty_data: Some(builder), ..self }
+    }
+
+    /// Whether SIGTERM and SIGINT close the consumer, which they do by default. A second signal ends the process.
+    pub fn shutdown_hook(self, has_shutdown_hook: bool) -> Self {
+        Self { has_shutdown_hook, ..self }
+    }
+
+    /// Starts calling `callback` with each `T`, on a thread of its own. Objects of other kinds are skipped.
+    pub fn consume<T: Decode>(
+        self,
+        callback: impl Fn(&T) -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Result<Handle, Error> {
+        self.launch(false, move |values: &[T]| values.iter().try_for_each(&callback))
+    }
+
+    /// Starts calling `callback` with the `T`s of each poll, on a thread of its own.
+    pub fn consume_batches<T: Decode>(
+        self,
+        callback: impl Fn(&[T]) -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Result<Handle, Error> {
+        self.launch(true, callback)
+    }
+
+    fn launch<T: Decode>(
+        mut self,
+        takes_batches: bool,
+        callback: impl Fn(&[T]) -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Result<Handle, Error> {
+        // No offset passes an entry that is only in the spool, so the default one need not last.
+        let scratch = self
+            .dirty_data
+            .is_none()
+            .then(tempfile::tempdir)
+            .transpose()
+            .or_failed("can't make a temporary folder")?;
+        let builder = self.dirty_data.take().unwrap_or_else(|| {
+            let builder = DirtyManager::builder(&self.subscription.group).set("max-rows", -1);
+            scratch.iter().fold(builder, |builder, scratch| builder.state_dir(scratch.path()))
+        });
+        let (manager, watch) = (builder.open_with(|run| run.may_repeat = true)?, Arc::default());
+        let member = Member::join(&self.subscription, &watch)?;
+        let handle = Handle(Arc::new(Shared::new(manager, member, watch)));
+        if self.has_shutdown_hook {
+            shutdown::register(&handle)?;
+        }
+        let shared = Arc::clone(&handle.0);
+        let run = move || {
+            let _scratch = scratch;
+            Loop { settings: self, shared: &shared, callback: &callback, takes_batches }.run();
+        };
+        std::thread::Builder::new().name("consumer".into()).spawn(run).or_failed("can't start a thread")?;
+        Ok(handle)
+    }
+}

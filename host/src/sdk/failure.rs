@@ -1,0 +1,70 @@
+//! What an error handler sees, and what it may decide.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+/// Any error that a callback returns.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// How long, and how many, errors are remembered.
+const MEMORY: (Duration, usize) = (Duration::from_secs(600), 100_000);
+const MOST_IN_A_ROW: u64 = 5;
+
+/// What to do about a message that could not be decoded, or whose callback failed or panicked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Decision {
+    /// Store it as dirty, and go on. A batch that failed is first tried one by one, so that only what fails
+    /// alone is dirty; under a `before` policy nothing is tried twice, and all of the batch is dirty.
+    Collect,
+    /// Call the callback again, after the pause between batches.
+    Retry,
+    /// Close the consumer. The message is not committed, so the next one to start gets it again.
+    Close,
+}
+
+/// An error, with those that came before it.
+#[non_exhaustive]
+pub struct Failure<'a> {
+    /// What went wrong.
+    pub error: &'a BoxError,
+    /// The errors since the last success, this one included.
+    pub in_a_row: u64,
+    times: &'a VecDeque<Instant>,
+}
+
+impl Failure<'_> {
+    /// The errors within the last `window`, this one included. At most ten minutes are remembered.
+    pub fn count_within(&self, window: Duration) -> usize {
+        self.times.iter().rev().take_while(|time| time.elapsed() <= window).count().max(1)
+    }
+
+    /// What happens with no handler: collect, but close at the fifth error in a row.
+    pub fn default_decision(&self) -> Decision {
+        if self.in_a_row >= MOST_IN_A_ROW { Decision::Close } else { Decision::Collect }
+    }
+}
+
+pub(super) struct History {
+    pub handler: Box<dyn FnMut(&Failure) -> Decision + Send>,
+    pub in_a_row: u64,
+    times: VecDeque<Instant>,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self { handler: Box::new(|failure| failure.default_decision()), in_a_row: 0, times: VecDeque::new() }
+    }
+}
+
+impl History {
+    pub fn decide(&mut self, error: &BoxError) -> Decision {
+        while self.times.len() >= MEMORY.1 || self.times.front().is_some_and(|time| time.elapsed() > MEMORY.0)
+        {
+            self.times.pop_front();
+        }
+        self.times.push_back(Instant::now());
+        self.in_a_row += 1;
+        (self.handler)(&Failure { error, in_a_row: self.in_a_row, times: &self.times })
+    }
+}
