@@ -32,6 +32,8 @@ mod plugin;
 #[cfg(feature = "cli")]
 mod reader;
 mod record;
+#[cfg(feature = "cli")]
+mod report;
 #[cfg(feature = "kafka")]
 pub mod sdk;
 mod secret;

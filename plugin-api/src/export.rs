@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 
 use crate::convert::slice;
-use crate::{Batch, Collector, Config, Error, Result, abi, log};
+use crate::{Batch, Collector, Config, Error, Result, abi, abi_read, log};
 
 /// Exports a [`Collector`] from a `cdylib`. Use it once in a library.
 #[macro_export]
@@ -37,7 +37,7 @@ pub extern "C" fn table<C: Collector>() -> *const abi::Table {
         open: Some(open::<C>),
         write: Some(write::<C>),
         close: Some(close::<C>),
-        extension: None,
+        extension: Some(extension::<C>),
     }))
 }
 
@@ -93,4 +93,25 @@ unsafe extern "C" fn write<C: Collector>(
 unsafe extern "C" fn close<C: Collector>(instance: *mut abi::Opaque, reply: *const abi::Reply) -> i32 {
     // SAFETY: `instance` came from `open::<C>`, and the host never uses it again.
     unsafe { guarded(reply, || Box::from_raw(instance.cast::<C>()).close()) }
+}
+
+unsafe extern "C" fn extension<C: Collector>(name: abi::Str) -> *const abi::Opaque {
+    let reading: &'static _ = const { &abi_read::Reading { read: read::<C> } };
+    // SAFETY: the name is live for the call.
+    let is_offered = C::CAN_READ && unsafe { name.bytes() } == abi_read::NAME.as_bytes();
+    if is_offered { std::ptr::from_ref(reading).cast() } else { std::ptr::null() }
+}
+
+unsafe extern "C" fn read<C: Collector>(
+    instance: *mut abi::Opaque,
+    job_name: abi::Str,
+    visitor: *const abi_read::Visitor,
+    reply: *const abi::Reply,
+) -> i32 {
+    // SAFETY: as for `write`. The host copies an entry before `visit` returns.
+    unsafe {
+        let mut visit =
+            |entry: &crate::Entry| ((*visitor).visit)((*visitor).context, &abi::Entry::from(entry)) != 0;
+        guarded(reply, || (*instance.cast::<C>()).read(job_name.text(), &mut visit))
+    }
 }

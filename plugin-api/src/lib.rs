@@ -30,6 +30,7 @@
 #![deny(missing_docs)]
 
 pub mod abi;
+pub mod abi_read;
 #[doc(hidden)]
 pub mod convert;
 mod entry;
@@ -60,11 +61,21 @@ pub trait Collector: Sized + 'static {
     /// The settings that it takes. The host refuses any other key in its section.
     const SETTINGS: &'static [Setting] = &[];
 
+    /// Whether [`read`](Self::read) is implemented.
+    const CAN_READ: bool = false;
+
     /// Makes an instance. The host calls this again after any failure, so connect here.
     fn open(config: &Config) -> Result<Self>;
 
     /// Stores a batch. `Ok` means that every entry not [refused](Batch::refuse) is durable.
     fn write(&mut self, batch: &Batch) -> Result;
+
+    /// Shows `visit` each stored entry of the job `job_name`, in any order, until it returns false. With this
+    /// and [`CAN_READ`](Self::CAN_READ), `report`, `export` and `replay` work with the collector.
+    fn read(&mut self, job_name: &str, visit: &mut dyn FnMut(&Entry) -> bool) -> Result {
+        let _ = (job_name, visit);
+        Err(Error::refused("it can't read entries back"))
+    }
 
     /// Ends the instance. Nothing is left to store by now.
     fn close(self) -> Result {

@@ -21,7 +21,8 @@ extern \"C\"
 __attribute__((visibility(\"default\"))) const dg_table *dirtygate_collector(void);
 ";
 
-const TYPES: [&str; 8] = ["Str", "Pair", "Setting", "Entry", "Batch", "Reply", "Host", "Table"];
+const TYPES: [&str; 10] =
+    ["Str", "Pair", "Setting", "Entry", "Batch", "Reply", "Host", "Table", "Visitor", "Reading"];
 
 fn generate() -> String {
     let mut config = Config::default();
@@ -39,6 +40,7 @@ fn generate() -> String {
     Builder::new()
         .with_config(config)
         .with_src(root().join("plugin-api/src/abi.rs"))
+        .with_src(root().join("plugin-api/src/abi_read.rs"))
         .generate()
         .unwrap()
         .write(&mut header);

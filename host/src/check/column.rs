@@ -130,6 +130,11 @@ impl Column {
         Ok(column)
     }
 
+    /// The same constraints on another type or format.
+    pub fn with(&self, kind: Type, format: Option<String>) -> Self {
+        Self { kind, format, ..self.clone() }
+    }
+
     /// Everything that decides which values pass, for telling whether a job has changed.
     pub fn rules(&self) -> String {
         let pattern = self.pattern.as_ref().map(|(pattern, _)| pattern);

@@ -33,6 +33,42 @@ pub(super) enum Command {
     Collect(JobArgs),
     /// Deliver the entries that earlier runs left in the spool
     Drain(JobArgs),
+    /// Show what is dirty and why, and what would clear it
+    Report {
+        #[command(flatten)]
+        entries: EntryArgs,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Also write a page that needs nothing else
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
+    },
+    /// Write the unresolved records to a file, to be fixed
+    Export {
+        #[command(flatten)]
+        entries: EntryArgs,
+        /// A .csv or a .jsonl file
+        #[arg(long, value_name = "FILE")]
+        to: PathBuf,
+        /// Start with a byte order mark, which Excel needs to read UTF-8
+        #[arg(long)]
+        bom: bool,
+    },
+    /// Check the unresolved records again, and add those that pass to the output
+    Replay {
+        #[command(flatten)]
+        entries: EntryArgs,
+        /// Take the records of this corrected export
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+        /// Let a record change a table's row that has the same key
+        #[arg(long)]
+        overwrite: bool,
+        /// Only count
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Clear the counts that a stream's limits are held against
     Reset {
         #[command(flatten)]
@@ -100,6 +136,36 @@ impl JobArgs {
                 .collect(),
             parameters: self.parameters.concat(),
         }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct EntryArgs {
+    #[command(flatten)]
+    pub job: JobArgs,
+    /// Only the entries of this run
+    #[arg(long, value_name = "ID")]
+    job_id: Option<String>,
+    /// Only the entries of this file, table or topic
+    #[arg(long)]
+    source: Option<String>,
+    /// Only the entries made since then: 2h, 7d, 2024-03-05 or 2024-03-05T10:00:00Z
+    #[arg(long, value_name = "WHEN", value_parser = since)]
+    since: Option<i64>,
+}
+
+/// In microseconds since 1970. A time with no offset is in UTC, as an entry's is.
+fn since(text: &str) -> Result<i64, &'static str> {
+    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
+    let ago = || jiff::Timestamp::now().checked_sub(crate::section::parse_duration(text)?).ok();
+    let time = text.parse().ok().or_else(in_utc).or_else(ago);
+    time.map(jiff::Timestamp::as_microsecond)
+        .ok_or("it takes a span such as 2h, a date, or a time such as 2024-03-05T10:00:00Z")
+}
+
+impl EntryArgs {
+    pub fn filter(&self) -> crate::report::Filter {
+        crate::report::Filter { job_id: self.job_id.clone(), source: self.source.clone(), since: self.since }
     }
 }
 

@@ -52,16 +52,22 @@ pub(super) fn execute(
             command(&job, &handle)
         })
     });
-    let summary = ended.unwrap_or_else(|error| match handle.manager.get() {
+    let mut summary = ended.unwrap_or_else(|error| match handle.manager.get() {
         Some(manager) => {
             let _ = manager.shut_down();
             Summary::of(manager, Ending::Failed(error))
         }
         None => Summary::new(&name, Ending::Failed(error)),
     });
+    if let (Ending::Failed(error), Some(signal)) = (&summary.ending, handle.signal())
+        && *error == crate::reader::interrupted()
+    {
+        summary.ending = Ending::Interrupted(signal);
+    }
     let ending = announce(summary.ending.clone());
     if nature != Nature::Query && !matches!(ending.exit_code(), 2 | 141) {
-        close(&summary);
+        let groups = handle.manager.get().map(|manager| manager.tally.groups()).unwrap_or_default();
+        close(&summary, &groups);
     }
     match args.summary.as_deref().map(|path| write_summary(path, &summary)) {
         Some(Err(error)) => {
@@ -105,7 +111,7 @@ fn listen(handle: &Arc<Handle>, job: &Job, summary_path: Option<PathBuf>) -> Res
 }
 
 /// The closing lines on standard error.
-fn close(Summary { job_name, ending, counts, .. }: &Summary) {
+fn close(Summary { job_name, ending, counts, .. }: &Summary, groups: &[(String, String, u64)]) {
     if counts.unrecoverable > 0 {
         tracing::warn!(
             "{} entries are unrecoverable: no collector kept them whole, as they were sampled out, cut or masked",
@@ -126,6 +132,12 @@ fn close(Summary { job_name, ending, counts, .. }: &Summary) {
     let parts = always.into_iter().chain(if_any.into_iter().filter(|(count, _)| *count > 0));
     let parts: Vec<String> = parts.map(|(count, what)| format!("{count} {what}")).collect();
     log::say("", &format!("{job_name} {}: {}", ending.status(), parts.join(", ")));
+    for (field, code, count) in groups.iter().take(3) {
+        log::say(
+            "",
+            &format!("{count:>9}  {} ({code})", if field.is_empty() { "whole record" } else { field }),
+        );
+    }
 }
 
 fn is_special(path: &Path) -> bool {

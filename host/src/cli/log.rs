@@ -9,21 +9,11 @@ use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use crate::record::push_escaped;
+
 static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::io::stderr().is_terminal());
 
 struct Lines;
-
-/// Appends `text` so that it can neither start a line nor drive a terminal.
-pub(super) fn push_escaped(text: &str, line: &mut String) {
-    for character in text.chars() {
-        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || reorders {
-            line.extend(character.escape_default())
-        } else {
-            line.push(character)
-        }
-    }
-}
 
 /// Writes one line, over the progress bar if there is one.
 pub(super) fn say(label: &str, text: &str) {

@@ -14,6 +14,7 @@ use self::args::Command;
 use self::job::Nature;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::{Ending, Start};
+use crate::report;
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
@@ -32,6 +33,22 @@ pub fn main() -> ExitCode {
         Ok(Command::Drain(args)) => job::execute(&args, Nature::Errand, crate::job::drain),
         Ok(Command::Reset { job, skip_gaps }) => {
             job::execute(&job, Nature::Query, |job, handle| crate::job::reset(job, skip_gaps, handle))
+        }
+        Ok(Command::Report { entries, json, html }) => {
+            job::execute(&entries.job, Nature::Query, |job, handle| {
+                let (text, summary) = report::report(job, &entries.filter(), json, html.as_deref(), handle)?;
+                print(&text).map(|()| summary)
+            })
+        }
+        Ok(Command::Export { entries, to, bom }) => {
+            job::execute(&entries.job, Nature::Query, |job, handle| {
+                report::export(job, &entries.filter(), &to, bom, handle)
+            })
+        }
+        Ok(Command::Replay { entries, from, overwrite, dry_run }) => {
+            let options =
+                report::Replay { filter: entries.filter(), from, overwrites: overwrite, is_dry: dry_run };
+            job::execute(&entries.job, Nature::Errand, |job, handle| report::replay(job, &options, handle))
         }
         Ok(Command::Plugin(command)) => announce(plugin::execute(command).into()),
     };

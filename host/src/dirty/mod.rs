@@ -214,7 +214,8 @@ impl DirtyManager {
         entry.incomplete = too_large || self.run.mask == Mask::All;
         entry.field_name = found.field.unwrap_or_default();
         entry.error_code = if too_large { Code::TooLarge } else { found.code }.name();
-        (entry.attributes, entry.create_time) = ("{}", stamp::now());
+        entry.attributes = if self.run.mask == Mask::All { r#"{"masked":"true"}"# } else { "{}" };
+        entry.create_time = stamp::now();
 
         let mut front = self.lock()?;
         let verdict = front.meter.dirty();

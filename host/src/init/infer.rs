@@ -4,7 +4,8 @@ use super::sample::Values;
 use crate::check::{Column, Type};
 use crate::record::{Code, DecimalMark, Kind};
 
-const NULL_SPELLINGS: [&str; 10] = ["NULL", "null", "NA", "N/A", "n/a", "#N/A", "\\N", "None", "NaN", "-"];
+pub(crate) const NULL_SPELLINGS: [&str; 10] =
+    ["NULL", "null", "NA", "N/A", "n/a", "#N/A", "\\N", "None", "NaN", "-"];
 const INT: Type = Type::Integer { bits: 32, is_unsigned: false };
 const BIGINT: Type = Type::Integer { bits: 64, is_unsigned: false };
 
@@ -131,16 +132,20 @@ fn candidates(values: &[Value], mark: DecimalMark) -> Vec<Type> {
     kinds
 }
 
-/// The formats that fit the most values.
-fn formats(values: &[Value], kind: Type) -> Vec<String> {
+/// The formats worth trying for dates that can't be read without one.
+pub(crate) fn date_formats(kind: Type) -> impl Iterator<Item = String> {
     let orders = ["%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d/%b/%y", "%y/%b/%d"];
     let dates = orders
         .into_iter()
         .flat_map(|order| ["/", ".", "-", " "].map(|separator| order.replace('/', separator)));
-    let clocks: &[&str] =
+    let clocks: &'static [&str] =
         if kind == Type::Date { &[""] } else { &[" %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"] };
-    let all = dates.flat_map(|date| clocks.iter().map(move |clock| format!("{date}{clock}")));
-    let fits = all.filter_map(|format| {
+    dates.flat_map(move |date| clocks.iter().map(move |clock| format!("{date}{clock}")))
+}
+
+/// The formats that fit the most values.
+fn formats(values: &[Value], kind: Type) -> Vec<String> {
+    let fits = date_formats(kind).filter_map(|format| {
         Some((
             outliers(values, &Column::new("", kind, Some(format.clone())), DecimalMark::Point, 1)?.len(),
             format,

@@ -6,6 +6,7 @@ mod sample;
 use std::fmt::Write;
 use std::path::Path;
 
+pub(crate) use self::infer::{NULL_SPELLINGS, date_formats};
 use crate::error::{Error, Result};
 use crate::reader::{self, Input};
 use crate::record::DecimalMark;
@@ -20,7 +21,7 @@ fn value(text: &str) -> String {
     quoted(&text.replace("${", "$${"))
 }
 
-fn key(name: &str) -> String {
+pub(crate) fn key(name: &str) -> String {
     let is_bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     if is_bare { name.into() } else { quoted(name) }
 }

@@ -107,19 +107,28 @@ pub(super) fn check(
     Ok(())
 }
 
+/// Refuses a file named by `flag` that is the job's own file, its input, its output or a collector's.
+pub(crate) fn check_own_path(flag: &str, path: &Path, job: &super::Job) -> Result {
+    let of_collectors =
+        job.dirty.select()?.into_iter().flat_map(|one| one.config.paths).map(|(_, path)| path);
+    check_path(flag, path, of_collectors.chain([job.path.clone()]).collect(), Some(job))
+}
+
 /// Refuses a `--summary` file that is the job's own file, input or output.
 pub(crate) fn check_summary_path(summary: &Path, job_file: &Path, job: Option<&super::Job>) -> Result {
-    let mut paths = vec![job_file.to_owned()];
+    check_path("--summary", summary, vec![job_file.into()], job)
+}
+
+fn check_path(flag: &str, given: &Path, mut paths: Vec<PathBuf>, job: Option<&super::Job>) -> Result {
     let inputs = job.and_then(|job| job.reader.as_ref().ok()?.inputs().ok());
     paths.extend(inputs.into_iter().flatten().filter_map(|input| input.path));
     if let Some(Output::File(path)) = job.and_then(|job| job.writer.as_ref().ok()?.output()) {
         paths.push(path.clone());
     }
-    match Use::of("", summary).and_then(|summary| paths.iter().find(|path| resolve(path) == summary.path)) {
-        Some(path) => Err(Error::config(format!(
-            "--summary is the same file as {}, which the job uses",
-            path.display()
-        ))),
+    match Use::of("", given).and_then(|given| paths.iter().find(|path| resolve(path) == given.path)) {
+        Some(path) => {
+            Err(Error::config(format!("{flag} is the same file as {}, which the job uses", path.display())))
+        }
         None => Ok(()),
     }
 }

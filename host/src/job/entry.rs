@@ -146,10 +146,12 @@ impl<'a> EntryMaker<'a> {
             .zip(spans)
             .map(|(fault, span)| (fault.field.as_deref(), fault.code.name(), &self.message[span]));
 
+        let masked_attributes = is_hidden.then(|| format!("{{\"masked\":\"true\",{}", &self.attributes[1..]));
         let mut entry = Entry::default();
         (entry.job_id, entry.job_name, entry.entry_id) = (&self.run.job_id, &self.run.job_name, id.as_str());
         entry.operator_name = if is_for_writer { self.operators.1 } else { &self.operators.0 };
-        (entry.source, entry.attributes) = (&self.batch.source.name, &self.attributes);
+        (entry.source, entry.attributes) =
+            (&self.batch.source.name, masked_attributes.as_ref().unwrap_or(&self.attributes));
         (entry.dirty_data, entry.display_data) = (&data, &display_data);
         entry.raw = (!is_hidden && raw != data.as_bytes()).then_some(raw);
         entry.incomplete = is_hidden || faults[0].code == Code::TooLarge;

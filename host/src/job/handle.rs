@@ -35,7 +35,7 @@ impl Handle {
         self.wants_swap.store(true, SeqCst);
     }
 
-    pub(super) fn signal(&self) -> Option<i32> {
+    pub fn signal(&self) -> Option<i32> {
         Some(self.signal.load(SeqCst)).filter(|&signal| signal != 0)
     }
 

@@ -7,12 +7,14 @@ mod entry;
 #[cfg(feature = "kafka")]
 mod group;
 mod handle;
+mod history;
 mod layout;
 #[cfg(test)]
 mod model;
 mod pipeline;
 mod reset;
 mod resume;
+mod rework;
 mod run;
 mod running;
 mod settle;
@@ -21,11 +23,13 @@ mod work;
 
 use std::path::PathBuf;
 
-pub(crate) use self::clash::check_summary_path;
+pub(crate) use self::clash::{check_own_path, check_summary_path};
 pub(crate) use self::collect::{collect, drain};
 pub(crate) use self::handle::Handle;
+pub(crate) use self::history::History;
 pub(crate) use self::reset::reset;
 pub(crate) use self::resume::Start;
+pub(crate) use self::rework::Rework;
 pub(crate) use self::run::run;
 pub(crate) use self::summary::{Ending, Summary};
 use crate::check::Column;

@@ -44,6 +44,27 @@ impl Ends {
         Ok(fingerprint)
     }
 
+    /// The run's line in the job's history. A stream or a pipe is never the same input twice.
+    pub fn history(&self, checkpoint: &Checkpoint, has_finished: bool) -> super::history::Run {
+        // A copy of a file has another time, and is the same input.
+        let content = |state: &str| state.split(' ').step_by(2).collect::<Vec<_>>().join(" ");
+        let files = self.inputs.iter().zip(&checkpoint.fingerprint.0).filter(|(input, _)| input.is_file());
+        let table = self
+            .reader
+            .table_name()
+            .filter(|_| !self.reader.is_stream())
+            .zip(self.reader.describe().pop().map(|(_, query)| query));
+        super::history::Run {
+            job_id: checkpoint.job_id.clone(),
+            sources: files
+                .map(|(input, (_, state))| (input.name.clone(), content(state)))
+                .chain(table)
+                .collect(),
+            finished_at: has_finished.then(crate::dirty::stamp::now),
+            replaces_output: matches!(self.writer.output(), Some(writer::Output::File(_))),
+        }
+    }
+
     /// A table has no size or time to know it by, so it is read again and compared by its digest.
     fn reads_the_same(&self, job: &Job, done: &Progress, watch: &Arc<Watch>) -> Result<bool> {
         if self.reader.files().is_some() {
@@ -72,6 +93,7 @@ impl Ends {
         // What came through a pipe can't be told from new input.
         let is_piped = !self.inputs.iter().all(Input::is_file);
         if earlier.phase == Phase::Finishing && change.is_none() && self.writer.finish_file()? {
+            self.history(&earlier, true).record(&job.state_dir)?;
             earlier.phase = Phase::Finished;
             earlier.save(&job.state_dir)?;
         }

@@ -27,7 +27,11 @@ pub(super) struct Running<'a> {
 
 impl Running<'_> {
     pub fn run(mut self, feed: Feed) -> Ending {
-        let read = self.reach(Phase::Running).and_then(|()| self.read(feed)).and_then(|()| self.judge_end());
+        let read = self
+            .record(false)
+            .and_then(|()| self.reach(Phase::Running))
+            .and_then(|()| self.read(feed))
+            .and_then(|()| self.judge_end());
         self.end(read)
     }
 
@@ -84,6 +88,11 @@ impl Running<'_> {
         #[cfg(feature = "kafka")]
         self.settler.group.as_ref().map_or(Ok(()), super::group::Group::judge_end)?;
         self.settler.manager.with_meter(|meter| meter.end())
+    }
+
+    fn record(&self, has_finished: bool) -> Result {
+        self.state_dir
+            .map_or(Ok(()), |state_dir| self.ends.history(&self.checkpoint, has_finished).record(state_dir))
     }
 
     fn reach(&mut self, phase: Phase) -> Result {
@@ -170,6 +179,7 @@ impl Running<'_> {
     fn finish(&mut self) -> Result {
         self.reach(Phase::Finishing)?;
         self.settler.writer.finish()?;
+        self.record(true)?;
         self.reach(Phase::Finished)?;
         self.settler.writer.forget();
         Ok(())

@@ -18,6 +18,7 @@ pub(super) fn describe() -> Description {
         secret: false,
     };
     Description {
+        can_read: false,
         name: NAME.into(),
         version: env!("CARGO_PKG_VERSION").into(),
         section: "log".into(),

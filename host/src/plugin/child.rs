@@ -31,6 +31,10 @@ enum Request {
     /// Makes the instance that was opened first the one that the next calls go to.
     Switch,
     Close,
+    /// Is answered with `None` and entries any number of times, and then with an outcome.
+    Read {
+        job_name: String,
+    },
     HasExtension {
         name: String,
     },
@@ -108,6 +112,28 @@ impl Child {
         self.call(&Request::Mute)
     }
 
+    /// Hands the stored entries of a job to `take` in batches, until it returns false.
+    pub fn read(
+        &mut self,
+        job_name: &str,
+        take: &mut dyn FnMut(Entries) -> bool,
+    ) -> Result<Outcome, Failure> {
+        // A search may go on for long without finding anything.
+        let _ = self.socket.set_read_timeout(None);
+        send(&self.socket, &Request::Read { job_name: job_name.into() }, &[])
+            .map_err(|error| self.end(&error))?;
+        loop {
+            let answer: Result<Option<Outcome>, Failure> =
+                receive(&self.socket, &mut self.body).map_err(|error| self.end(&error))?;
+            let (body, mut entries) = (std::mem::take(&mut self.body), Entries::default());
+            let mut rest = body.as_slice();
+            std::iter::from_fn(|| entries::decode(&mut rest)).for_each(|entry| entries.push(entry));
+            if answer?.is_some() || !take(entries) {
+                return Ok(Outcome::default());
+            }
+        }
+    }
+
     pub fn close_instance(&mut self) -> Result<Outcome, Failure> {
         self.call(&Request::Close)
     }
@@ -170,6 +196,13 @@ pub(crate) fn serve() -> io::Result<()> {
                 let mut rest = body.as_slice();
                 let instance = instances.last_mut().ok_or(io::ErrorKind::InvalidData)?;
                 instance.write(std::iter::from_fn(|| entries::decode(&mut rest)), repeat)
+            }
+            Request::Read { job_name } => {
+                instances.last_mut().ok_or(io::ErrorKind::InvalidData)?.read(&job_name, &mut |entries| {
+                    body.clear();
+                    entries.iter().for_each(|entry| entries::encode(entry, &mut body));
+                    send(&socket, &Ok::<_, Failure>(None::<Outcome>), &body).is_ok()
+                })
             }
             Request::Switch => {
                 instances.reverse();

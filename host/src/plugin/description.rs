@@ -15,6 +15,8 @@ pub(crate) struct Description {
     pub section: String,
     pub description: String,
     pub settings: Vec<Declared>,
+    /// It offers the extension that gives entries back.
+    pub can_read: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -10,11 +10,11 @@ use abi_stable::library::AbiHeaderRef;
 use dirtygate_plugin_api::convert::slice;
 use dirtygate_plugin_api::layout::RootRef;
 use dirtygate_plugin_api::testing::Outcome as Recorded;
-use dirtygate_plugin_api::{Entry, abi};
+use dirtygate_plugin_api::{Entry, abi, abi_read};
 use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
 
 use super::library::ENTRY_SYMBOL;
-use super::{Declared, Description, Failure, Outcome};
+use super::{Declared, Description, Entries, Failure, Outcome};
 
 /// A loaded collector's table, checked. Libraries are never unloaded, so it lives for good.
 #[derive(Clone, Copy)]
@@ -114,6 +114,7 @@ impl Table {
                 section: text(section).to_lowercase(),
                 description: text(self.0.description),
                 settings: settings.collect(),
+                can_read: !self.extension(abi_read::NAME).is_null(),
             }
         }
     }
@@ -166,6 +167,70 @@ impl Instance {
         let batch = abi::Batch { entries: entries.as_ptr(), len: entries.len(), flags };
         // SAFETY: `state` came from this table's `open`; the entries point into `'a`.
         call(|reply| unsafe { write(self.state, &batch, reply) })
+    }
+
+    /// Hands the stored entries of a job to `take` in batches, until it returns false.
+    pub fn read(
+        &mut self,
+        job_name: &str,
+        take: &mut dyn FnMut(Entries) -> bool,
+    ) -> Result<Outcome, Failure> {
+        type Context<'a> = (Entries, &'a mut dyn FnMut(Entries) -> bool);
+        unsafe extern "C" fn visit(context: *mut abi::Opaque, entry: *const abi::Entry) -> i32 {
+            // SAFETY: `context` is the one below, and the collector keeps the entry alive for the call.
+            let ((entries, take), given) = unsafe { (&mut *context.cast::<Context>(), &*entry) };
+            let texts = [
+                given.job_id,
+                given.job_name,
+                given.operator_name,
+                given.dirty_data,
+                given.error_message,
+                given.field_name,
+                given.entry_id,
+                given.source,
+                given.error_code,
+                given.errors,
+                given.attributes,
+            ];
+            // SAFETY: as above. Its text is not trusted to be UTF-8.
+            let (texts, raw) = unsafe {
+                (texts.map(|text| text.bytes()), (!given.raw.ptr.is_null()).then(|| given.raw.bytes()))
+            };
+            let texts = texts
+                .map(|text| str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Into::into));
+            let mut entry = Entry::default();
+            [
+                entry.job_id,
+                entry.job_name,
+                entry.operator_name,
+                entry.dirty_data,
+                entry.error_message,
+                entry.field_name,
+                entry.entry_id,
+                entry.source,
+                entry.error_code,
+                entry.errors,
+                entry.attributes,
+            ] = texts.each_ref().map(|text| &**text);
+            [entry.record_no, entry.line_no, entry.byte_offset] =
+                [given.record_no, given.line_no, given.byte_offset].map(|number| number.try_into().ok());
+            (entry.create_time, entry.raw) = (given.create_time, raw);
+            entries.push(entry);
+            if entries.bytes() < 256 << 10 {
+                return 1;
+            }
+            let next = entries.empty_like();
+            take(std::mem::replace(entries, next)).into()
+        }
+        // SAFETY: the extension's name fixes its table's type, and the collector keeps that alive for good.
+        let reading = unsafe { self.table.extension(abi_read::NAME).cast::<abi_read::Reading>().as_ref() };
+        let reading = reading.ok_or_else(|| Failure::Refused("it can't read entries back".into()))?;
+        let mut context: Context = (Entries::default(), take);
+        let visitor = abi_read::Visitor { context: (&raw mut context).cast(), visit };
+        // SAFETY: `state` came from this table's `open`, and the rest is live for the call.
+        let outcome = call(|reply| unsafe { (reading.read)(self.state, job_name.into(), &visitor, reply) })?;
+        context.1(context.0);
+        Ok(outcome)
     }
 
     pub fn close(self) -> Result<Outcome, Failure> {

@@ -138,6 +138,37 @@ impl Plugin {
         child.mute().map(|_| child)
     }
 
+    /// Shows `visit` the stored entries of a job, in batches, while the collector reads the next.
+    pub fn read(
+        &self,
+        config: &Config,
+        job_name: &str,
+        mut visit: impl FnMut(&Entries) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (sender, batches) = crossbeam::channel::bounded(4);
+        let read = move || {
+            let take = &mut |entries| sender.send(entries).is_ok();
+            match &self.code {
+                Code::Builtin => Err(Failure::Refused("it can't read entries back".into())),
+                Code::InProcess(table) => table
+                    .open(&config.pairs)
+                    .and_then(|mut instance| instance.read(job_name, take).and(instance.close())),
+                Code::Isolated { library, program } => {
+                    let (mut child, _) = Child::start(program, library, self.timeout)?;
+                    child.open(&config.pairs, &config.secrets).and_then(|_| child.read(job_name, take))
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            let reading = scope.spawn(read);
+            batches.into_iter().try_for_each(|entries| visit(&entries))?;
+            let read = reading.join().unwrap_or_else(|_| Err(Failure::Crashed("it panicked".into())));
+            read.map(drop).map_err(|why| {
+                Error::failed(format!("collector \"{}\" can't give its entries back: {why}", self.name))
+            })
+        })
+    }
+
     pub fn open(&self, config: &Config) -> Result<Box<dyn Instance>, Failure> {
         Ok(match &self.code {
             Code::Builtin => Box::new(builtin::Builtin::open(&config.pairs)),

@@ -24,6 +24,7 @@ pub(crate) use self::files::{FileReader, FileSettings, Files};
 pub(crate) use self::input::{Input, content_extension};
 pub(crate) use self::settings::Settings;
 use self::settings::selected_columns;
+pub(crate) use self::split::push_record;
 pub(crate) use self::throttle::Throttle;
 use crate::error::{Error, Result};
 use crate::record::{Batch, Position};

@@ -124,6 +124,25 @@ impl Settings {
         false
     }
 
+    /// How its records are spelt, unless it spells them itself.
+    pub fn spelling(&self) -> Option<&FileSettings> {
+        match &self.origin {
+            Origin::Files(files) => Some(&files.settings),
+            #[cfg(feature = "kafka")]
+            Origin::Topic(topic) => Some(&topic.spelling),
+            _ => None,
+        }
+    }
+
+    /// The `source` of a table's entries.
+    pub fn table_name(&self) -> Option<String> {
+        match &self.origin {
+            #[cfg(feature = "mysql")]
+            Origin::Table(table) => Some(table.name()),
+            _ => None,
+        }
+    }
+
     pub fn inputs(&self) -> Result<Vec<Input>> {
         self.files().map_or(Ok(Vec::new()), |files| Input::expand(&files.pattern, &files.base))
     }

@@ -3,7 +3,7 @@
 
 use wide::u8x16;
 
-use crate::record::{Dialect, Flaw};
+use crate::record::{Batch, Dialect, Flaw, Record};
 
 const BLOCK: usize = 64;
 
@@ -34,6 +34,38 @@ fn after_line_end(bytes: &[u8], end: usize, is_last: bool) -> Option<usize> {
         [] | [b'\r'] => is_last.then_some(bytes.len()),
         _ => Some(end + 1),
     }
+}
+
+/// Adds the record that is all of `span` in the batch's bytes, as a message or an entry holds one.
+pub(crate) fn push_record(batch: &mut Batch, span: std::ops::Range<usize>, number: u64) {
+    let (mut record, mut end, first_cell) =
+        (Record { number, ..Record::default() }, span.end, batch.cell_ends.len());
+    match &batch.source.header {
+        Some(header) if header.dialect == Dialect::UNSPLIT => {
+            batch.cell_ends.push(end as u32);
+            (record.cell_count, record.has_bare_quote) = (1, true);
+        }
+        Some(header) => {
+            let mut splitter = Splitter::new(&batch.bytes[..end], true, header.dialect);
+            splitter.seek(span.start);
+            match splitter.record(span.start, header.names.len() + header.spare, &mut batch.cell_ends) {
+                Some(cut) if cut.flaw.is_none() && cut.next == end => {
+                    (record.cell_count, record.has_bare_quote, end) =
+                        (cut.cells as u32, cut.has_bare_quote, cut.end)
+                }
+                cut => {
+                    record.flaw = cut.and_then(|cut| cut.flaw).or(Some(Flaw::SeveralRows));
+                    batch.cell_ends.truncate(first_cell);
+                }
+            }
+        }
+        None => {}
+    }
+    batch.records.push(Record {
+        span: span.start as u32..end as u32,
+        cells: first_cell as u32..batch.cell_ends.len() as u32,
+        ..record
+    });
 }
 
 pub(super) struct Splitter<'a> {

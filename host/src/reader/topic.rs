@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::split::Splitter;
-use super::{FileSettings, Reader};
+use super::{FileSettings, Reader, push_record};
 use crate::control::perf;
 use crate::error::{Error, Result};
 use crate::kafka::zhuge::Objects;
@@ -31,7 +30,7 @@ enum Format {
 pub(crate) struct TopicSettings {
     pub subscription: Subscription,
     format: Format,
-    spelling: FileSettings,
+    pub spelling: FileSettings,
     /// The `dt`s of the Zhuge objects that are records.
     objects: Vec<String>,
 }
@@ -115,11 +114,9 @@ impl TopicReader {
                 ));
             }
             Format::Csv => Some(Header { dialect, names: declared.into(), spare: 0 }),
-            Format::Text => Some(Header {
-                dialect: Dialect { delimiter: 0, quote: None },
-                names: vec!["message".into()],
-                spare: 0,
-            }),
+            Format::Text => {
+                Some(Header { dialect: Dialect::UNSPLIT, names: vec!["message".into()], spare: 0 })
+            }
             _ => None,
         };
         let member = Member::join(&settings.subscription, watch)?;
@@ -175,39 +172,22 @@ impl TopicReader {
 
     /// With no value, the record is one to skip.
     fn push(&self, envelope: Envelope, value: Option<Range<usize>>, batch: &mut Batch) {
-        let mut record = Record { number: envelope.offset as u64, ..Record::default() };
-        let first_cell = batch.cell_ends.len() as u32;
-        let Range { start, mut end } = value.clone().unwrap_or_default();
-        match &self.header {
-            _ if value.is_none() => record.flaw = Some(Flaw::Unwanted),
-            _ if end - start > self.settings.spelling.max_record_bytes => {
-                (record.flaw, end) = (Some(Flaw::TooLarge), end.min(start + KEPT_BYTES))
+        let number = envelope.offset as u64;
+        let flawed = |flaw, span: Range<usize>| Record {
+            span: span.start as u32..span.end as u32,
+            flaw: Some(flaw),
+            number,
+            ..Record::default()
+        };
+        match value {
+            None => batch.records.push(flawed(Flaw::Unwanted, 0..0)),
+            Some(value) if value.len() > self.settings.spelling.max_record_bytes => {
+                batch
+                    .records
+                    .push(flawed(Flaw::TooLarge, value.start..value.end.min(value.start + KEPT_BYTES)));
             }
-            Some(_) if self.settings.format == Format::Text => {
-                batch.cell_ends.push(end as u32);
-                (record.cell_count, record.has_bare_quote) = (1, true);
-            }
-            Some(header) => {
-                let mut splitter = Splitter::new(&batch.bytes[..end], true, header.dialect);
-                splitter.seek(start);
-                match splitter.record(start, header.names.len(), &mut batch.cell_ends) {
-                    Some(cut) if cut.flaw.is_none() && cut.next == end => {
-                        (record.cell_count, record.has_bare_quote, end) =
-                            (cut.cells as u32, cut.has_bare_quote, cut.end)
-                    }
-                    cut => {
-                        record.flaw = cut.and_then(|cut| cut.flaw).or(Some(Flaw::SeveralRows));
-                        batch.cell_ends.truncate(first_cell as usize);
-                    }
-                }
-            }
-            None => {}
+            Some(value) => push_record(batch, value, number),
         }
-        batch.records.push(Record {
-            span: start as u32..end as u32,
-            cells: first_cell..batch.cell_ends.len() as u32,
-            ..record
-        });
         batch.envelopes.push(envelope);
     }
 }

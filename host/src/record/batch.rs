@@ -30,6 +30,8 @@ pub(crate) struct Dialect {
 }
 
 impl Dialect {
+    /// The whole record is one cell.
+    pub const UNSPLIT: Self = Self { delimiter: 0, quote: None };
     pub const PLAIN: Self = Self { delimiter: b',', quote: Some(b'"') };
 }
 

@@ -118,3 +118,15 @@ impl<'a> Fault<'a> {
         );
     }
 }
+
+/// Appends `text` so that it can neither start a line nor drive a terminal.
+pub(crate) fn push_escaped(text: &str, line: &mut String) {
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || reorders {
+            line.extend(character.escape_default())
+        } else {
+            line.push(character)
+        }
+    }
+}

@@ -43,12 +43,14 @@ pub(super) struct FileWriter {
     output: Output,
     file: Option<File>,
     len: u64,
+    /// The part starts as a copy of the file that it will replace.
+    is_adding: bool,
 }
 
 impl FileWriter {
     /// Keeps the first `kept` bytes of the part, which an earlier run has synced.
-    pub fn new(output: Output, kept: u64) -> Self {
-        Self { output, file: None, len: kept }
+    pub fn new(output: Output, kept: u64, is_adding: bool) -> Self {
+        Self { output, file: None, len: kept, is_adding }
     }
 
     fn name(&self) -> String {
@@ -91,6 +93,17 @@ impl FileWriter {
         Ok(file)
     }
 
+    fn copy_in(&mut self, path: &Path) -> io::Result<()> {
+        let (mut old, mut part, mut last) =
+            (File::open(path)?, self.file.as_ref().expect("prepared"), [b'\n']);
+        self.len = io::copy(&mut old, &mut part)?;
+        self.len
+            .checked_sub(1)
+            .map_or(Ok(()), |at| std::os::unix::fs::FileExt::read_exact_at(&old, &mut last, at))?;
+        // An editor may have saved it without its last line end.
+        if last != [b'\n'] { part.write_all(b"\n").map(|()| self.len += 1) } else { Ok(()) }
+    }
+
     fn append(&mut self, bytes: &[u8]) -> Result {
         let mut file = self.file.as_ref().expect("prepared");
         if let Err(error) = file.write_all(bytes) {
@@ -113,7 +126,12 @@ impl Writer for FileWriter {
             Output::File(path) => Ok(self.open_part(path)?),
         };
         self.file = Some(file.map_err(|error| self.failed(error))?);
-        Ok(())
+        match self.output.clone() {
+            Output::File(path) if self.is_adding && path.exists() => {
+                self.copy_in(&path).map_err(|error| self.failed(error))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn begin(&mut self, header: &[u8], _: Option<&Destination>, _: bool) -> Result {

@@ -135,7 +135,7 @@ impl RollingWriter {
 impl Writer for RollingWriter {
     fn prepare(&mut self, _: bool) -> Result {
         let mut prepare = || {
-            fs::create_dir_all(self.path.parent().unwrap_or(Path::new("")))?;
+            crate::state::create_dir(self.path.parent().unwrap_or(Path::new("")), 0o777)?;
             self.number =
                 self.numbers(|number| self.numbered(number))?.into_iter().max().map_or(0, |last| last + 1);
             for number in self.numbers(|number| part_path(&self.numbered(number)))? {

@@ -30,6 +30,8 @@ pub(crate) struct Settings {
     pub target: Target,
     /// The output's names for the input's columns, by position. `*` alone is all of a table's.
     pub columns: Option<Vec<String>>,
+    /// A file keeps what it holds.
+    is_adding: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -74,11 +76,25 @@ impl Settings {
             }
             // Whatever else the section has is for the writer that this stands in for.
             Type::Discard => {
-                return Ok(Self { format: Format::Nothing, target: Target::Discard, columns: None });
+                return Ok(Self {
+                    format: Format::Nothing,
+                    target: Target::Discard,
+                    columns: None,
+                    is_adding: false,
+                });
             }
         };
         section.finish_but(&["path"])?;
-        Ok(Self { format, target, columns })
+        Ok(Self { format, target, columns, is_adding: false })
+    }
+
+    /// For a replay: rows are added to what is there, and change a table's row only if `overwrites`.
+    pub fn make_adding(&mut self, overwrites: bool) {
+        self.is_adding = true;
+        #[cfg(feature = "mysql")]
+        if let Target::Table(table) = &mut self.target {
+            table.make_adding(overwrites);
+        }
     }
 
     pub fn output(&self) -> Option<&Output> {
@@ -146,7 +162,7 @@ impl Settings {
             Target::File(Output::File(path), roll) if is_stream => {
                 Box::new(RollingWriter::new(path, self.format, *roll))
             }
-            Target::File(output, _) => Box::new(FileWriter::new(output.clone(), kept)),
+            Target::File(output, _) => Box::new(FileWriter::new(output.clone(), kept, self.is_adding)),
             #[cfg(feature = "mysql")]
             Target::Table(table) => Box::new(TableWriter::open(table, watch)?),
             #[cfg(feature = "kafka")]

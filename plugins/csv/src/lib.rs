@@ -1,12 +1,13 @@
 //! The `csv` collector: appends entries to one file, which several jobs may share.
 
 mod file;
+mod read;
 mod row;
 mod stored;
 
 use std::path::PathBuf;
 
-use dirtygate_plugin_api::{Batch, Collector, Config, Error, Result, Setting, export};
+use dirtygate_plugin_api::{Batch, Collector, Config, Entry, Error, Result, Setting, export};
 
 use crate::file::DirtyFile;
 use crate::stored::Stored;
@@ -21,6 +22,7 @@ impl Collector for Csv {
     const NAME: &str = "csv";
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     const DESCRIPTION: &str = env!("CARGO_PKG_DESCRIPTION");
+    const CAN_READ: bool = true;
     const SETTINGS: &[Setting] = &[
         Setting::path("path", "The file to append to.").default("dirty.csv"),
         Setting::integer("max-bytes", "Move a file of this size to NAME.1.csv, NAME.2.csv and so on."),
@@ -30,6 +32,17 @@ impl Collector for Csv {
         let max_bytes = config.integer("max-bytes").filter(|&bytes| bytes > 0).map(|bytes| bytes as u64);
         let file = DirtyFile::new(PathBuf::from(config.text("path")?), max_bytes)?;
         Ok(Csv { file, stored: None, rows: Vec::new() })
+    }
+
+    fn read(&mut self, job_name: &str, visit: &mut dyn FnMut(&Entry) -> bool) -> Result {
+        for path in self.file.paths()? {
+            if !read::read(&path, job_name, visit)
+                .map_err(|error| Error::retry(format!("{}: {error}", path.display())))?
+            {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn write(&mut self, batch: &Batch) -> Result {

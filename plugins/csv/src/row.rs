@@ -65,7 +65,7 @@ impl<'a> Encoder<'a> {
 }
 
 /// Whether a spreadsheet would run this cell.
-fn is_formula(text: &str) -> bool {
+pub fn is_formula(text: &str) -> bool {
     matches!(text.as_bytes().first(), Some(b'\t' | b'\r'))
         || matches!(text.trim_ascii_start().as_bytes().first(), Some(b'=' | b'+' | b'-' | b'@'))
 }

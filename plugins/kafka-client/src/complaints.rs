@@ -55,3 +55,5 @@ impl ClientContext for Complaints {
         }
     }
 }
+
+impl rdkafka::consumer::ConsumerContext for Complaints {}

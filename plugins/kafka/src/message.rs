@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use dirtygate_plugin_api::Entry;
-use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::message::{Header, Headers, Message, OwnedHeaders};
 
 const PREFIX: &str = "dirtygate.";
 
@@ -65,4 +65,27 @@ impl<'a> Letter<'a> {
             headers.insert(Header { key: &format!("{PREFIX}{name}"), value })
         })
     }
+}
+
+/// Shows `visit` the entry that `message` holds, and returns what it says. A message that holds none is passed over.
+pub fn visit_entry(message: &impl Message, visit: impl FnOnce(&Entry) -> bool) -> bool {
+    let headers = message
+        .headers()
+        .into_iter()
+        .flat_map(|headers| (0..headers.count()).filter_map(|at| headers.try_get(at)));
+    let fields: HashMap<&str, &str> = headers
+        .filter_map(|header| Some((header.key.strip_prefix(PREFIX)?, str::from_utf8(header.value?).ok()?)))
+        .collect();
+    let (field, value) =
+        (|name: &str| fields.get(name).copied().unwrap_or_default(), message.payload().unwrap_or_default());
+    let (text, mut entry) = (String::from_utf8_lossy(value), Entry::default());
+    [entry.job_id, entry.job_name, entry.operator_name, entry.error_message, entry.field_name] =
+        ["job_id", "job_name", "operator_name", "error_message", "field_name"].map(field);
+    [entry.entry_id, entry.source, entry.error_code, entry.errors, entry.attributes] =
+        ["entry_id", "source", "error_code", "errors", "attributes"].map(field);
+    [entry.record_no, entry.line_no, entry.byte_offset] =
+        ["record_no", "line_no", "byte_offset"].map(|name| field(name).parse().ok());
+    entry.create_time = field("create_time").parse().map_or(0, jiff::Timestamp::as_microsecond);
+    (entry.dirty_data, entry.raw) = (&text, Some(value).filter(|value| *value != text.as_bytes()));
+    entry.entry_id.is_empty() || visit(&entry)
 }

@@ -1,5 +1,6 @@
 //! The `mysql` collector: stores entries in ChunJun's seven-column table or in the full one.
 
+mod read;
 mod table;
 
 use std::ops::Range;
@@ -24,6 +25,7 @@ impl Collector for Mysql {
     const SECTION: &str = "jdbc";
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     const DESCRIPTION: &str = env!("CARGO_PKG_DESCRIPTION");
+    const CAN_READ: bool = true;
     const SETTINGS: &[Setting] = &[
         Setting::text("url", "mysql://host:port/database, or the same after jdbc:.").required().secret(),
         Setting::text("username", "The account, unless the URL has it."),
@@ -55,6 +57,11 @@ impl Collector for Mysql {
         conn.query_drop("SET time_zone = '+00:00', autocommit = 1").map_err(at_open)?;
         let table = Table::open(&mut conn, name).map_err(at_open)?.map_err(Error::refused)?;
         Ok(Mysql { conn, table })
+    }
+
+    fn read(&mut self, job_name: &str, visit: &mut dyn FnMut(&Entry) -> bool) -> Result {
+        read::read(&mut self.conn, &self.table, job_name, visit)
+            .map_err(|error| Error::retry(describe(&error)))
     }
 
     fn write(&mut self, batch: &Batch) -> Result {

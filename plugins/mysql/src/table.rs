@@ -63,6 +63,8 @@ struct Capacity {
 pub struct Table {
     /// By index into `COLUMNS`; `None` where the table lacks the column.
     columns: [Option<Capacity>; 16],
+    /// Quoted.
+    pub name: String,
     head: String,
     pub is_atomic: bool,
     pub max_packet: usize,
@@ -106,11 +108,16 @@ impl Table {
         let names = present.map(|(column, _)| sql::name(column)).collect::<Vec<_>>().join(",");
         Ok(Ok(Self {
             head: format!("INSERT INTO {name} ({names}) VALUES "),
+            name,
             columns,
             is_atomic: engine.flatten().is_some_and(|engine| engine.eq_ignore_ascii_case("InnoDB")),
             max_packet: conn.query_first("SELECT @@max_allowed_packet")?.unwrap_or(1 << 20),
             time: (i64::MIN, String::new()),
         }))
+    }
+
+    pub fn has(&self, column: &str) -> bool {
+        COLUMNS.iter().zip(&self.columns).any(|(name, capacity)| *name == column && capacity.is_some())
     }
 
     /// The statement for rows from `push_row`. An `entry_id` that is there already is left alone.
@@ -152,6 +159,16 @@ impl Table {
             Some(BASE64_STANDARD.encode(entry.bytes()))
                 .filter(|raw| raw.len() <= capacity.chars.min(raw_bytes))
         });
+        let is_whole =
+            data_is_record || raw.is_some() || (data == entry.dirty_data && !data.contains('\u{fffd}'));
+        // What is left of a record may well pass a check, so it must never be replayed.
+        let cut = (!is_whole).then(|| {
+            format!("{{\"cut\":\"true\",{}", entry.attributes.trim_start_matches('{')).replacen(
+                ",}",
+                "}",
+                usize::from(entry.attributes == "{}"),
+            )
+        });
         let mut digits = [itoa::Buffer::new(); 3];
         let [record, line, offset] = &mut digits;
         let values = [
@@ -170,7 +187,7 @@ impl Table {
             Some(entry.error_code),
             Some(entry.errors),
             raw.as_deref(),
-            Some(entry.attributes),
+            Some(cut.as_deref().unwrap_or(entry.attributes)),
         ];
         out.extend_from_slice(b",(");
         for (index, value) in values.into_iter().enumerate().filter(|(at, _)| self.columns[*at].is_some()) {
@@ -183,7 +200,7 @@ impl Table {
         }
         out.pop();
         out.push(b')');
-        data_is_record || raw.is_some() || (data == entry.dirty_data && !data.contains('\u{fffd}'))
+        is_whole
     }
 }
 

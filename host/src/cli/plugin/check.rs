@@ -7,11 +7,12 @@ use dirtygate_plugin_api::abi::{DG_MAP, DG_PATH};
 use dirtygate_plugin_api::{Entry, testing};
 
 use super::{build, new};
-use crate::cli::{log::push_escaped, print};
+use crate::cli::print;
 use crate::dirty::stamp::{self, Id};
 use crate::error::{Context, Error, Result};
 use crate::plugin::child::Child;
 use crate::plugin::{Config, Entries, Failure, Hosting, Instance, Outcome, Plugin};
+use crate::record::push_escaped;
 use crate::section::Value;
 
 type Verdict = std::result::Result<(), String>;
@@ -61,6 +62,25 @@ const CHECKS: &[(&str, Check)] = &[
             .into_iter()
             .try_for_each(|repeat| trial.write(&entries, repeat).and_then(none_refused))?;
         trial.close()
+    }),
+    ("gives back what it stored, if it offers to", |trial| {
+        if !trial.plugin.description.can_read {
+            return Ok(());
+        }
+        let (stored, mut found) = (
+            trial
+                .entries(1, |entry| (entry.dirty_data, entry.raw) = ("=Jos\u{fffd}", Some(&b"=Jos\xe9"[..]))),
+            false,
+        );
+        trial.open().and_then(|()| trial.write(&stored, false))?;
+        let is_it = |entry: Entry, own: Entry| {
+            entry.job_id == own.job_id && (entry.entry_id.is_empty() || entry.bytes() == own.bytes())
+        };
+        said(trial.child.read(stored.get(0).job_name, &mut |entries| {
+            found |= entries.iter().any(|entry| is_it(entry, stored.get(0)));
+            true
+        }))?;
+        if found { trial.close() } else { Err("an entry did not come back with its bytes".into()) }
     }),
     ("can be reopened", |trial| (0..3).try_for_each(|_| trial.once(2, |_| {}))),
     ("runs two instances at once", |trial| {

@@ -3,10 +3,11 @@
 use dirtygate_plugin_api::abi::{DG_BOOLEAN, DG_INTEGER, DG_MAP, DG_PATH};
 use serde_json::json;
 
-use crate::cli::{log::push_escaped, print};
+use crate::cli::print;
 use crate::dirty::canonical_type;
 use crate::error::Result;
 use crate::plugin::{Declared, Hosting, Plugin, builtin};
+use crate::record::push_escaped;
 
 fn place(plugin: &Plugin) -> String {
     plugin.library().map_or("built in".into(), |library| library.path.display().to_string())
@@ -35,7 +36,7 @@ pub(super) fn list(hosting: &Hosting, as_json: bool) -> Result {
         let objects = found.map(|(name, plugin)| match plugin {
             Ok(plugin) => {
                 let (about, path) = (&plugin.description, plugin.library().map(|_| place(&plugin)));
-                json!({"type": name, "version": about.version, "path": path, "description": about.description, "section": about.section})
+                json!({"type": name, "version": about.version, "path": path, "description": about.description, "section": about.section, "reads_back": about.can_read})
             }
             Err(error) => json!({"type": name, "error": error.to_string()}),
         });

@@ -23,6 +23,7 @@ macro_rules! plugin_api {
 const PLUGIN_API: &[(&str, &str)] = plugin_api![
     "Cargo.toml",
     "src/abi.rs",
+    "src/abi_read.rs",
     "src/convert.rs",
     "src/entry.rs",
     "src/error.rs",

@@ -66,7 +66,7 @@ impl TableSettings {
         })
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         self.table.as_ref().map_or("query".into(), |table| self.database.name_of(table))
     }
 

@@ -73,6 +73,15 @@ impl TableSettings {
         })
     }
 
+    pub fn make_adding(&mut self, overwrites: bool) {
+        self.mode = match self.mode {
+            _ if !overwrites => Mode::Insert,
+            Mode::Insert => Mode::Update,
+            mode => mode,
+        };
+        (self.is_atomic, self.pre_sql, self.post_sql) = (false, Vec::new(), Vec::new());
+    }
+
     pub fn identity(&self) -> String {
         self.database.identity(&self.table)
     }

@@ -1,0 +1,99 @@
+//! The check and the writer of a job, for records that come again from its collectors.
+
+use std::sync::Arc;
+
+use super::checkpoint::{Checkpoint, Phase};
+use super::layout::{Blueprint, Layout};
+use super::work::Plan;
+use super::{Handle, Job};
+use crate::error::{Error, Result};
+use crate::plugin::Entries;
+use crate::reader::{FileReader, FileSettings, Input, Reader, first_names};
+use crate::record::Batch;
+use crate::section::Section;
+use crate::writer::{Discard, Format, Output, Rows, Writer};
+
+pub(crate) struct Rework {
+    pub writer: Box<dyn Writer>,
+    plan: Plan,
+    blueprint: Blueprint,
+    /// The columns of a file that is added to.
+    fixed: Option<Vec<String>>,
+    /// The layout in use, and the input's columns that it was made for.
+    layout: Option<(Arc<Layout>, Vec<String>)>,
+}
+
+impl Rework {
+    /// The writer is open, and not yet prepared.
+    pub fn open(job: &Job, overwrites: bool, is_dry: bool, handle: &Handle) -> Result<Self> {
+        let (mut settings, is_stream) =
+            (job.writer.clone()?, job.reader.as_ref().is_ok_and(|reader| reader.is_stream()));
+        let mut fixed = None;
+        if let Some(Output::File(path)) = settings.output().filter(|_| !is_stream) {
+            if !is_dry && Checkpoint::load(&job.state_dir)?.is_some_and(|last| last.phase != Phase::Finished)
+            {
+                return Err(Error::config(
+                    "the last run is unfinished, and its output would replace what is replayed; finish it first, with run --resume",
+                ));
+            }
+            if settings.format == Format::Csv && path.exists() {
+                let input = Input { name: path.display().to_string(), path: Some(path.clone()) };
+                let plain = FileSettings {
+                    delimiter: Some(b','),
+                    ..FileSettings::read(&mut Section::default(), true)?
+                };
+                let declared = if settings.columns.is_some() { Vec::new() } else { job.declared() };
+                let header =
+                    FileReader::open(vec![input], &plain, &declared, &handle.watch)?.header().map(Vec::from);
+                fixed = header.filter(|_| settings.columns.is_none());
+            }
+        }
+        settings.make_adding(overwrites);
+        let mut writer = settings.open(0, is_stream, &handle.watch)?;
+        if is_dry {
+            writer = Box::new(Discard(Some(writer)));
+        }
+        let blueprint = Blueprint::new(job.declared(), job.is_projected, &settings, writer.table());
+        let plan = Plan {
+            run: job.new_run(),
+            columns: job.columns.clone(),
+            format: settings.format,
+            writer_name: format!("writer:{}", settings.name()),
+        };
+        Ok(Self { writer, plan, blueprint, fixed, layout: None })
+    }
+
+    /// A table takes any of its columns, so its layout follows the records. A file's is fixed once.
+    fn follow(&mut self, batch: &Batch) -> Result {
+        let Some(found) = first_names(batch, self.blueprint.declared()) else { return Ok(()) };
+        if self.layout.as_ref().is_some_and(|(layout, names)| layout.table.is_none() || *names == found) {
+            return Ok(());
+        }
+        let layout = self
+            .blueprint
+            .early(self.fixed.as_deref(), None)?
+            .map_or_else(|| self.blueprint.of_record(found.clone()), Ok)?;
+        self.writer.begin(
+            &self.plan.format.header(&layout.shape),
+            layout.table.as_ref().map(|(_, to)| to),
+            false,
+        )?;
+        self.layout = Some((layout, found));
+        Ok(())
+    }
+
+    /// Writes the records that pass. Returns the indexes of the others, and an entry for each.
+    pub fn pass(&mut self, batch: Batch) -> Result<(Vec<u32>, Entries)> {
+        self.follow(&batch)?;
+        let mut checked = self.plan.check(batch, self.layout.as_ref().map(|(layout, _)| Arc::clone(layout)));
+        let envelopes = &checked.batch.envelopes;
+        let keys: Vec<_> = checked
+            .clean_indexes()
+            .map(|index| envelopes.get(index).and_then(|envelope| envelope.key.as_deref()))
+            .collect();
+        let refusals =
+            self.writer.write(Rows { buffer: &checked.clean, ends: &checked.ends, keys: &keys })?;
+        self.plan.add_refusals(&mut checked, &refusals);
+        Ok((checked.dirty, checked.entries))
+    }
+}

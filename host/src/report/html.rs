@@ -1,0 +1,178 @@
+//! The report as one page that needs nothing else. Data goes in only through `Text`.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Write};
+
+use indicatif::HumanCount as Count;
+
+use super::survey::{Group, Report, Sample, Spread};
+
+const STYLE: &str = include_str!("../../templates/report/style.css");
+const SCRIPT: &str = include_str!("../../templates/report/search.js");
+/// With this much for the groups and as much for the samples, the page stays under 2 MB.
+const SECTION_BYTES: usize = 800_000;
+const COLUMNS_CHARTED: usize = 12;
+
+/// Text that stays text.
+struct Text<'a>(&'a str);
+
+impl Display for Text<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut visible = String::new();
+        crate::record::push_escaped(&self.0[..self.0.floor_char_boundary(2000)], &mut visible);
+        visible.chars().try_for_each(|c| {
+            if "<>&\"'".contains(c) { write!(f, "&#{};", c as u32) } else { f.write_char(c) }
+        })
+    }
+}
+
+fn field(group: &Group) -> Text<'_> {
+    Text(group.field.as_deref().unwrap_or("whole record"))
+}
+
+fn by_column(report: &Report, out: &mut String) -> fmt::Result {
+    let mut counts: BTreeMap<_, u64> = BTreeMap::new();
+    report.groups.iter().for_each(|group| *counts.entry(field(group).0).or_default() += group.count);
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    out.push_str("<section><h2>Faults by column</h2><div class=\"bars\">");
+    for (name, count) in counts.iter().take(COLUMNS_CHARTED) {
+        write!(
+            out,
+            "<span>{}</span><div><i style=\"width:{:.1}%\"></i></div><b>{}</b>",
+            Text(name),
+            *count as f64 * 100.0 / counts[0].1 as f64,
+            Count(*count)
+        )?;
+    }
+    out.write_str("</div></section>")
+}
+
+fn spread(Spread { is_time, width, bars }: &Spread, out: &mut String) -> fmt::Result {
+    let (Some((&first, _)), Some((&last, _)), Some(&most)) =
+        (bars.first_key_value(), bars.last_key_value(), bars.values().max())
+    else {
+        return Ok(());
+    };
+    let label = |at: i64| match jiff::Timestamp::from_second(at) {
+        Ok(time) if *is_time => time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string(),
+        _ => format!("line {}", Count(at.max(1) as u64)),
+    };
+    write!(out, "<section><h2>{}</h2>", if *is_time { "When they came" } else { "Where in the input" })?;
+    write!(out, "<p class=\"axis\">The tallest bar is {} records.</p><div class=\"spread\">", Count(most))?;
+    for bar in first..=last {
+        let count = bars.get(&bar).copied().unwrap_or(0);
+        let height = if count == 0 { 0.0 } else { (count as f64 * 100.0 / most as f64).max(1.5) };
+        write!(
+            out,
+            "<i style=\"height:{height:.1}%\" title=\"{} from {}\"></i>",
+            Count(count),
+            label(bar * width)
+        )?;
+    }
+    write!(
+        out,
+        "</div><p class=\"axis\"><span>{}</span><span>{}</span></p></section>",
+        label(first * width),
+        label((last + 1) * width - 1)
+    )
+}
+
+fn group_row(group: &Group, out: &mut String) -> fmt::Result {
+    write!(out, "<tr><td><b>{}</b> <span class=\"tag\">{}</span></td>", field(group), Text(&group.code))?;
+    write!(
+        out,
+        "<td class=\"count\">{} <small>{:.1}%</small></td><td>",
+        Count(group.count),
+        group.share * 100.0
+    )?;
+    for counted in group.values.iter().take(5) {
+        write!(
+            out,
+            "<span class=\"value\"><code>{}</code> <small>×{}</small></span>",
+            Text(&counted.value),
+            Count(counted.count)
+        )?;
+    }
+    for suggestion in &group.suggestions {
+        write!(
+            out,
+            "<p class=\"fix\"><code>{}</code> clears {}</p>",
+            Text(&suggestion.change),
+            Count(suggestion.clears)
+        )?;
+    }
+    out.write_str("</td></tr>")
+}
+
+fn sample_row(sample: &Sample, out: &mut String) -> fmt::Result {
+    write!(
+        out,
+        "<tr><td class=\"place\">{}</td><td><p>{}</p><div class=\"cells\">",
+        Text(&sample.place()),
+        Text(&sample.error_message)
+    )?;
+    for (name, value, is_bad) in &sample.cells {
+        let tag = if *is_bad { "mark" } else { "span" };
+        write!(out, "<{tag}><small>{}</small> <code>{}</code></{tag}> ", Text(name), Text(value))?;
+    }
+    if sample.cells.is_empty() {
+        write!(out, "<mark><code>{}</code></mark>", Text(&sample.dirty_data))?;
+    }
+    out.write_str("</div></td></tr>")
+}
+
+fn body(report: &Report, out: &mut String) -> fmt::Result {
+    write!(out, "<h1>Dirty records of {}</h1><div class=\"counts\">", Text(&report.job_name))?;
+    let columns = report
+        .groups
+        .iter()
+        .filter_map(|group| group.field.as_ref())
+        .collect::<std::collections::HashSet<_>>()
+        .len();
+    for (count, what) in [
+        (report.dirty, "unresolved"),
+        (columns as u64, "columns at fault"),
+        (report.resolved, "resolved"),
+        (report.unreplayable, "can't be replayed"),
+    ] {
+        write!(out, "<p><b>{}</b> {what}</p>", Count(count))?;
+    }
+    out.push_str("</div>");
+    if report.groups.is_empty() {
+        return out.write_str("<section><p>Nothing is left to fix.</p></section>");
+    }
+    out.push_str("<div class=\"charts\">");
+    by_column(report, out).and_then(|()| spread(&report.spread, out))?;
+    out.push_str("</div><section><h2>What is wrong</h2><table><thead><tr><th>Column</th><th class=\"count\">Records</th><th>Commonest values, and fixes</th></tr></thead><tbody>");
+    let end = out.len() + SECTION_BYTES;
+    report
+        .groups
+        .iter()
+        .try_for_each(|group| if out.len() < end { group_row(group, out) } else { Ok(()) })?;
+    out.push_str("</tbody></table></section><section><h2>Samples</h2><input id=\"search\" type=\"search\" placeholder=\"Search the samples\" aria-label=\"Search the samples\">");
+    out.push_str("<table><thead><tr><th>Where</th><th>Record</th></tr></thead><tbody id=\"samples\">");
+    // Every group gets its first sample before any gets its second.
+    let rounds = (0..)
+        .map(|round| report.groups.iter().filter_map(|group| group.samples.get(round)).collect::<Vec<_>>());
+    let (end, mut shown) = (out.len() + SECTION_BYTES, std::collections::HashSet::new());
+    for sample in rounds.take_while(|round| !round.is_empty()).flatten() {
+        if out.len() < end && shown.insert((sample.place(), &sample.dirty_data)) {
+            sample_row(sample, out)?;
+        }
+    }
+    out.write_str("</tbody></table><p id=\"none\" hidden>No sample matches.</p></section>")
+}
+
+pub(super) fn page(report: &Report) -> String {
+    // Should any text ever get through as markup, it could still neither run nor load anything.
+    let nonce = crate::dirty::stamp::Id::random();
+    let (nonce, name) = (nonce.as_str(), Text(&report.job_name));
+    let mut out = format!(
+        "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{nonce}'\">\
+         <title>Dirty records of {name}</title><style>{STYLE}</style></head><body><main>"
+    );
+    body(report, &mut out).expect("text into memory");
+    out + &format!("</main><script nonce=\"{nonce}\">{SCRIPT}</script></body></html>\n")
+}

@@ -1,0 +1,212 @@
+//! What replays have made of entries: resolved, or revised with new faults. Collectors only ever append, so
+//! this is kept in `state-dir`. See `docs/guarantees.md`.
+//!
+//! A replay writes a journal, `N.pending`, which counts once it is renamed to `N.log`.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use dirtygate_plugin_api::Entry;
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::error::{Context, Error, Result};
+use crate::plugin::entries;
+use crate::state;
+
+const HEADER: &str = "dirtygate-ledger 1";
+
+/// An entry's id, in half the room.
+pub(super) fn key(entry_id: &str) -> [u64; 2] {
+    let hash = xxh3_128(entry_id.as_bytes());
+    [hash as u64, (hash >> 64) as u64]
+}
+
+/// What shows that a journal's records have reached the writer.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Proof {
+    /// Each line is written after its records.
+    Itself,
+    /// The table holds the journal's length, under this id.
+    Table(String),
+    /// The output is the file that the last line names.
+    File,
+}
+
+fn journals(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let found = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        found => found.and_then(Iterator::collect).or_failed(folder.display())?,
+    };
+    let mut paths: Vec<_> = found
+        .iter()
+        .map(fs::DirEntry::path)
+        .filter(|path| path.extension().is_some_and(|own| own == extension))
+        .collect();
+    paths.sort();
+    Ok(paths)
+}
+
+/// Each whole line of the journals, with its number among all.
+fn each_line(paths: &[PathBuf], mut visit: impl FnMut(u32, &str) -> Result) -> Result {
+    let (mut line, mut number) = (String::new(), 0);
+    for path in paths {
+        let mut reader = BufReader::new(File::open(path).or_failed(path.display())?);
+        while reader.read_line(&mut line).or_failed(path.display())? > 0 {
+            if line.starts_with("dirtygate-ledger ") && !line.starts_with(&format!("{HEADER} ")) {
+                return Err(Error::failed(format!(
+                    "{} was written by a newer dirtygate; upgrade",
+                    path.display()
+                )));
+            }
+            line.strip_suffix('\n').map_or(Ok(()), |whole| visit(number, whole))?;
+            number += 1;
+            line.clear();
+        }
+    }
+    Ok(())
+}
+
+pub(super) struct Ledger {
+    logs: Vec<PathBuf>,
+    /// For each entry, the line that last revised it; `None` if it is resolved.
+    fates: HashMap<[u64; 2], Option<u32>>,
+}
+
+impl Ledger {
+    pub fn load(state_dir: &Path) -> Result<Self> {
+        let (logs, mut fates) = (journals(&state_dir.join("ledger"), "log")?, HashMap::new());
+        each_line(&logs, |number, line| {
+            match *line.splitn(3, ' ').collect::<Vec<_>>() {
+                ["resolved", id] => _ = fates.insert(key(id), None),
+                ["revised", id, _] => _ = fates.insert(key(id), Some(number)),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(Self { logs, fates })
+    }
+
+    /// `None` if no replay has changed the entry, and otherwise whether it is resolved.
+    pub fn is_resolved(&self, key: [u64; 2]) -> Option<bool> {
+        self.fates.get(&key).map(Option::is_none)
+    }
+
+    pub fn each_revised(&self, mut visit: impl FnMut(&Entry) -> Result) -> Result {
+        each_line(&self.logs, |number, line| match *line.splitn(3, ' ').collect::<Vec<_>>() {
+            ["revised", id, encoded] if self.fates.get(&key(id)) == Some(&Some(number)) => {
+                let bytes = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+                visit(
+                    &entries::decode(&mut bytes.as_slice()).ok_or_else(|| {
+                        Error::failed(format!("the ledger's line for entry {id} is damaged"))
+                    })?,
+                )
+            }
+            _ => Ok(()),
+        })
+    }
+}
+
+pub(super) struct Journal {
+    file: File,
+    path: PathBuf,
+    pub proof: Proof,
+    lines: Vec<u8>,
+    pub len: u64,
+}
+
+fn identity(file: &Path) -> String {
+    file.metadata().map(|found| format!("output {} {}", found.ino(), found.len())).unwrap_or_default()
+}
+
+impl Journal {
+    pub fn begin(state_dir: &Path, proof: Proof) -> Result<Self> {
+        let folder = state_dir.join("ledger");
+        let last =
+            journals(&folder, "log")?.last().and_then(|path| path.file_stem()?.to_str()?.parse::<u64>().ok());
+        let path = folder.join(format!("{:012}.pending", last.unwrap_or(0) + 1));
+        let created =
+            state::create_dir(&folder, 0o700).and_then(|()| state::private_file().append(true).open(&path));
+        let file = created
+            .and_then(|file| state::sync_parent(&path).map(|()| file))
+            .or_failed(format!("can't write {}", path.display()))?;
+        let lines = match &proof {
+            Proof::Itself => format!("{HEADER} itself\n"),
+            Proof::Table(id) => format!("{HEADER} table {id}\n"),
+            Proof::File => format!("{HEADER} file\n"),
+        };
+        Ok(Self { file, path, proof, lines: lines.into(), len: 0 })
+    }
+
+    pub fn resolve(&mut self, entry_id: &str) {
+        let _ = writeln!(self.lines, "resolved {entry_id}");
+    }
+
+    pub fn revise(&mut self, entry: Entry) {
+        let mut encoded = Vec::new();
+        entries::encode(entry, &mut encoded);
+        let _ = writeln!(self.lines, "revised {} {}", entry.entry_id, BASE64_STANDARD.encode(encoded));
+    }
+
+    /// Names the file that is about to become the output.
+    pub fn expect(&mut self, part: &Path) {
+        let _ = writeln!(self.lines, "{}", identity(part));
+    }
+
+    pub fn sync(&mut self) -> Result {
+        self.file
+            .write_all(&self.lines)
+            .and_then(|()| self.file.sync_data())
+            .or_failed(format!("can't write {}", self.path.display()))?;
+        self.len += std::mem::take(&mut self.lines).len() as u64;
+        Ok(())
+    }
+
+    pub fn commit(mut self) -> Result {
+        self.sync().and_then(|()| settle(&self.path, self.len))
+    }
+}
+
+/// Makes the first `len` bytes of a pending journal count.
+fn settle(path: &Path, len: u64) -> Result {
+    let keep = || {
+        let file = File::options().write(true).open(path)?;
+        file.set_len(len)
+            .and_then(|()| file.sync_data())
+            .and_then(|()| fs::rename(path, path.with_extension("log")))
+    };
+    if len == 0 { fs::remove_file(path) } else { keep() }
+        .and_then(|()| state::sync_parent(path))
+        .or_failed(format!("can't write {}", path.display()))
+}
+
+pub(super) fn is_unsettled(state_dir: &Path) -> Result<bool> {
+    journals(&state_dir.join("ledger"), "pending").map(|pending| !pending.is_empty())
+}
+
+/// Settles what a replay that failed or was killed has left. `committed` asks the table for a journal's length.
+pub(super) fn recover(
+    state_dir: &Path,
+    output: Option<&Path>,
+    mut committed: impl FnMut(&str) -> Result<u64>,
+) -> Result {
+    for path in journals(&state_dir.join("ledger"), "pending")? {
+        let (mut first, mut last, mut len) = (None, String::new(), 0);
+        each_line(std::slice::from_ref(&path), |_, line| {
+            first.get_or_insert_with(|| line.to_owned());
+            (last, len) = (line.into(), len + line.len() as u64 + 1);
+            Ok(())
+        })?;
+        let len = match *first.unwrap_or_default().split(' ').skip(2).collect::<Vec<_>>() {
+            ["itself"] => len,
+            ["table", id] => committed(id)?,
+            ["file"] if output.is_some_and(|output| identity(output) == last) => len,
+            _ => 0,
+        };
+        settle(&path, len)?;
+    }
+    Ok(())
+}
