@@ -353,6 +353,32 @@ typedef struct {
   const void *(*extension)(dg_str name);
 } dg_table;
 
+/**
+ * Takes the entries that a collector reads. The host owns it, until `read` returns.
+ */
+typedef struct {
+  /**
+   * The first argument of `visit`.
+   */
+  void *context;
+  /**
+   * Takes one entry, which the collector owns and the host copies. Fields that were not stored are empty,
+   * or -1. Returns 0 once the host wants no more.
+   */
+  int32_t (*visit)(void *context, const dg_entry *entry);
+} dg_visitor;
+
+/**
+ * What `extension` returns for the name `dirtygate.read.1`. The collector owns it, for the life of the process.
+ */
+typedef struct {
+  /**
+   * Shows `visitor` each stored entry of the job `job_name`, in any order, and from the calling thread.
+   * `instance` comes from `open`. Returns a status, as `write` does.
+   */
+  int32_t (*read)(void *instance, dg_str job_name, const dg_visitor *visitor, const dg_reply *reply);
+} dg_reading;
+
 /* A dg_str for a string literal, as an initializer. */
 #define DG_STR(literal) {(const uint8_t *)(literal), sizeof(literal) - 1}
 
