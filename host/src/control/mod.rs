@@ -44,6 +44,21 @@ impl Pulse {
     }
 }
 
+/// Holds back what is read while the watch is paused.
+#[cfg(feature = "cli")]
+pub(crate) struct Pausable<'a, R>(pub R, pub &'a Watch);
+
+#[cfg(feature = "cli")]
+impl<R: std::io::Read> std::io::Read for Pausable<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        while self.1.is_paused.load(SeqCst) && !self.1.halt.load(SeqCst) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(count)
+    }
+}
+
 /// A job or a consumer, as the routes see it.
 pub(crate) trait Controlled: Send + Sync {
     fn pulse(&self) -> &Pulse;

@@ -308,6 +308,9 @@ impl DirtyManager {
         let (done, waiter) = bounded(1);
         if self.lock().map(|mut front| front.send(message(done))).is_ok() {
             let _ = waiter.recv();
+        } else {
+            // Another thread is closing, and holds this until the last entries are stored.
+            drop(self.running.lock());
         }
     }
 

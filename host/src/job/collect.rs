@@ -6,6 +6,7 @@ use std::time::Duration;
 use crossbeam::channel::{RecvTimeoutError, bounded};
 
 use super::{Ending, Handle, Job, Summary, clash};
+use crate::control::Pausable;
 use crate::dirty::{DirtyManager, Purpose, Run, lines};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::reader::Input;
@@ -21,6 +22,7 @@ pub(crate) fn collect(job: &Job, handle: &Handle) -> Result<Summary> {
     let manager = start(job, job.new_run(), handle)?;
     let input =
         Input { name: "-".into(), path: None }.open(&handle.watch).or_failed("can't read standard input")?;
+    let input = Pausable(input, &handle.watch);
     let (done, ended) = bounded(1);
     let taken = std::thread::scope(|scope| {
         scope.spawn(move || done.send(lines::take(BufReader::with_capacity(1 << 16, input), manager)));
