@@ -181,6 +181,10 @@ impl Roster {
         if due.is_empty() {
             return Ok(());
         }
+        // Until it is answered the broker may have either offset, so even a return to the old one is due.
+        for (place, _) in &due {
+            self.state.lock().held.entry(place.clone()).and_modify(|held| held.committed = None);
+        }
         client.commit(
             &cluster::list(
                 due.iter().map(|(place, (offset, metadata))| (place, Offset::Offset(*offset), &**metadata)),
