@@ -33,3 +33,19 @@ install_packages() {
         as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
     ) >&2
 }
+
+# Fetches the jars of a profile of tests/kafka/pom.xml, `broker` or `connect`, into target/kafka/PROFILE.
+fetch_kafka() {
+    local tests jars
+    tests=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+    jars=$(realpath -m "${CARGO_TARGET_DIR:-$tests/../target}/kafka/$1")
+    command -v java >/dev/null || install_packages default-jre-headless
+    # The copy of the pom is made last, so it stands for a whole fetch of these versions.
+    cmp -s "$tests/kafka/pom.xml" "$jars/pom.xml" && return 0
+    command -v mvn >/dev/null || install_packages maven
+    echo "fetching Apache Kafka ($1)" >&2
+    rm -rf "$jars"
+    mvn -B -q -f "$tests/kafka/pom.xml" -P "$1" -DincludeScope=runtime -DoutputDirectory="$jars" \
+        org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2
+    cp "$tests/kafka/pom.xml" "$jars/pom.xml"
+}
