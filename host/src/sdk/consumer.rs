@@ -22,6 +22,9 @@ pub enum Start {
 }
 
 /// A consumer that is yet to start.
+///
+/// It logs through `tracing`. If the program has no subscriber when it starts, it sets one that writes to
+/// standard error, so set your own first.
 #[must_use]
 pub struct Consumer {
     pub(super) subscription: Subscription,
@@ -150,6 +153,12 @@ impl Consumer {
         takes_batches: bool,
         callback: impl Fn(&[T]) -> Result<(), BoxError> + Send + Sync + 'static,
     ) -> Result<Handle, Error> {
+        super::log::fall_back();
+        if self.subscription.property("max.poll.records").is_some()
+            && self.subscription.max_poll_records().is_none()
+        {
+            return Err(Error::config("max.poll.records must be a whole number, at least 1"));
+        }
         // No offset passes an entry that is only in the spool, so the default one need not last.
         let scratch = self
             .dirty_data

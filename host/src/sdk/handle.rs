@@ -31,6 +31,7 @@ pub(super) struct Shared {
     pub watch: Arc<Watch>,
     pub pulse: Pulse,
     pub is_forced: AtomicBool,
+    pub is_signalled: AtomicBool,
     ending: Mutex<Option<Result<Counts, Error>>>,
     ended: Condvar,
 }
@@ -43,6 +44,7 @@ impl Shared {
             watch,
             pulse: Pulse::default(),
             is_forced: false.into(),
+            is_signalled: false.into(),
             ending: Mutex::new(None),
             ended: Condvar::new(),
         }

@@ -13,6 +13,7 @@ mod consumer;
 mod decode;
 mod failure;
 mod handle;
+mod log;
 mod objects;
 mod policy;
 mod properties;

@@ -1,5 +1,6 @@
 //! The shutdown hook: one for the process, for all its consumers.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -28,7 +29,10 @@ pub(super) fn register(handle: &Handle) -> Result {
 fn answer(signal: i32) {
     let handles: Vec<Handle> =
         CONSUMERS.lock().iter().flatten().filter_map(Weak::upgrade).map(Handle).collect();
-    let open = handles.iter().filter(|handle| matches!(handle.status(), Status::Running | Status::Paused));
+    // One that is closing for another reason still gets to finish.
+    let open = handles
+        .iter()
+        .filter(|handle| handle.status() != Status::Closed && !handle.0.is_signalled.swap(true, SeqCst));
     // With nothing left to close, the signal does what it would have done without the hook.
     if open.map(Handle::close).count() == 0 {
         let _ = signal_hook::low_level::emulate_default_handler(signal);

@@ -62,6 +62,7 @@ impl<T: Decode> Loop<'_, T> {
         }
         member.leave();
         let ending = turned.and(committed).and(manager.close());
+        let ending = if is_forced.load(SeqCst) { Ok(manager.counts()) } else { ending };
         self.shared.end(ending.inspect_err(|error| tracing::error!("the consumer has closed: {error}")));
     }
 
@@ -187,6 +188,12 @@ impl<T: Decode> Loop<'_, T> {
         let _span = perf::span("consume_data");
         let (units, skipped) = self.decode(messages);
         let handled = units.chunks(self.settings.threads).try_for_each(|wave| {
+            // No callback starts once a limit is reached.
+            *done = match &wave[0] {
+                Unit::Values(records, _) => records[0].message,
+                Unit::Undecodable(record, _) => record.message,
+            };
+            self.shared.manager.stop()?;
             for (unit, called) in wave.iter().zip(self.call_all(wave)) {
                 match unit {
                     Unit::Values(records, values) => {
@@ -260,7 +267,7 @@ impl<T: Decode> Loop<'_, T> {
             };
         }
         self.settings.history.in_a_row = 0;
-        // A limit that this reaches is met at the next turn of the loop.
+        // A limit that this reaches is met before the next callback.
         let _ = self.shared.manager.count_clean(records.len() as u64);
         Ok(())
     }

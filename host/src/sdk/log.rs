@@ -1,0 +1,46 @@
+//! The log of a program that has none. Without it, errors and logged entries would vanish as they are committed.
+
+use std::fmt::{Debug, Write};
+
+use tracing::field::Field;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Level, Metadata, Subscriber};
+
+use crate::record::push_escaped;
+
+struct StandardError;
+
+impl Subscriber for StandardError {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        let is_ours =
+            ["dirtygate", "collector", "zhuge_sdk"].iter().any(|name| metadata.target().starts_with(name));
+        is_ours && metadata.is_event() && *metadata.level() <= Level::INFO
+    }
+
+    fn event(&self, event: &Event) {
+        let (mut text, mut line) = (String::new(), format!("{} ", event.metadata().level()));
+        event.record(&mut |_: &Field, value: &dyn Debug| {
+            let _ = write!(text, "{value:?}");
+        });
+        push_escaped(&crate::secret::hide(&text), &mut line);
+        line.push('\n');
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+    }
+
+    fn new_span(&self, _: &Attributes) -> Id {
+        Id::from_u64(1)
+    }
+
+    fn record(&self, _: &Id, _: &Record) {}
+
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+
+    fn enter(&self, _: &Id) {}
+
+    fn exit(&self, _: &Id) {}
+}
+
+/// Does nothing if the program has a subscriber.
+pub(super) fn fall_back() {
+    let _ = tracing::subscriber::set_global_default(StandardError);
+}
