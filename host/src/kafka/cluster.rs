@@ -12,7 +12,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::Subscription;
 use super::roster::Roster;
 use crate::error::{Context, Error, Result};
-use crate::record::Watch;
+use crate::record::{Ledger, Watch};
 
 pub(super) type Client = BaseConsumer<Roster>;
 /// A topic and a partition of it.
@@ -139,7 +139,7 @@ pub(super) fn offsets_at(client: &Client, places: &[Place], at: Offset) -> Kafka
     Ok(found.into_iter().map(|(place, (offset, _))| (place, offset)).collect())
 }
 
-/// Clears the metadata of the group's committed offsets. With `skips_gaps`, one that points at messages that
+/// Clears the counts in the group's committed offsets. With `skips_gaps`, one that points at messages that
 /// are gone moves to the first that is left.
 pub(crate) fn reset(subscription: &Subscription, skips_gaps: bool, watch: &Arc<Watch>) -> Result {
     let client = connect(subscription, watch)?;
@@ -151,13 +151,19 @@ pub(crate) fn reset(subscription: &Subscription, skips_gaps: bool, watch: &Arc<W
             offsets_at(&client, &places, Offset::End)?,
         ))
     })?;
-    let offsets = list(committed.iter().map(|(place, &(offset, _))| {
+    let cleared = committed.iter().map(|(place, (offset, metadata))| {
         let first = lows
             .get(place)
             .zip(highs.get(place))
-            .filter(|&(low, high)| skips_gaps && !(low..=high).contains(&&offset));
-        (place, Offset::Offset(first.map_or(offset, |(&low, _)| low)), "")
-    }));
+            .filter(|&(low, high)| skips_gaps && !(low..=high).contains(&offset));
+        // How far into the message at the offset the group has come is its position, and not a count.
+        let mut ledger = Ledger::default();
+        ledger.parts = if first.is_some() { 0 } else { Ledger::parse(metadata).parts };
+        (place, first.map_or(*offset, |(&low, _)| low), ledger.to_metadata())
+    });
+    let cleared: Vec<_> = cleared.collect();
+    let offsets =
+        list(cleared.iter().map(|(place, offset, metadata)| (*place, Offset::Offset(*offset), &**metadata)));
     let group = &subscription.group;
     match if committed.is_empty() { Ok(()) } else { client.commit(&offsets, CommitMode::Sync) } {
         Err(KafkaError::ConsumerCommit(
