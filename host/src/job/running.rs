@@ -131,8 +131,7 @@ impl Running<'_> {
             group.member.leave();
             return synced.and(committed);
         }
-        group.member.commit(true).inspect_err(|error| tracing::warn!("{error}")).ok();
-        synced.map(drop)
+        synced.and(group.member.commit_in_time())
     }
 
     fn end(&mut self, read: Result) -> Ending {

@@ -269,9 +269,24 @@ impl Member {
         }
     }
 
+    /// Commits, or leaves it to the next call. Fails once no commit has worked for as long as an outage may last.
+    pub fn commit_in_time(&self) -> Result {
+        let (started, committed) = (Instant::now(), self.commit(true));
+        let mut state = self.roster().state.lock();
+        let Err(error) = committed else {
+            state.refused_since = None;
+            return Ok(());
+        };
+        if state.refused_since.is_none() {
+            tracing::warn!("{error}");
+        }
+        let since = state.refused_since.get_or_insert(started);
+        if since.elapsed() < self.roster().subscription.patience { Ok(()) } else { Err(error) }
+    }
+
     /// Commits for the last time, through an outage if need be.
     pub fn commit_at_last(&self) -> Result {
-        let since = Instant::now();
+        let since = self.roster().state.lock().refused_since.unwrap_or_else(Instant::now);
         loop {
             match self.commit(true) {
                 Err(_)

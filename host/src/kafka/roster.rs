@@ -39,6 +39,8 @@ pub(super) struct State {
     pub is_assigned: bool,
     pub is_paused: bool,
     pub failure: Option<Error>,
+    /// When the first of an unbroken run of commits failed.
+    pub refused_since: Option<Instant>,
     /// What the group has committed, and where the partitions end, as last heard.
     pub commits: HashMap<Place, Mark>,
     pub highs: HashMap<Place, i64>,
