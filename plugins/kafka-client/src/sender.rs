@@ -1,8 +1,9 @@
 //! Sends a batch of messages, and waits for the broker's word on each.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
@@ -11,6 +12,10 @@ use rdkafka::message::OwnedHeaders;
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, PurgeConfig};
 
 use crate::{Complaints, configure};
+
+/// How long a batch is waited for although the caller gives up.
+const GRACE: Duration = Duration::from_secs(2);
+const MAX_NAP: Duration = Duration::from_millis(5);
 
 /// One message to send.
 pub struct Outgoing<'a> {
@@ -105,10 +110,12 @@ impl Sender {
         let mut refused = Vec::new();
         self.send_some(&(0..count).collect::<Vec<_>>(), &message, &gives_up, &mut refused)?;
         refused.sort();
+        refused.dedup_by_key(|(index, _)| *index);
         Ok(refused)
     }
 
-    /// A broker refuses a whole request for one message's fault, so the refused go again, in halves.
+    /// A broker refuses a whole request for one message's fault, so the refused go again, in halves. Later
+    /// messages with their keys follow them again, so that the last message of a key stays the last.
     fn send_some<'a>(
         &self,
         indexes: &[usize],
@@ -141,11 +148,16 @@ impl Sender {
                 }
             }
         }
-        let mut waited = 0;
-        while reports.answered.load(SeqCst) < sent {
-            self.producer.poll(Duration::from_millis(1));
-            waited += 1;
-            if reports.complaints.is_shut_out() || waited > 2000 && gives_up() {
+        let since = Instant::now();
+        while let answered = reports.answered.load(SeqCst)
+            && answered < sent
+        {
+            // A poll with a timeout never returns early, and spins through its last millisecond.
+            self.producer.poll(Duration::ZERO);
+            if reports.answered.load(SeqCst) == answered {
+                std::thread::sleep((since.elapsed() / 16).clamp(Duration::from_micros(100), MAX_NAP));
+            }
+            if reports.complaints.is_shut_out() || since.elapsed() > GRACE && gives_up() {
                 self.producer.purge(PurgeConfig::default().queue().inflight());
             }
         }
@@ -162,8 +174,18 @@ impl Sender {
             refused.extend(failures.into_iter().map(|(index, error)| (index, error.to_string())));
             return Ok(());
         }
-        let mut again: Vec<usize> = failures.into_iter().map(|(index, _)| index).collect();
-        again.sort_unstable();
+        if failures.is_empty() {
+            return Ok(());
+        }
+        let failed: HashSet<usize> = failures.into_iter().map(|(index, _)| index).collect();
+        let (mut again, mut keys) = (Vec::new(), HashSet::new());
+        for &index in indexes {
+            let key = message(index).key;
+            if failed.contains(&index) || key.is_some_and(|key| keys.contains(key)) {
+                again.push(index);
+                keys.extend(key);
+            }
+        }
         again
             .chunks(again.len().div_ceil(2).max(1))
             .try_for_each(|half| self.send_some(half, message, gives_up, refused))
