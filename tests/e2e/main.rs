@@ -29,6 +29,7 @@ mod plugin_install;
 mod real_files;
 mod sdk;
 mod secrets;
+mod streams;
 mod summary;
 mod tables;
 mod terminal;

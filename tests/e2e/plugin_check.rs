@@ -1,6 +1,6 @@
 //! `plugin check`: the shipped collectors pass it, and faulty ones don't.
 
-use dirtygate_tests::{MysqlServer, Sandbox, assert_has, library};
+use dirtygate_tests::{KafkaServer, MysqlServer, Sandbox, assert_has, library};
 
 use crate::FAULTY;
 
@@ -12,7 +12,9 @@ fn the_shipped_collectors_conform_and_leave_no_file() {
         format!("jdbc.username={}", MysqlServer::USERNAME),
         format!("dirty-data.jdbc.password={}", MysqlServer::PASSWORD),
     ];
-    for (name, settings) in [("log", &[][..]), ("csv", &[]), ("mysql", &jdbc)] {
+    let broker = KafkaServer::shared();
+    let kafka = [format!("kafka.brokers={}", broker.brokers), format!("kafka.topic={}", broker.topic(1))];
+    for (name, settings) in [("log", &[][..]), ("csv", &[]), ("mysql", &jdbc), ("kafka", &kafka)] {
         let sandbox = Sandbox::new();
         let run =
             sandbox.dirtygate(&["plugin", "check", library(name).to_str().unwrap()]).set(settings).run();

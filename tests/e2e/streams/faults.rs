@@ -1,0 +1,93 @@
+//! Errors that a real broker can't be asked for.
+
+use dirtygate_tests::KafkaClient;
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::DefaultProducerContext;
+use rdkafka::types::{RDKafkaApiKey as Api, RDKafkaRespErr as Code};
+
+use super::{Stream, clean_ids, close, order};
+
+type Cluster = MockCluster<'static, DefaultProducerContext>;
+
+/// Twenty orders wait in `in`. The mock's groups are slow to form, so the partition is fixed.
+fn mock() -> (Cluster, Stream) {
+    let cluster = MockCluster::new(1).unwrap();
+    ["in", "out"].into_iter().for_each(|topic| cluster.create_topic(topic, 1, 1).unwrap());
+    let stream = Stream::on(&KafkaClient { brokers: cluster.bootstrap_servers() }, "in".into());
+    stream.edit("[reader]\n", "[reader]\npartitions = [0]\n");
+    stream.orders(0..20, 1);
+    (cluster, stream)
+}
+
+#[test]
+fn passing_errors_lose_and_repeat_nothing() {
+    let (cluster, stream) = mock();
+    stream.write_to("out");
+    let [no_leader, no_coordinator, cut] = [
+        Code::RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION,
+        Code::RD_KAFKA_RESP_ERR_NOT_COORDINATOR,
+        Code::RD_KAFKA_RESP_ERR__TRANSPORT,
+    ];
+    cluster.request_errors(Api::Fetch, &[no_leader, cut]);
+    cluster.request_errors(Api::ListOffsets, &[no_leader]);
+    cluster.request_errors(Api::OffsetFetch, &[Code::RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS]);
+    cluster.request_errors(Api::Produce, &[no_leader, Code::RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS, cut]);
+    cluster.request_errors(Api::OffsetCommit, &[no_coordinator, cut, no_coordinator, no_coordinator]);
+    stream.to_end(&[]).ok().counts(18, 2);
+    assert_eq!(
+        stream.kafka.values("out"),
+        Vec::from_iter(clean_ids(0..20).iter().map(|&id| order(id, false)))
+    );
+    assert_eq!(stream.committed(), 20);
+}
+
+#[test]
+fn a_writer_that_is_not_authorised_fails_the_job_and_blames_no_record() {
+    let (cluster, stream) = mock();
+    stream.write_to("out");
+    cluster.request_errors(Api::Produce, &[Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED; 20]);
+    stream.to_end(&[]).exits(1).counts(0, 0).says(&["uthorization"]);
+    assert_eq!(stream.committed(), 0);
+}
+
+#[test]
+fn a_reader_that_is_not_authorised_fails_the_job() {
+    let (cluster, stream) = mock();
+    cluster.request_errors(Api::Fetch, &[Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED; 20]);
+    stream.job().run().exits(1).says(&["uthorization"]);
+}
+
+#[test]
+fn a_stream_whose_commits_are_refused_does_not_run_on_for_ever() {
+    let (cluster, stream) = mock();
+    cluster.request_errors(Api::OffsetCommit, &[Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED; 2000]);
+    stream.job().set(&["reader.retry-for=1s"]).run().exits(1).says(&["can't commit offsets"]);
+}
+
+#[test]
+fn a_short_outage_is_ridden_out_and_a_long_one_is_exit_1() {
+    let (cluster, stream) = mock();
+    let mut job = stream.job().spawn();
+    stream.until_committed(&mut job, 20);
+    cluster.broker_down(1).unwrap();
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    cluster.broker_up(1).unwrap();
+    stream.orders(20..30, 1);
+    stream.until_committed(&mut job, 30);
+    close(job).ok().counts(27, 3);
+
+    stream.orders(30..40, 1);
+    let mut job = stream.job().set(&["reader.retry-for=2s"]).spawn();
+    stream.until_committed(&mut job, 40);
+    cluster.broker_down(1).unwrap();
+    job.wait().exits(1).says(&["out of reach"]);
+}
+
+#[test]
+fn a_dead_letter_topic_that_is_down_for_a_while_gets_every_entry() {
+    let (cluster, stream) = mock();
+    stream.collect_to("out");
+    cluster.request_errors(Api::Produce, &[Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED; 2]);
+    assert_eq!(stream.to_end(&[]).ok().summary().collected, 2);
+    assert_eq!(stream.kafka.values("out"), [order(9, true), order(19, true)]);
+}

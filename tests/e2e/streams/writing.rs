@@ -1,0 +1,123 @@
+//! The Kafka writer, and files that roll over.
+
+use std::collections::BTreeMap;
+
+use dirtygate_tests::{KafkaServer, Message};
+use rustix::process::Signal;
+
+use super::{Stream, clean_ids, close, distinct, order};
+use crate::{record_numbers, small_job};
+
+#[test]
+fn a_record_keeps_its_key_and_its_order_from_topic_to_topic() {
+    let stream = Stream::new(1);
+    let clean = stream.kafka.topic(1);
+    stream.write_to(&clean);
+    let keyed = |id| Message::new(order(id, id == 1)).with_key([id as u8, 0xff]);
+    stream.produce([keyed(0), keyed(1), Message::tombstone("k"), keyed(3), Message::new(order(4, false))]);
+    stream.to_end(&[]).ok().counts(3, 1);
+    let keys = Vec::from_iter(stream.kafka.read(&clean).into_iter().map(|message| message.key));
+    assert_eq!(keys, [Some(vec![0, 0xff]), Some(vec![3, 0xff]), None]);
+    assert_eq!(stream.kafka.values(&clean), [0, 3, 4].map(|id| order(id, false)));
+}
+
+#[test]
+fn a_file_goes_to_a_topic_as_csv_rows_with_no_header() {
+    let (kafka, sandbox) = (KafkaServer::shared(), small_job());
+    let topic = kafka.topic(1);
+    let writer = format!("type = 'kafka'\nbrokers = '{}'\ntopic = '{topic}'\nformat = 'csv'", kafka.brokers);
+    sandbox.write("job.toml", sandbox.read("job.toml").replace("path = 'clean.csv'", &writer));
+    sandbox.run(&[]).ok().counts(3, 2);
+    assert_eq!(kafka.values(&topic), ["1,9.50", "3,0.25", "5,100.00"]);
+}
+
+#[test]
+fn a_message_that_the_broker_refuses_is_dirty_and_each_key_still_ends_with_its_last() {
+    let stream = Stream::new(1);
+    let clean = stream.kafka.topic_with(1, &[("max.message.bytes", "2000")]);
+    stream.write_to(&clean);
+    let value = |id| {
+        format!(r#"{{"id":{id},"amount":1,"note":"{}"}}"#, "n".repeat(if id % 100 == 7 { 3000 } else { 30 }))
+    };
+    stream.produce((0..300).map(|id| Message::new(value(id)).with_key([(id % 50) as u8])));
+    stream.to_end(&["writer.properties.batch.num.messages=40"]).ok().counts(297, 3);
+    let entries = stream.sandbox.entries();
+    assert_eq!(record_numbers(&entries), [7, 107, 207]);
+    assert_eq!((&*entries[0].error_code, &entries[0].operator_name), ("refused", &format!("writer:{clean}")));
+    let written = stream.kafka.read(&clean);
+    let texts = || written.iter().map(|message| message.text().to_owned());
+    assert!(distinct(texts()) == distinct((0..300).filter(|id| id % 100 != 7).map(value)));
+    let last_by_key = BTreeMap::from_iter(written.iter().map(|message| &message.key).zip(texts()));
+    assert!(last_by_key.into_values().eq((250..300).map(value)));
+}
+
+#[test]
+fn a_compacted_topic_refuses_only_the_messages_with_no_key() {
+    let stream = Stream::new(1);
+    let clean = stream.kafka.topic_with(1, &[("cleanup.policy", "compact")]);
+    stream.write_to(&clean);
+    let message = |id| Message { key: (id != 2).then(|| vec![id as u8]), ..Message::new(order(id, false)) };
+    stream.produce((0..5).map(message));
+    stream.to_end(&[]).ok().counts(4, 1);
+    assert_eq!(stream.kafka.values(&clean), [0, 1, 3, 4].map(|id| order(id, false)));
+}
+
+#[test]
+fn nothing_is_committed_when_the_writers_topic_is_missing() {
+    let stream = Stream::new(1);
+    stream.write_to("no-such-topic");
+    stream.orders(0..5, 1);
+    stream.to_end(&["writer.retry-for=2s"]).exits(1).says(&["no-such-topic"]);
+    assert_eq!(stream.committed(), 0);
+    stream.to_end(&[&format!("writer.topic={}", stream.topic)]).exits(2).says(&["writer.topic"]);
+}
+
+#[test]
+fn files_roll_over_by_time_and_by_size_while_the_job_runs() {
+    for roll in ["writer.roll-interval=100ms", "writer.roll-bytes=16"] {
+        let stream = Stream::new(1);
+        let mut job = stream.job().set(&[roll]).spawn();
+        for end in [10, 20] {
+            stream.orders(end - 10..end, 1);
+            job.until("the records are in finished files", |_| stream.ids() == clean_ids(0..end));
+        }
+        close(job).ok();
+        assert!(stream.sandbox.exists("clean.csv") && stream.sandbox.exists("clean.1.csv"));
+        assert!(stream.sandbox.names().iter().all(|name| !name.ends_with(".part")));
+    }
+}
+
+#[test]
+fn the_part_that_a_killed_job_left_is_finished_by_the_next() {
+    let stream = Stream::new(1);
+    stream.orders(0..20, 1);
+    let mut job = stream.job().set(&["reader.partitions=0"]).spawn();
+    stream.until_committed(&mut job, 20);
+    job.kill();
+    assert!(stream.files().is_empty());
+    stream.sandbox.write("clean.csv.part", stream.sandbox.read("clean.csv.part") + "20,1.");
+    stream.orders(20..30, 1);
+    stream.to_end(&[]).ok().counts(9, 1);
+    assert_eq!(stream.ids(), clean_ids(0..30));
+}
+
+#[test]
+fn kills_in_mid_flow_lose_no_message_and_a_graceful_stop_repeats_none() {
+    for signal in [Signal::KILL, Signal::TERM] {
+        let stream = Stream::new(2);
+        stream.orders(0..60_000, 2);
+        let slowly =
+            ["reader.partitions=0,1", "reader.properties.max.poll.records=5", "writer.roll-bytes=64KiB"];
+        for _ in 0..3 {
+            let (before, mut job) = (stream.committed(), stream.job().set(&slowly).spawn());
+            job.until("it has moved on", |_| stream.committed() > before.min(59_999));
+            job.signal(signal);
+            job.wait();
+        }
+        stream.to_end(&[]).ok();
+        let (ids, entries) = (stream.ids(), stream.sandbox.entries());
+        assert!(signal == Signal::KILL || (ids.len(), entries.len()) == (54_000, 6000));
+        assert!(distinct(ids) == clean_ids(0..60_000));
+        assert_eq!(distinct(entries.into_iter().map(|entry| entry.entry_id)).len(), 6000);
+    }
+}
