@@ -5,6 +5,8 @@
 
 mod checkpoints;
 mod isolation;
+mod kafka_connect;
+mod kafka_read;
 mod load;
 mod measure;
 mod orders;
@@ -22,6 +24,8 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("isolation", isolation::run),
     ("checkpoints", checkpoints::run),
     ("table", load::run),
+    ("kafka-read", kafka_read::run),
+    ("kafka-connect", kafka_connect::run),
 ];
 
 fn parse(mut args: impl Iterator<Item = String>) -> Option<(Bench, Vec<(&'static str, Workload)>)> {

@@ -49,11 +49,6 @@
           <artifactId>connect-file</artifactId>
           <version>${kafka.version}</version>
         </dependency>
-        <dependency>
-          <groupId>org.apache.kafka</groupId>
-          <artifactId>connect-mirror</artifactId>
-          <version>${kafka.version}</version>
-        </dependency>
       </dependencies>
     </profile>
   </profiles>
