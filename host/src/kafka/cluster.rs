@@ -21,11 +21,14 @@ pub(super) type Place = (Arc<str>, i32);
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) fn connect(subscription: &Subscription, watch: &Arc<Watch>) -> Result<Client> {
-    // A full queue would otherwise hold up the next fetch for a second.
+    // A full queue would otherwise hold up the next fetch for a second. A queued message takes some hundred
+    // bytes beyond its own, so their number bounds the memory more than their size does.
     let defaults = [
         ("session.timeout.ms", "10000"),
         ("heartbeat.interval.ms", "1000"),
-        ("fetch.queue.backoff.ms", "10"),
+        ("fetch.queue.backoff.ms", "2"),
+        ("queued.min.messages", "10000"),
+        ("max.partition.fetch.bytes", "524288"),
         ("queued.max.messages.kbytes", "16384"),
         ("fetch.wait.max.ms", "100"),
     ];

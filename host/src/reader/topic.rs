@@ -207,7 +207,7 @@ impl Reader for TopicReader {
     }
 
     fn next_batch(&mut self) -> Result<Option<Batch>> {
-        let max_messages = self.settings.subscription.max_poll_records().unwrap_or(2 * BATCH_RECORDS);
+        let max_messages = self.settings.subscription.max_poll_records().unwrap_or(BATCH_RECORDS);
         let mut was_idle = false;
         loop {
             if let Some(fetched) = self.fetched.pop_front() {
