@@ -4,12 +4,17 @@
 //! is wrong. A missed target is reported and is not an error.
 
 mod checkpoints;
+mod collect;
 mod isolation;
 mod kafka_connect;
 mod kafka_read;
+mod json;
 mod load;
 mod measure;
 mod orders;
+mod report;
+mod start;
+mod storm;
 mod table;
 
 use std::process::ExitCode;
@@ -21,6 +26,14 @@ type Workload = fn(&Bench) -> Vec<Row>;
 
 const WORKLOADS: &[(&str, Workload)] = &[
     ("orders", orders::run),
+    ("cores", orders::cores),
+    ("tenfold", orders::tenfold),
+    ("storm", storm::run),
+    ("json", json::run),
+    ("storm-mysql", storm::into_mysql),
+    ("collect", collect::run),
+    ("start", start::run),
+    ("report", report::run),
     ("isolation", isolation::run),
     ("checkpoints", checkpoints::run),
     ("table", load::run),

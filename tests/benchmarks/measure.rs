@@ -39,6 +39,11 @@ impl<'a> Contender<'a> {
         Self::new(name, &[&[dist("bin/dirtygate").to_str().unwrap()], args].concat())
     }
 
+    /// Runs it through another command, such as `taskset`.
+    pub fn under(self, wrapper: &[&str]) -> Self {
+        Self { command: wrapper.iter().map(|&word| word.to_owned()).chain(self.command).collect(), ..self }
+    }
+
     /// Sets what to do before each run, such as removing the last one's output.
     pub fn before(self, before: impl Fn() + 'a) -> Self {
         Self { before: Box::new(before), ..self }

@@ -6,7 +6,7 @@ use std::process::Command;
 use dirtygate_tests::orders::{COLUMNS, Orders};
 use dirtygate_tests::{Sandbox, succeed};
 
-use crate::measure::{Bench, Contender, remove};
+use crate::measure::{Bench, Contender, Figures, remove};
 use crate::table::Row;
 
 pub fn run(bench: &Bench) -> Vec<Row> {
@@ -68,4 +68,34 @@ pub fn duckdb<'a>(sandbox: &'a Sandbox, spoiled: &'a [u64]) -> Contender<'a> {
 pub fn duckdb_version() -> String {
     let version = succeed(Command::new("duckdb").arg("--version"));
     format!("DuckDB {}", version.split_whitespace().next().unwrap_or_default().trim_start_matches('v'))
+}
+
+/// The same job on two cores, and held to one.
+pub fn cores(bench: &Bench) -> Vec<Row> {
+    let sandbox = bench.sandbox();
+    let orders = Orders::csv(bench.scaled(3_000_000), 0.01);
+    let (spoiled, clean) = (orders.set_up(&sandbox), orders.clean());
+    let [two, one] = bench.race(
+        &sandbox,
+        ["0,1", "0"].map(|cores| dirtygate(&sandbox, &[], &spoiled, &clean).under(&["taskset", "-c", cores])),
+    );
+    vec![Row::speed(&format!("Orders, {} rows, two cores", orders.rows), two, ("one core", one), 1.6)]
+}
+
+/// Ten times the rows must take no more memory, and no longer for each row.
+pub fn tenfold(bench: &Bench) -> Vec<Row> {
+    let [small, large] = [3_000_000, 30_000_000].map(|rows| {
+        let (sandbox, orders) = (bench.sandbox(), Orders::csv(bench.scaled(rows), 0.01));
+        let (spoiled, clean) = (orders.set_up(&sandbox), orders.clean());
+        let [figures] = bench.race(&sandbox, [dirtygate(&sandbox, &[], &spoiled, &clean)]);
+        figures
+    });
+    let (workload, scaled) = (
+        format!("Orders, {} rows", bench.scaled(30_000_000)),
+        Figures { seconds: 10.0 * small.seconds, ..small },
+    );
+    vec![
+        Row::overhead(&workload, large, ("ten runs of a tenth", scaled), 10.0),
+        Row::memory(&workload, large, 64.0),
+    ]
 }

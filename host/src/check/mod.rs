@@ -1,6 +1,7 @@
 //! Holds each record to the declared columns, and brings its values to their plain spelling.
 
 mod column;
+mod glance;
 mod moment;
 mod number;
 mod quick;
@@ -10,10 +11,11 @@ mod types;
 use std::borrow::Cow;
 
 pub(crate) use self::column::Column;
+pub(crate) use self::glance::{CsvGlance, JsonGlance};
 use self::quick::Quick;
 pub(crate) use self::target::{TargetColumn, check_for_table};
 pub(crate) use self::types::Type;
-use crate::record::{Batch, Code, DecimalMark, Dialect, Fault, Field, Kind, Mask, Row, Shape, Source, widen};
+use crate::record::{Code, DecimalMark, Fault, Field, Kind, Mask, Row, Shape, Source};
 
 /// A column, compiled for one source.
 #[derive(Clone, Copy)]
@@ -30,8 +32,6 @@ pub(crate) struct Checker<'a> {
     is_table: bool,
     /// By slot.
     rules: Vec<Option<Rule<'a>>>,
-    /// For each cell of a source that is spelt like clean CSV: its glance, and whether it may be empty.
-    glances: Option<Vec<(Quick, bool)>>,
 }
 
 impl<'a> Checker<'a> {
@@ -43,54 +43,11 @@ impl<'a> Checker<'a> {
                     Some(Rule { column, quick: column.quick(mark), is_constrained: column.is_constrained() });
             }
         }
-        let is_plain = source.header.as_ref().is_some_and(|header| {
-            let slots = header.names.iter().enumerate().map(|(index, name)| shape.find(name, index));
-            header.dialect == Dialect::PLAIN
-                && source.null_values == [""]
-                && slots.eq((0..rules.len()).map(Some))
-        });
-        let glance = |rule: &Option<Rule>| {
-            rule.map_or((Quick::Any, true), |rule| (rule.quick, !rule.column.is_required))
-        };
-        let glances = is_plain.then(|| rules.iter().map(glance).collect());
-        Self { shape, mark, is_table: source.binary_columns.is_some(), rules, glances }
+        Self { shape, mark, is_table: source.binary_columns.is_some(), rules }
     }
 
     pub fn mask(&self, field: &Field) -> Mask {
         field.slot.and_then(|slot| self.rules[slot]).map_or(Mask::None, |rule| rule.column.mask)
-    }
-
-    /// Whether a record of a batch that is all UTF-8 is clean, and spelt exactly as clean CSV would spell it.
-    #[inline]
-    pub fn is_clean_csv(&self, batch: &Batch, index: usize) -> bool {
-        let (Some(glances), record) = (&self.glances, &batch.records[index]) else { return false };
-        let ends = &batch.cell_ends[widen(&record.cells)];
-        if record.has_bare_quote || record.cell_count as usize != glances.len() || ends.len() != glances.len()
-        {
-            return false;
-        }
-        let mut start = record.span.start as usize;
-        glances.iter().zip(ends).zip(&self.rules).all(|((&(quick, is_nullable), &end), rule)| {
-            let cell = &batch.bytes[start..end as usize];
-            start = end as usize + 1;
-            let rule = rule.as_ref().filter(|rule| rule.is_constrained);
-            match cell {
-                [] => is_nullable,
-                [b'"', inner @ .., _] => {
-                    let needs_quotes = inner.iter().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r'));
-                    needs_quotes
-                        && rule.is_none()
-                        && matches!(quick, Quick::Any | Quick::Bytes(_))
-                        && quick.passes(inner)
-                }
-                _ => {
-                    quick.passes(cell)
-                        && rule.is_none_or(|rule| {
-                            str::from_utf8(cell).is_ok_and(|cell| rule.column.constrain(cell).is_ok())
-                        })
-                }
-            }
-        })
     }
 
     /// Adds the row's faults to `faults`, places its fields, and respells those that fit.

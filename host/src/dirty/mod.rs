@@ -15,7 +15,8 @@ pub(crate) mod stamp;
 mod tally;
 
 use std::borrow::Cow;
-use std::fmt::Display;
+use std::cell::Cell;
+use std::fmt::{Display, Write};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::JoinHandle;
@@ -174,14 +175,19 @@ impl DirtyManager {
         cause: impl Display,
         field: Option<&str>,
     ) -> std::result::Result<(), Error> {
-        let message = &cause.to_string();
-        self.collect_external(&External {
+        thread_local!(static MESSAGE: Cell<String> = const { Cell::new(String::new()) });
+        let mut message = MESSAGE.try_with(Cell::take).unwrap_or_default();
+        message.clear();
+        let _ = write!(message, "{cause}");
+        let verdict = self.collect_external(&External {
             data: data.as_ref(),
-            message,
+            message: &message,
             field,
             operator: None,
             code: Code::External,
-        })
+        });
+        let _ = MESSAGE.try_with(|kept| kept.set(message));
+        verdict
     }
 
     pub(crate) fn collect_external(&self, found: &External) -> Result {

@@ -39,7 +39,7 @@ pub(super) struct Front {
     /// The limit that has stopped the job.
     pub stop: Option<Error>,
     pub closed: bool,
-    pub scratch: Vec<u8>,
+    pub scratch: String,
     open: Entries,
     opened_at: Instant,
     batch_size: usize,
@@ -105,7 +105,7 @@ pub(super) fn start(
             meter,
             stop: None,
             closed: false,
-            scratch: Vec::new(),
+            scratch: String::new(),
             open: Entries::default(),
             opened_at: Instant::now(),
             batch_size: courier.lanes.iter().map(|lane| lane.batch_size).min().unwrap_or(1),

@@ -4,6 +4,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::record::json::escape_string;
+
 /// 32 hex digits.
 #[derive(Clone, Copy)]
 pub(crate) struct Id([u8; 32]);
@@ -28,8 +30,8 @@ impl Id {
 
     /// The id of a record in the source that this is the id of. Such ids rise, which suits an index.
     pub fn with_record(mut self, number: u64) -> Self {
-        for (at, digit) in self.0[16..].iter_mut().enumerate() {
-            *digit = hex_digit(number >> (60 - 4 * at));
+        for (digits, byte) in self.0[16..].as_chunks_mut().0.iter_mut().zip(number.to_be_bytes()) {
+            *digits = [byte >> 4, byte].map(|bits| hex_digit(bits.into()));
         }
         self
     }
@@ -50,19 +52,25 @@ pub(crate) fn now() -> i64 {
 
 /// Writes an `errors` array into `out`, from each fault's field, code and message.
 pub(crate) fn errors<'a>(
-    out: &mut Vec<u8>,
+    out: &mut String,
     faults: impl IntoIterator<Item = (Option<&'a str>, &'a str, &'a str)>,
 ) -> &str {
     out.clear();
     for (field, code, message) in faults {
-        out.extend_from_slice(if out.is_empty() { b"[{\"field\":" } else { b",{\"field\":" });
-        serde_json::to_writer(&mut *out, &field).expect("text into memory");
-        out.extend_from_slice(b",\"code\":\"");
-        out.extend_from_slice(code.as_bytes());
-        out.extend_from_slice(b"\",\"message\":");
-        serde_json::to_writer(&mut *out, message).expect("text into memory");
-        out.push(b'}');
+        out.push(if out.is_empty() { '[' } else { ',' });
+        match field {
+            Some(field) => {
+                out.push_str("{\"field\":\"");
+                escape_string(field, |piece| out.push_str(piece));
+                out.push_str("\",\"code\":\"");
+            }
+            None => out.push_str("{\"field\":null,\"code\":\""),
+        }
+        out.push_str(code);
+        out.push_str("\",\"message\":\"");
+        escape_string(message, |piece| out.push_str(piece));
+        out.push_str("\"}");
     }
-    out.push(b']');
-    str::from_utf8(out).expect("JSON is UTF-8")
+    out.push(']');
+    out
 }

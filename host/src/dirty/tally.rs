@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
+use crate::record::is_same;
 
 /// Stray keys could make any number of groups, so past this many a fault is counted by its code alone.
 const MAX_GROUPS: usize = 200;
@@ -93,7 +94,10 @@ impl Tally {
         let mut groups = self.groups.lock();
         for (field, code) in faults {
             let find = |groups: &[(String, String, u64)], field: &str| {
-                groups.iter().position(|group| group.0 == field && group.1 == code)
+                groups.iter().position(|group| {
+                    is_same(group.0.as_bytes(), field.as_bytes())
+                        && is_same(group.1.as_bytes(), code.as_bytes())
+                })
             };
             let kept = if groups.len() < MAX_GROUPS { field } else { "" };
             match find(&groups, field).or_else(|| find(&groups, kept)) {

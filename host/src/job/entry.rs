@@ -8,7 +8,7 @@ use dirtygate_plugin_api::Entry;
 use crate::dirty::Run;
 use crate::dirty::stamp::{self, Id};
 use crate::plugin::Entries;
-use crate::record::{Batch, Code, Fault, HIDDEN, Mask, Source};
+use crate::record::{Batch, Code, Fault, HIDDEN, Mask, Source, widen};
 
 /// An entry names this many faults at most, so that a record of a million stray keys stays small.
 const MAX_FAULTS: usize = 1000;
@@ -20,6 +20,8 @@ pub(super) type Masked<'a> = Option<&'a [(Range<usize>, Mask)]>;
 pub(super) struct EntryMaker<'a> {
     run: &'a Run,
     batch: &'a Batch,
+    /// The whole batch, if all of it is UTF-8.
+    text: Option<&'a str>,
     /// The reader's name, and the writer's.
     operators: (String, &'a str),
     attributes: String,
@@ -27,7 +29,9 @@ pub(super) struct EntryMaker<'a> {
     now: i64,
     message: String,
     display_message: String,
-    errors: Vec<u8>,
+    errors: String,
+    /// Where each fault is in `message`.
+    spans: Vec<Range<usize>>,
 }
 
 /// What reading the record again will need, as a JSON object of strings.
@@ -67,10 +71,11 @@ fn attributes(source: &Source) -> serde_json::Map<String, serde_json::Value> {
 }
 
 impl<'a> EntryMaker<'a> {
-    pub fn new(run: &'a Run, batch: &'a Batch, writer: &'a str) -> Self {
+    pub fn new(run: &'a Run, batch: &'a Batch, text: Option<&'a str>, writer: &'a str) -> Self {
         Self {
             run,
             batch,
+            text,
             operators: (
                 format!(
                     "reader:{}",
@@ -83,7 +88,8 @@ impl<'a> EntryMaker<'a> {
             now: stamp::now(),
             message: String::new(),
             display_message: String::new(),
-            errors: Vec::new(),
+            errors: String::new(),
+            spans: Vec::new(),
         }
     }
 
@@ -115,25 +121,30 @@ impl<'a> EntryMaker<'a> {
     ) {
         let (record, bytes, raw) =
             (&self.batch.records[index], self.batch.text(index), self.batch.raw(index));
-        let text =
-            simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+        let text = self
+            .text
+            .and_then(|text| text.get(widen(&record.span)))
+            .map_or_else(|| String::from_utf8_lossy(bytes), Cow::Borrowed);
         let (data, display_data) =
             (self.hide(&text, masked, Mask::All), self.hide(&text, masked, Mask::Logs));
-        let (faults, is_hidden) = (&faults[..faults.len().min(MAX_FAULTS)], data != text);
-        let describe = |level, out: &mut String| {
+        let (faults, is_hidden) = (
+            &faults[..faults.len().min(MAX_FAULTS)],
+            matches!(data, Cow::Owned(_)) || data.as_ptr() != text.as_ptr(),
+        );
+        let mut describe = |level, out: &mut String| {
             out.clear();
-            let spans = faults.iter().map(|fault| {
+            self.spans.clear();
+            for fault in faults {
                 out.push_str(if out.is_empty() { "" } else { "; " });
                 let start = out.len();
                 fault.describe(level, out);
-                start..out.len()
-            });
-            spans.collect::<Vec<_>>()
+                self.spans.push(start..out.len());
+            }
         };
-        let spans = describe(Mask::All, &mut self.message);
         if self.run.mask != Mask::None {
             describe(Mask::Logs, &mut self.display_message);
         }
+        describe(Mask::All, &mut self.message);
         let mut id = self.id.with_record(record.number);
         if let (Some(lease), Some(envelope)) = (&self.batch.lease, self.batch.envelopes.get(index)) {
             let mut own = attributes(&self.batch.source);
@@ -143,7 +154,7 @@ impl<'a> EntryMaker<'a> {
         }
         let errors = faults
             .iter()
-            .zip(spans)
+            .zip(self.spans.iter().cloned())
             .map(|(fault, span)| (fault.field.as_deref(), fault.code.name(), &self.message[span]));
 
         let masked_attributes = is_hidden.then(|| format!("{{\"masked\":\"true\",{}", &self.attributes[1..]));
@@ -153,7 +164,8 @@ impl<'a> EntryMaker<'a> {
         (entry.source, entry.attributes) =
             (&self.batch.source.name, masked_attributes.as_ref().unwrap_or(&self.attributes));
         (entry.dirty_data, entry.display_data) = (&data, &display_data);
-        entry.raw = (!is_hidden && raw != data.as_bytes()).then_some(raw);
+        entry.raw =
+            (!is_hidden && !std::ptr::eq(raw, data.as_bytes()) && raw != data.as_bytes()).then_some(raw);
         entry.incomplete = is_hidden || faults[0].code == Code::TooLarge;
         entry.error_message = &self.message;
         entry.display_message =

@@ -5,12 +5,18 @@ use std::sync::Arc;
 
 use super::entry::EntryMaker;
 use super::layout::Layout;
-use crate::check::{Checker, Column, check_for_table};
+use crate::check::{Checker, Column, CsvGlance, JsonGlance, check_for_table};
 use crate::dirty::Run;
 use crate::plugin::Entries;
 use crate::reader::Parser;
-use crate::record::{Batch, Code, Fault, Flaw, Kind, Mask, Row};
+use crate::record::{Batch, Code, Fault, Flaw, Kind, Mask, Row, widen};
 use crate::writer::{Format, Refusal};
+
+/// How many JSON records of a batch are taken as the model for those after them.
+const LESSONS: usize = 8;
+
+/// This many entries tell how much room those of the rest of the batch will take.
+const SAMPLED_ENTRIES: usize = 64;
 
 /// What every batch of a run is checked against.
 #[derive(Clone)]
@@ -65,14 +71,25 @@ impl Plan {
         let Layout { shape, table } = layout.as_deref().unwrap_or(&unknown);
         let (parser, checker) =
             (Parser::new(&batch, shape), Checker::new(&self.columns, shape, &batch.source));
-        let may_copy = parser.text.is_some() && matches!(self.format, Format::Csv | Format::Nothing);
+        let may_copy = |format| {
+            parser.text.is_some() && table.is_none() && [format, Format::Nothing].contains(&self.format)
+        };
+        let csv = CsvGlance::new(&checker, &batch.source).filter(|_| may_copy(Format::Csv));
+        let (mut json, mut lessons) = (None::<JsonGlance>, if may_copy(Format::Jsonl) { LESSONS } else { 0 });
         let (mut row, mut faults, mut masked, mut maker) = (Row::default(), Vec::new(), Vec::new(), None);
         for index in 0..batch.records.len() {
-            if may_copy && checker.is_clean_csv(&batch, index) {
+            let span = widen(&batch.records[index].span);
+            if csv.as_ref().is_some_and(|glance| glance.passes(&batch, index)) {
                 if self.format == Format::Csv {
                     clean.extend_from_slice(batch.text(index));
                     clean.push(b'\n');
                 }
+                ends.push(clean.len() as u32);
+                continue;
+            }
+            if let (Some(glance), Some(text), None) = (&mut json, parser.text, batch.records[index].flaw)
+                && glance.copy(text, span.start, span.end, &mut clean).is_some()
+            {
                 ends.push(clean.len() as u32);
                 continue;
             }
@@ -95,15 +112,22 @@ impl Plan {
                 );
             }
             if faults.is_empty() {
+                if lessons > 0 {
+                    (json, lessons) = (JsonGlance::like(&row, &checker, &batch.source).or(json), lessons - 1);
+                }
                 self.format.push(&row, shape, table.as_ref().map(|(_, to)| to), &mut clean);
                 ends.push(clean.len() as u32);
                 continue;
             }
             self.find_masked(&row, &checker, &mut masked);
             let is_split = parsed.is_ok() && faults.iter().all(|fault| fault.code != Code::Columns);
-            let maker = maker.get_or_insert_with(|| EntryMaker::new(&self.run, &batch, &self.writer_name));
+            let maker = maker
+                .get_or_insert_with(|| EntryMaker::new(&self.run, &batch, parser.text, &self.writer_name));
             maker.push(index, is_for_writer, &faults, is_split.then_some(&masked), &mut entries);
             dirty.push(index as u32);
+            if dirty.len() == SAMPLED_ENTRIES {
+                entries.reserve_like(SAMPLED_ENTRIES * (batch.records.len() - index) / (index + 1));
+            }
         }
         drop((row, faults, maker));
         Checked { batch, layout, clean, ends, dirty, entries, skipped }
@@ -116,7 +140,7 @@ impl Plan {
         let (parser, checker) =
             (Parser::new(batch, &layout.shape), Checker::new(&self.columns, &layout.shape, &batch.source));
         let (mut maker, mut row, mut masked) =
-            (EntryMaker::new(&self.run, batch, &self.writer_name), Row::default(), Vec::new());
+            (EntryMaker::new(&self.run, batch, parser.text, &self.writer_name), Row::default(), Vec::new());
         let (mut all_dirty, mut all_entries, mut passed) = (Vec::new(), Entries::default(), 0);
         for refusal in refusals.iter().map(Some).chain([None]) {
             while passed < entries.len()

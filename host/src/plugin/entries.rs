@@ -2,6 +2,8 @@
 
 use dirtygate_plugin_api::Entry;
 
+use crate::record::is_same;
+
 const TEXTS: usize = 13;
 const DATA: usize = 3;
 const MESSAGE: usize = 4;
@@ -9,6 +11,8 @@ const FIELD: usize = 5;
 const CODE: usize = 8;
 const DISPLAY_DATA: usize = 11;
 const DISPLAY_MESSAGE: usize = 12;
+/// The texts that neighbours mostly have in common.
+const SHARED: [usize; 7] = [0, 1, 2, FIELD, 7, CODE, 10];
 
 #[derive(Clone, Copy, Default)]
 struct Span {
@@ -75,25 +79,34 @@ impl Entries {
         Self { text, raw: Vec::new(), slots }
     }
 
+    /// Makes room for `count` more like those that it has, within reason.
+    pub fn reserve_like(&mut self, count: usize) {
+        self.text.reserve((self.text.len() / self.len().max(1) * count * 9 / 8).min(2 << 20));
+        self.slots.reserve(count);
+    }
+
     pub fn truncate(&mut self, len: usize) {
         self.slots.truncate(len);
     }
 
-    /// Copies `entry` in. A text that the entry before it has too is stored once.
+    /// Copies `entry` in. A name that the entry before it has too is stored once.
     pub fn push(&mut self, mut entry: Entry) {
         let mut spans = self.slots.last().map_or([Span::default(); TEXTS], |last| last.texts);
-        for (index, text) in texts(&mut entry).into_iter().enumerate() {
-            let twin = match index {
-                DISPLAY_DATA => spans[DATA],
-                DISPLAY_MESSAGE => spans[MESSAGE],
-                _ => spans[index],
-            };
-            spans[index] = if &self.text.as_bytes()[twin.range()] == text.as_bytes() {
-                twin
-            } else {
-                let start = self.text.len() as u32;
-                self.text.push_str(text);
-                Span { start, end: self.text.len() as u32 }
+        let given = texts(&mut entry).map(|text| *text);
+        for (index, text) in given.into_iter().enumerate() {
+            spans[index] = match index {
+                DISPLAY_DATA if std::ptr::eq(text, given[DATA]) => spans[DATA],
+                DISPLAY_MESSAGE if std::ptr::eq(text, given[MESSAGE]) => spans[MESSAGE],
+                _ if SHARED.contains(&index)
+                    && is_same(&self.text.as_bytes()[spans[index].range()], text.as_bytes()) =>
+                {
+                    spans[index]
+                }
+                _ => {
+                    let start = self.text.len() as u32;
+                    self.text.push_str(text);
+                    Span { start, end: self.text.len() as u32 }
+                }
             };
         }
         let raw = entry.raw.map(|raw| {

@@ -8,11 +8,15 @@ use crate::record::{Batch, Code, Fault, Field, Flaw, Header, Kind, Record, Row, 
 /// Past this many keys, a record's fields would take far more memory than its bytes.
 const MAX_KEYS: usize = 65_535;
 
-#[inline]
+#[inline(always)]
 pub(super) fn unquote(cell: &str, quote: Option<u8>) -> Cow<'_, str> {
     let Some(quote) = quote.filter(|quote| cell.as_bytes().first() == Some(quote)) else {
         return cell.into();
     };
+    strip_quotes(cell, quote)
+}
+
+fn strip_quotes(cell: &str, quote: u8) -> Cow<'_, str> {
     let (mark, inner) = (&cell[..1], &cell[1..cell.len() - 1]);
     if !inner.as_bytes().contains(&quote) {
         return inner.into();
@@ -100,7 +104,12 @@ impl<'a> Parser<'a> {
             start = span.end + 1;
             let value = unquote(&text[span.clone()], header.dialect.quote);
             if index < width {
-                let is_null = self.batch.source.null_values.iter().any(|null| *null == value);
+                let is_null = self
+                    .batch
+                    .source
+                    .null_values
+                    .iter()
+                    .any(|null| null.len() == value.len() && *null == value);
                 let kind = if is_null { Kind::Null } else { Kind::Cell };
                 let name = header.names[index].as_str().into();
                 row.fields.push(Field { name, key_at: 0, slot: self.slots[index], kind, value, span });

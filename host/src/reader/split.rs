@@ -16,7 +16,7 @@ pub(super) struct Cut {
     pub next: usize,
     pub lines: u64,
     pub cells: usize,
-    pub has_bare_quote: bool,
+    pub is_oddly_quoted: bool,
     pub flaw: Option<Flaw>,
 }
 
@@ -43,15 +43,15 @@ pub(crate) fn push_record(batch: &mut Batch, span: std::ops::Range<usize>, numbe
     match &batch.source.header {
         Some(header) if header.dialect == Dialect::UNSPLIT => {
             batch.cell_ends.push(end as u32);
-            (record.cell_count, record.has_bare_quote) = (1, true);
+            (record.cell_count, record.is_oddly_quoted) = (1, true);
         }
         Some(header) => {
             let mut splitter = Splitter::new(&batch.bytes[..end], true, header.dialect);
             splitter.seek(span.start);
             match splitter.record(span.start, header.names.len() + header.spare, &mut batch.cell_ends) {
                 Some(cut) if cut.flaw.is_none() && cut.next == end => {
-                    (record.cell_count, record.has_bare_quote, end) =
-                        (cut.cells as u32, cut.has_bare_quote, cut.end)
+                    (record.cell_count, record.is_oddly_quoted, end) =
+                        (cut.cells as u32, cut.is_oddly_quoted, cut.end)
                 }
                 cut => {
                     record.flaw = cut.and_then(|cut| cut.flaw).or(Some(Flaw::SeveralRows));
@@ -86,7 +86,7 @@ impl<'a> Splitter<'a> {
         splitter
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn seek(&mut self, to: usize) {
         let rest = self.bytes.get(to..).unwrap_or_default();
         let mut padded = [0xff; BLOCK];
@@ -124,7 +124,7 @@ impl<'a> Splitter<'a> {
 
     /// Splits the record at `start`, which is where the last one ended or `seek` went. Appends the ends of up
     /// to about `max_cells` cells. `None` if more bytes are needed to tell.
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, start: usize, max_cells: usize, ends: &mut Vec<u32>) -> Option<Cut> {
         let (bytes, first) = (self.bytes, ends.len());
         let (mut cut, mut cell_start) = (Cut { lines: 1, cells: 1, ..Cut::default() }, start);
@@ -140,13 +140,13 @@ impl<'a> Splitter<'a> {
             match stop {
                 None => break bytes.len(),
                 Some(at) if matches!(bytes[at], b'\n' | b'\r') => break at,
-                Some(at) if at != cell_start => cut.has_bare_quote = true,
+                Some(at) if at != cell_start => cut.is_oddly_quoted = true,
                 // Giving up on too many cells keeps a file of stray quotes linear.
                 Some(_) if cut.lines > 1 && cut.cells > max_cells => {
                     return self.first_line(start, Flaw::UnclosedQuote);
                 }
                 Some(_) => {
-                    if let Err(flaw) = self.quoted(&mut cut.lines)? {
+                    if let Err(flaw) = self.quoted(&mut cut)? {
                         return self.first_line(start, flaw);
                     }
                 }
@@ -161,13 +161,17 @@ impl<'a> Splitter<'a> {
     }
 
     /// Moves past the quote that closes a cell.
-    #[inline]
-    fn quoted(&mut self, lines: &mut u64) -> Option<Result<(), Flaw>> {
+    #[inline(always)]
+    fn quoted(&mut self, Cut { lines, is_oddly_quoted, .. }: &mut Cut) -> Option<Result<(), Flaw>> {
+        let mut needs_quotes = false;
         loop {
-            let Some(at) = self.advance(|_, _| {}) else {
+            let Some(at) = self.advance(|_, delimiters| needs_quotes |= delimiters != 0) else {
                 return self.is_last.then_some(Err(Flaw::UnclosedQuote));
             };
-            match (self.bytes[at], self.bytes.get(at + 1).copied()) {
+            let (byte, next) = (self.bytes[at], self.bytes.get(at + 1).copied());
+            needs_quotes |= matches!(byte, b'\r' | b'\n') | (next == Some(byte));
+            *is_oddly_quoted |= !needs_quotes;
+            match (byte, next) {
                 (b'\r', Some(b'\n')) => {}
                 (b'\r' | b'\n', _) => *lines += 1,
                 (_, None) => return self.is_last.then_some(Ok(())),
@@ -202,6 +206,7 @@ mod tests {
         let ends_cell = |at: usize| matches!(bytes.get(at), None | Some(b',' | b'\n' | b'\r'));
         loop {
             if bytes.get(at) == Some(&b'"') {
+                let inside = at + 1;
                 loop {
                     at += 1;
                     match bytes[at..] {
@@ -213,13 +218,14 @@ mod tests {
                         _ => {}
                     }
                 }
+                cut.is_oddly_quoted |= !bytes[inside..at].iter().any(|byte| b",\"\r\n".contains(byte));
                 at += 1;
                 if !ends_cell(at) {
                     return broken(if cut.lines == 1 { Flaw::TextAfterQuote } else { Flaw::UnclosedQuote });
                 }
             }
             while !ends_cell(at) {
-                cut.has_bare_quote |= bytes[at] == b'"';
+                cut.is_oddly_quoted |= bytes[at] == b'"';
                 at += 1;
             }
             ends.push(at as u32);

@@ -173,7 +173,7 @@ impl TextInput {
                     cells: first_cell as u32..batch.cell_ends.len() as u32,
                     cell_count: cut.cells as u32,
                     flaw: cut.flaw,
-                    has_bare_quote: cut.has_bare_quote,
+                    is_oddly_quoted: cut.is_oddly_quoted,
                     number: self.records,
                     line: self.line,
                     offset: self.window.offset + start as u64,

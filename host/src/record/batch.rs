@@ -81,8 +81,8 @@ pub(crate) struct Record {
     pub cells: Range<u32>,
     pub cell_count: u32,
     pub flaw: Option<Flaw>,
-    /// An unquoted cell holds a quote.
-    pub has_bare_quote: bool,
+    /// A cell has quotes that it doesn't need, or holds a quote without being quoted.
+    pub is_oddly_quoted: bool,
     pub number: u64,
     /// 0 where the source has no lines, and then it has no offsets either.
     pub line: u64,

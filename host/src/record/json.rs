@@ -14,20 +14,35 @@ pub(crate) struct Scanner<'a> {
     pub at: usize,
 }
 
-/// The length of the start of `bytes` that a JSON string holds with no escape.
-#[inline]
-fn literal_len(bytes: &[u8]) -> usize {
-    let (blocks, tail) = bytes.as_chunks::<16>();
-    for (index, block) in blocks.iter().enumerate() {
-        let block = u8x16::new(*block);
-        let is_control = block.min(u8x16::splat(0x1f)).simd_eq(block);
-        let stops = block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\')) | is_control;
-        match stops.to_bitmask() {
-            0 => {}
-            stops => return index * 16 + stops.trailing_zeros() as usize,
+/// A bit for each byte that a JSON string can't hold as it is.
+#[inline(always)]
+fn specials(block: [u8; 16]) -> u32 {
+    let block = u8x16::new(block);
+    let is_control = block.min(u8x16::splat(0x1f)).simd_eq(block);
+    (block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\')) | is_control).to_bitmask()
+}
+
+/// How far from `start` on a JSON string holds `bytes` with no escape.
+#[inline(always)]
+fn literal_end(bytes: &[u8], mut start: usize) -> usize {
+    while let Some(&block) = bytes[start..].first_chunk() {
+        match specials(block) {
+            0 => start += 16,
+            stops => return start + stops.trailing_zeros() as usize,
         }
     }
-    blocks.len() * 16 + tail.iter().take_while(|&&byte| byte >= 0x20 && byte != b'"' && byte != b'\\').count()
+    match bytes.last_chunk() {
+        Some(&block) => {
+            start + ((specials(block) | 1 << 16) >> (start + 16 - bytes.len())).trailing_zeros() as usize
+        }
+        None => {
+            start
+                + bytes[start..]
+                    .iter()
+                    .take_while(|&&byte| byte >= 0x20 && byte != b'"' && byte != b'\\')
+                    .count()
+        }
+    }
 }
 
 impl<'a> Scanner<'a> {
@@ -47,7 +62,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    fn eat(&mut self, byte: u8) -> bool {
+    pub fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
         self.at += usize::from(found);
         found
@@ -56,6 +71,19 @@ impl<'a> Scanner<'a> {
     #[cold]
     fn expected<T>(&mut self, what: &'static str) -> Scanned<T> {
         Err(if self.peek().is_none() { "it ends too soon" } else { what })
+    }
+
+    /// Moves past a number, `true` or `false` without checking it, or past its first 16 bytes.
+    #[inline]
+    pub fn skip_word(&mut self) {
+        let rest = &self.text.as_bytes()[self.at..];
+        self.at += match rest.first_chunk() {
+            Some(&block) => {
+                let is = |byte| u8x16::new(block).simd_eq(u8x16::splat(byte));
+                ((is(b',') | is(b'}') | is(b' ')).to_bitmask() | 1 << 16).trailing_zeros() as usize
+            }
+            None => rest.iter().take_while(|byte| !b",} ".contains(byte)).count(),
+        };
     }
 
     pub fn end(&mut self) -> Scanned<()> {
@@ -144,12 +172,12 @@ impl<'a> Scanner<'a> {
         Ok(Kind::Number)
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Scanned<(Kind, &'a str)> {
         let (bytes, start, mut kind) = (self.text.as_bytes(), self.at + 1, Kind::Text);
         self.at = start;
         loop {
-            self.at += literal_len(&bytes[self.at..]);
+            self.at = literal_end(bytes, self.at);
             match bytes.get(self.at) {
                 Some(b'"') => break,
                 Some(b'\\') => self.at += escape(&bytes[self.at..]).ok_or("a string has a wrong escape")?.1,
@@ -201,16 +229,30 @@ pub(crate) fn validate(text: &str) -> Scanned<()> {
     scanner.value(0).and_then(|_| scanner.end())
 }
 
+/// Hands over `text` as the inside of a JSON string, piece by piece.
+#[inline(always)]
+pub(crate) fn escape_string(text: &str, mut put: impl FnMut(&str)) {
+    let mut start = 0;
+    loop {
+        let end = literal_end(text.as_bytes(), start);
+        put(&text[start..end]);
+        match text.as_bytes().get(end) {
+            None => return,
+            Some(b'"') => put("\\\""),
+            Some(b'\\') => put("\\\\"),
+            Some(b'\n') => put("\\n"),
+            Some(_) => put(serde_json::Value::from(&text[end..=end]).to_string().trim_matches('"')),
+        }
+        start = end + 1;
+    }
+}
+
 /// Appends `text` as a JSON string.
 #[inline]
 pub(crate) fn push_string(text: &str, out: &mut Vec<u8>) {
-    if literal_len(text.as_bytes()) == text.len() {
-        out.push(b'"');
-        out.extend_from_slice(text.as_bytes());
-        out.push(b'"');
-    } else {
-        serde_json::to_writer(out, text).expect("text into memory");
-    }
+    out.push(b'"');
+    escape_string(text, |piece| out.extend_from_slice(piece.as_bytes()));
+    out.push(b'"');
 }
 
 #[cfg(test)]
@@ -221,6 +263,13 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded(20_000))]
+
+        #[test]
+        fn a_string_is_spelt_as_serde_json_spells_it(text in "[\\x00-\\x22a\\\\é]{0,40}") {
+            let mut out = Vec::new();
+            push_string(&text, &mut out);
+            prop_assert_eq!(out, serde_json::to_vec(&text).unwrap());
+        }
 
         #[test]
         fn the_scanner_agrees_with_serde_json(

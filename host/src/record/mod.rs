@@ -5,10 +5,8 @@ mod batch;
 #[cfg(feature = "cli")]
 mod definition;
 mod envelope;
-#[cfg(feature = "cli")]
 pub(crate) mod json;
 mod ledger;
-#[cfg(feature = "cli")]
 mod row;
 #[cfg(feature = "cli")]
 mod shape;
@@ -17,8 +15,8 @@ mod watch;
 use std::borrow::Cow;
 
 #[cfg(feature = "cli")]
-pub(crate) use self::{batch::*, definition::*, row::*, shape::*};
-pub(crate) use self::{envelope::*, ledger::Ledger, watch::Watch};
+pub(crate) use self::{batch::*, definition::*, shape::*};
+pub(crate) use self::{envelope::*, ledger::Ledger, row::*, watch::Watch};
 
 /// What stands in for a masked value.
 pub(crate) const HIDDEN: &str = "***";
@@ -104,10 +102,12 @@ impl<'a> Fault<'a> {
         }
         match &self.value {
             Some((_, mask)) if *mask >= hidden_from => out.extend([HIDDEN, " "]),
-            Some((value, _)) => match value.char_indices().nth(SHOWN_CHARS) {
-                Some((cut, _)) => out.extend(["\"", &value[..cut], "…\" "]),
-                None => out.extend(["\"", value, "\" "]),
-            },
+            Some((value, _)) => {
+                match (value.len() > SHOWN_CHARS).then(|| value.char_indices().nth(SHOWN_CHARS)).flatten() {
+                    Some((cut, _)) => out.extend(["\"", &value[..cut], "…\" "]),
+                    None => out.extend(["\"", value, "\" "]),
+                }
+            }
             None => {}
         }
         out.push_str(
@@ -129,4 +129,20 @@ pub(crate) fn push_escaped(text: &str, line: &mut String) {
             line.push(character)
         }
     }
+}
+
+/// Names are short, and comparing their two ends costs less than the call that `==` makes.
+#[inline(always)]
+pub(crate) fn is_same(one: &[u8], other: &[u8]) -> bool {
+    fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (bytes.first_chunk(), bytes.last_chunk())
+    }
+    one.len() == other.len()
+        && match one.len() {
+            2..4 => ends::<2>(one) == ends(other),
+            4..8 => ends::<4>(one) == ends(other),
+            8..16 => ends::<8>(one) == ends(other),
+            16..=32 => ends::<16>(one) == ends(other),
+            _ => one == other,
+        }
 }

@@ -82,15 +82,31 @@ fn cell(text: &str, out: &mut Vec<u8>) {
         out.push(b'\'');
     }
     if quoted {
-        let mut from = 0;
-        for quote in memchr::memchr_iter(b'"', bytes) {
-            out.extend_from_slice(&bytes[from..=quote]);
-            from = quote;
-        }
-        out.extend_from_slice(&bytes[from..]);
+        push_doubling_quotes(bytes, out);
         out.push(b'"');
     } else {
         out.extend_from_slice(bytes);
     }
     out.push(b',');
+}
+
+/// Messages and their JSON have a quote every few bytes, so this takes eight bytes a step with few branches.
+fn push_doubling_quotes(text: &[u8], out: &mut Vec<u8>) {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let mut rest = text;
+    while let Some(word) = rest.first_chunk::<8>() {
+        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'"'));
+        let before =
+            ((differences.wrapping_sub(ONES) & !differences & ONES << 7).trailing_zeros() / 8) as usize;
+        let (len, has_quote) = (out.len(), usize::from(before < 8));
+        out.extend_from_slice(word);
+        out.truncate(len + before);
+        out.extend_from_slice(b"\"\"");
+        out.truncate(len + before + 2 * has_quote);
+        rest = &rest[before + has_quote..];
+    }
+    for &byte in rest {
+        out.extend_from_slice(&[byte; 2]);
+        out.truncate(out.len() - usize::from(byte != b'"'));
+    }
 }

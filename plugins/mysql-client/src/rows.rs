@@ -111,7 +111,8 @@ pub fn load(
     rows: Vec<u8>,
     count: usize,
 ) -> mysql::Result<Loaded> {
-    if memchr::memmem::find(&rows, EXPRESSION).is_some() {
+    if memchr::memmem::find_iter(&rows, EXPRESSION).any(|at| at == 0 || matches!(rows[at - 1], b'\t' | b'\n'))
+    {
         return Ok(Loaded::Nothing);
     }
     // Whatever file the server asks for, it gets these rows.

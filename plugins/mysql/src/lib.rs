@@ -6,6 +6,7 @@ mod table;
 use std::ops::Range;
 use std::time::Duration;
 
+use dirtygate_mysql_client::rows::{Loaded, load};
 use dirtygate_mysql_client::{Failure, Server, describe};
 use dirtygate_plugin_api::{Batch, Collector, Config, Entry, Error, Result, Setting, export};
 use mysql::{Conn, prelude::Queryable};
@@ -13,7 +14,9 @@ use mysql::{Conn, prelude::Queryable};
 use crate::table::Table;
 
 /// Longer statements are no faster.
-const STATEMENT_BYTES: usize = 1 << 20;
+const STATEMENT_BYTES: usize = 4 << 20;
+/// Below this many rows, `LOAD DATA` saves less than its extra round trips cost.
+const FEWEST_LOADED: usize = 100;
 
 struct Mysql {
     conn: Conn,
@@ -73,8 +76,8 @@ impl Collector for Mysql {
             if !self.table.push_row(entry, &mut values) {
                 batch.partial(index);
             }
-            if values.len() > STATEMENT_BYTES.min(self.table.max_packet / 2) && !rows.is_empty() {
-                self.insert(&values, &rows, batch)?;
+            if values.len() > STATEMENT_BYTES.min(self.table.max_packet / 4) && !rows.is_empty() {
+                self.store(&values, &rows, batch)?;
                 rows.clear();
                 values.drain(..start);
                 rows.push((index, 0..values.len()));
@@ -82,11 +85,30 @@ impl Collector for Mysql {
                 rows.push((index, start..values.len()));
             }
         }
-        self.insert(&values, &rows, batch)
+        self.store(&values, &rows, batch)
     }
 }
 
 impl Mysql {
+    /// Loads `rows` if that works without a warning, as it does not for an `entry_id` that is there already.
+    fn store(&mut self, values: &[u8], rows: &[(usize, Range<usize>)], batch: &Batch) -> Result {
+        let Self { conn, table } = self;
+        if let Some((_, last)) =
+            rows.last().filter(|_| table.takes_local_files && table.is_atomic && rows.len() >= FEWEST_LOADED)
+        {
+            let mut try_load = || {
+                conn.query_drop("START TRANSACTION")?;
+                let loaded = load(conn, &table.name, &table.names, values[..last.end].into(), rows.len())?;
+                conn.query_drop("COMMIT").map(|()| loaded)
+            };
+            match try_load().map_err(|error| Error::retry(describe(&error)))? {
+                Loaded::All => return Ok(()),
+                loaded => table.takes_local_files = loaded != Loaded::Unavailable,
+            }
+        }
+        self.insert(values, rows, batch)
+    }
+
     /// Inserts `rows`, each an entry's index and its text in `values`. If the server refuses one, halves
     /// the statement until it is found.
     fn insert(&mut self, values: &[u8], rows: &[(usize, Range<usize>)], batch: &Batch) -> Result {

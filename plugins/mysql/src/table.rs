@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use dirtygate_mysql_client::sql;
+use dirtygate_mysql_client::{rows, sql};
 use dirtygate_plugin_api::Entry;
 use mysql::{Conn, prelude::Queryable};
 
@@ -65,7 +65,9 @@ pub struct Table {
     columns: [Option<Capacity>; 16],
     /// Quoted.
     pub name: String,
-    head: String,
+    /// Its columns among ours, quoted.
+    pub names: String,
+    pub takes_local_files: bool,
     pub is_atomic: bool,
     pub max_packet: usize,
     /// The last `create_time` and its text.
@@ -107,7 +109,8 @@ impl Table {
         let present = COLUMNS.iter().zip(&columns).filter(|(_, capacity)| capacity.is_some());
         let names = present.map(|(column, _)| sql::name(column)).collect::<Vec<_>>().join(",");
         Ok(Ok(Self {
-            head: format!("INSERT INTO {name} ({names}) VALUES "),
+            names,
+            takes_local_files: conn.query_first("SELECT @@local_infile")?.unwrap_or(false),
             name,
             columns,
             is_atomic: engine.flatten().is_some_and(|engine| engine.eq_ignore_ascii_case("InnoDB")),
@@ -124,11 +127,10 @@ impl Table {
     pub fn insert(&self, rows: &[u8]) -> String {
         let keyed = self.columns[ENTRY_ID].is_some();
         let tail = if keyed { " ON DUPLICATE KEY UPDATE entry_id = entry_id" } else { "" };
-        let rows = str::from_utf8(&rows[1..]).expect("rows are made of text");
-        [&self.head, rows, tail].concat()
+        rows::statement(&format!("INSERT INTO {} ({}) VALUES ", self.name, self.names), rows, tail)
     }
 
-    /// Appends `,(values)`. Returns whether the row holds the whole record.
+    /// Appends the entry as a row. Returns whether the row holds the whole record.
     pub fn push_row(&mut self, entry: &Entry, out: &mut Vec<u8>) -> bool {
         if self.time.0 != entry.create_time {
             let time = jiff::Timestamp::from_microsecond(entry.create_time).unwrap_or_default();
@@ -141,7 +143,11 @@ impl Table {
         for (data_bytes, raw_bytes) in [(usize::MAX, usize::MAX), (PREVIEW_BYTES, usize::MAX), (eighth, 0)] {
             out.truncate(start);
             whole = self.push_fitted(entry, data_bytes, raw_bytes, out);
-            if out.len() - start + 1024 < self.max_packet {
+            // In a statement each quote is doubled.
+            let len = out.len() - start + 1024;
+            if 2 * len < self.max_packet
+                || len + memchr::memchr_iter(b'\'', &out[start..]).count() < self.max_packet
+            {
                 break;
             }
         }
@@ -189,17 +195,11 @@ impl Table {
             raw.as_deref(),
             Some(cut.as_deref().unwrap_or(entry.attributes)),
         ];
-        out.extend_from_slice(b",(");
         for (index, value) in values.into_iter().enumerate().filter(|(at, _)| self.columns[*at].is_some()) {
             let bytes = if matches!(index, DIRTY_DATA | RAW) { usize::MAX } else { self.max_packet / 32 };
-            match value {
-                Some(text) => sql::push_text(out, fit_to(index, text, bytes).as_bytes()),
-                None => out.extend_from_slice(b"NULL"),
-            }
-            out.push(b',');
+            rows::push_cell(out, value.map(|text| fit_to(index, text, bytes)).as_deref().map(str::as_bytes));
         }
-        out.pop();
-        out.push(b')');
+        rows::end_row(out);
         is_whole
     }
 }
