@@ -6,9 +6,9 @@
 mod checkpoints;
 mod collect;
 mod isolation;
+mod json;
 mod kafka_connect;
 mod kafka_read;
-mod json;
 mod load;
 mod measure;
 mod orders;

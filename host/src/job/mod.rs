@@ -4,6 +4,8 @@ mod checkpoint;
 mod clash;
 mod collect;
 mod entry;
+#[cfg(test)]
+mod glances;
 #[cfg(feature = "kafka")]
 mod group;
 mod handle;
