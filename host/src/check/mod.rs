@@ -5,7 +5,7 @@ mod glance;
 mod moment;
 mod number;
 mod quick;
-mod target;
+mod table;
 mod types;
 
 use std::borrow::Cow;
@@ -13,7 +13,7 @@ use std::borrow::Cow;
 pub(crate) use self::column::Column;
 pub(crate) use self::glance::{CsvGlance, JsonGlance};
 use self::quick::Quick;
-pub(crate) use self::target::{TargetColumn, check_for_table};
+pub(crate) use self::table::{TargetColumn, check_for_table};
 pub(crate) use self::types::Type;
 use crate::record::{Code, DecimalMark, Fault, Field, Kind, Mask, Row, Shape, Source};
 
