@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::check::{Column, Type};
-use crate::record::DecimalMark;
+use crate::record::{DecimalMark, Field, Kind};
 
 /// How often a spelling of dates is searched for its format before it is given up on.
 const TRIES: u32 = 20;
@@ -36,6 +36,10 @@ impl<'a> Adviser<'a> {
     /// The changes that would each mend `value`, which has the fault `code` in the column at `at`.
     pub fn changes(&mut self, at: usize, code: &str, value: &str, mark: DecimalMark) -> Vec<Change> {
         let column = &self.columns[at];
+        // The job may have been changed since, or it may be the target table that the value doesn't fit.
+        if column.check(value, mark).is_ok() {
+            return Vec::new();
+        }
         let as_type = |kind| column.with(kind, None).check(value, mark).map(|plain| plain.into_owned()).ok();
         if let Some(spelling) = crate::init::NULL_SPELLINGS.iter().find(|spelling| **spelling == value) {
             return Vec::from_iter((!column.is_required).then_some(Change::Null(spelling)));
@@ -68,8 +72,22 @@ impl<'a> Adviser<'a> {
             _ => return Vec::new(),
         };
         self.widest[at] = (self.widest[at].0.max(size.0), self.widest[at].1.max(size.1));
-        // The value may fit the column as it is, and be the target table that it doesn't.
-        Vec::from_iter(column.check(value, mark).is_err().then_some(change))
+        vec![change]
+    }
+
+    /// Whether `change` would be a fault for `field`, as a setting of the reader holds for every column.
+    pub fn spoils(&self, change: &Change, field: &Field) -> bool {
+        let Some(column) = field.slot.map(|slot| &self.columns[slot]) else { return false };
+        match *change {
+            // Null has no spelling, and a JSON number has a point whatever the setting.
+            _ if matches!(field.kind, Kind::Null | Kind::Number) => false,
+            Change::Null(spelling) => column.is_required && field.text() == spelling,
+            Change::DecimalMark(mark) => {
+                let mark = if mark == ',' { DecimalMark::Comma } else { DecimalMark::Point };
+                column.kind.is_number() && column.check(&field.text(), mark).is_err()
+            }
+            _ => false,
+        }
     }
 
     fn formats_for(&mut self, at: usize, value: &str) -> Vec<Change> {

@@ -48,7 +48,7 @@ fn by_column(report: &Report, out: &mut String) -> fmt::Result {
     out.write_str("</div></section>")
 }
 
-fn spread(Spread { is_time, width, bars }: &Spread, out: &mut String) -> fmt::Result {
+fn spread(Spread { is_time, width, end, bars }: &Spread, out: &mut String) -> fmt::Result {
     let (Some((&first, _)), Some((&last, _)), Some(&most)) =
         (bars.first_key_value(), bars.last_key_value(), bars.values().max())
     else {
@@ -74,7 +74,7 @@ fn spread(Spread { is_time, width, bars }: &Spread, out: &mut String) -> fmt::Re
         out,
         "</div><p class=\"axis\"><span>{}</span><span>{}</span></p></section>",
         label(first * width),
-        label((last + 1) * width - 1)
+        label(*end)
     )
 }
 

@@ -222,6 +222,9 @@ pub(crate) fn replay(job: &Job, options: &Replay, handle: &Handle) -> Result<Sum
         journal.commit().inspect(|()| pass.rework.writer.forget())
     });
     if let Err(error) = finished {
+        if let Some(output) = output.filter(|_| !options.is_dry) {
+            let _ = std::fs::remove_file(part_path(output));
+        }
         return Ok(super::summary(
             job,
             if output.is_some() { 0 } else { pass.written },

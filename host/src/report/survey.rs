@@ -59,7 +59,7 @@ pub(super) struct Counted {
 #[derive(Serialize)]
 pub(super) struct Suggestion {
     pub change: String,
-    /// The records that it would leave with no fault at all.
+    /// The records, of any group, that it would leave with no fault at all.
     pub clears: u64,
 }
 
@@ -80,12 +80,14 @@ pub(super) struct Sample {
 pub(super) struct Spread {
     pub is_time: bool,
     pub width: i64,
+    /// The furthest that anything falls.
+    pub end: i64,
     pub bars: BTreeMap<i64, u64>,
 }
 
 impl Spread {
     fn add(&mut self, at: i64) {
-        self.width = self.width.max(1);
+        (self.width, self.end) = (self.width.max(1), self.end.max(at));
         *self.bars.entry(at.div_euclid(self.width)).or_default() += 1;
         while self
             .bars
@@ -163,6 +165,9 @@ pub(super) struct Survey<'a> {
     has_mask: bool,
     restorer: Restorer,
     adviser: Adviser<'a>,
+    /// Whether the reader takes `null-values` and `decimal-mark`.
+    has_spelling: bool,
+    clears: HashMap<Change, u64>,
     batch: Batch,
     groups: Vec<Group>,
     by_line: Spread,
@@ -179,6 +184,8 @@ impl<'a> Survey<'a> {
             has_mask: job.columns.iter().any(|column| column.mask != Mask::None),
             restorer: Restorer::new(job)?,
             adviser: Adviser::new(&job.columns),
+            has_spelling: job.reader.as_ref().is_ok_and(|reader| reader.spelling().is_some()),
+            clears: HashMap::new(),
             batch: Batch::default(),
             groups: Vec::new(),
             by_line: Spread::default(),
@@ -190,7 +197,8 @@ impl<'a> Survey<'a> {
 
     pub fn add(&mut self, entry: &Entry) {
         self.dirty += 1;
-        self.unreplayable += u64::from(self.restorer.look_at(entry).is_some());
+        let is_lost = self.restorer.look_at(entry).is_some();
+        self.unreplayable += u64::from(is_lost);
         match entry.line_no {
             Some(line) => self.by_line.add(line as i64),
             None => self.by_time.add(entry.create_time / 1_000_000),
@@ -230,14 +238,23 @@ impl<'a> Survey<'a> {
             Some(field @ Field { slot: Some(slot), .. }) if field.kind != Kind::Null => {
                 let mut changes =
                     self.adviser.changes(*slot, &fault.code, &field.text(), batch.source.decimal_mark);
-                changes.retain(|change| !matches!(change, Change::Null(_)) || !is_masked(field));
+                changes.retain(|change| match change {
+                    Change::Null(_) => self.has_spelling && !is_masked(field),
+                    Change::DecimalMark(_) => self.has_spelling,
+                    _ => true,
+                });
                 changes
             }
             _ => Vec::new(),
         });
         let first = changes.next().unwrap_or_default();
-        let cures = changes
+        let mut cures = changes
             .fold(first, |common, own| common.into_iter().filter(|change| own.contains(change)).collect());
+        // A value that was masked before it was stored can't tell what would mend it.
+        let is_known = !is_lost
+            || faults.iter().all(|fault| at_fault(fault).is_some_and(|field| field.text() != HIDDEN));
+        cures.retain(|change| is_known && !row.fields.iter().any(|field| self.adviser.spoils(change, field)));
+        cures.iter().for_each(|change| *self.clears.entry(change.clone()).or_default() += 1);
         // Only a message that this program wrote about a value that isn't masked is known to hold none that is.
         let is_safe = |fault: &Fault| match at_fault(fault) {
             _ if !self.has_mask => true,
@@ -334,9 +351,9 @@ impl<'a> Survey<'a> {
             group.values.truncate(10);
             let mut changes: Vec<_> = group.changes.drain().collect();
             changes.sort_by(|one, other| other.1.cmp(&one.1).then_with(|| one.0.cmp(&other.0)));
-            let spell = |(change, clears): (Change, u64)| Suggestion {
+            let spell = |(change, _): (Change, u64)| Suggestion {
                 change: self.adviser.spell(&change, &self.restorer.source.null_values),
-                clears,
+                clears: self.clears[&change],
             };
             group.suggestions = changes.into_iter().take(3).map(spell).collect();
         }
