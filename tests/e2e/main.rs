@@ -13,6 +13,7 @@ mod discovery;
 mod durability;
 mod entries;
 mod failures;
+mod fixing;
 mod formats;
 mod header;
 mod hot_swap;
