@@ -52,7 +52,7 @@ fn a_fixed_record_is_written_as_if_the_input_had_been_right() {
             let count = right.run(&[]).ok().summary().written;
             let sandbox = job((name, &input), reader, COLUMNS, output);
             sandbox.run(&[]).ok().counts(0, count);
-            let change = if file == "fix.csv" { (",bad", ",125") } else { (":\"bad", ":\"125") };
+            let change = if file == "fix.csv" { (",bad,", ",125,") } else { ("\"bad\"", "\"125\"") };
             fix(&sandbox, file, &[change]).ok().counts(count, 0);
             assert_eq!(sandbox.read(output), right.read(output), "by {file}");
         }
@@ -196,7 +196,7 @@ fn a_tables_rows_come_back_with_their_nulls_bytes_and_times() {
             "SELECT CONCAT_WS('|', id, note, HEX(bytes), at, stamp) FROM {table} ORDER BY id"
         ))
     };
-    for (file, change) in FILES.into_iter().zip([(",bad", ",5"), (":\"bad", ":\"5")]) {
+    for (file, change) in FILES.into_iter().zip([(",bad,", ",5,"), ("\"bad\"", "\"5\"")]) {
         let sandbox = small_job();
         use_table(&sandbox, &server, "in.csv", "src");
         use_table(&sandbox, &server, "clean.csv", "dst");

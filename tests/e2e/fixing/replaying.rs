@@ -136,7 +136,7 @@ fn a_replay_runs_no_sql_of_the_job_and_changes_a_row_only_with_overwrite() {
         edit(&sandbox, "job.toml", "[writer]", &keys);
         sandbox.run(&[]).ok().counts(1, 2);
         let amounts = || server.query::<String>("SELECT amount FROM dst ORDER BY id");
-        fix(&sandbox, "fix.csv", &[(",bad", ",7")]).exits(5).counts(1, 1);
+        fix(&sandbox, "fix.csv", &[(",bad,", ",7,")]).exits(5).counts(1, 1);
         assert!(groups(&report(&sandbox, &[]))[0].ends_with("refused 1"));
         command(&sandbox, "replay", &["--overwrite", "--dry-run"]).run().ok().counts(1, 0);
         assert_eq!(amounts(), ["1.00", "7.00"]);
