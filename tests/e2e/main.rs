@@ -8,6 +8,7 @@ mod collect;
 mod columns;
 mod config;
 mod control;
+mod corners;
 mod csv_collector;
 mod discovery;
 mod durability;

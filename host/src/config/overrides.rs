@@ -16,8 +16,9 @@ pub(super) fn split_define(define: &str) -> Result<(&str, Value)> {
     let (key, value) = define
         .split_once('=')
         .ok_or_else(|| Error::config("-D takes KEY=VALUE, such as -D dirty-data.max-rows=100"))?;
-    let quoted =
-        toml_file::quoted_value(value).filter(|_| !crate::secret::is_secret_key(&key.to_lowercase()));
+    let is_literal = crate::secret::is_secret_key(&key.to_lowercase())
+        || key.ends_with(".pattern") && value.starts_with('[');
+    let quoted = toml_file::quoted_value(value).filter(|_| !is_literal);
     Ok((key.trim(), quoted.unwrap_or_else(|| Value::Text(value.into()))))
 }
 

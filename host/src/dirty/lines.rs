@@ -9,6 +9,9 @@ use super::{DirtyManager, External, MAX_EXTERNAL_BYTES};
 use crate::error::{Context, Result};
 use crate::record::Code;
 
+/// A larger count is a slip, and a few of them would overflow the totals.
+const MAX_CLEAN: u64 = 1 << 48;
+
 #[derive(Deserialize)]
 struct Line<'a> {
     #[serde(borrow)]
@@ -48,7 +51,9 @@ pub(crate) fn take(mut input: impl BufRead, manager: &DirtyManager) -> Result {
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         match serde_json::from_slice(text).ok().filter(|_| text.starts_with(b"{")) {
             _ if text.is_empty() => {}
-            Some(Line { clean: Some(count), data: None, error: None, .. }) => manager.count_clean(count)?,
+            Some(Line { clean: Some(count @ ..MAX_CLEAN), data: None, error: None, .. }) => {
+                manager.count_clean(count)?
+            }
             Some(Line { data: Some(data), error: Some(message), field, operator, clean: None }) => {
                 let string = serde_json::from_str::<String>(data.get());
                 let data = string.as_deref().unwrap_or(data.get()).as_bytes();

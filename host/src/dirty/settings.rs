@@ -49,7 +49,11 @@ pub(crate) fn canonical_type(name: &str) -> &str {
 impl Settings {
     pub fn read(mut section: Section, base: PathBuf, program: Option<PathBuf>) -> Result<Self> {
         let mut types: Vec<String> = Vec::new();
-        for name in section.words("output-type")?.unwrap_or_else(|| vec![builtin::NAME.into()]) {
+        let named = section.words("output-type")?.unwrap_or_else(|| vec![builtin::NAME.into()]);
+        // ChunJun's `store` adds a file to whichever collectors are named.
+        for name in
+            named.into_iter().chain(section.boolean("store")?.filter(|&stores| stores).map(|_| "csv".into()))
+        {
             if !types.iter().any(|known| known == canonical_type(&name)) {
                 types.push(canonical_type(&name).into());
             }

@@ -131,11 +131,9 @@ pub(super) fn read(input: &Input, mut settings: FileSettings) -> Result<Sample> 
                 if at == sample.columns.len() && at < MAX_KEYS {
                     sample.columns.push(Values { name: field.name.to_string(), values: Vec::new() });
                 }
-                if let Some(column) = sample
-                    .columns
-                    .get_mut(at)
-                    .filter(|_| field.kind != Kind::Null && !field.value.trim().is_empty())
-                {
+                if let Some(column) = sample.columns.get_mut(at).filter(|_| {
+                    field.kind != Kind::Null && (field.kind != Kind::Cell || !field.value.trim().is_empty())
+                }) {
                     column.values.push((
                         if field.kind == Kind::Escaped { Kind::Text } else { field.kind },
                         field.text().into(),

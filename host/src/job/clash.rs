@@ -10,7 +10,7 @@ use crate::reader::{Files, Input};
 use crate::writer::{Output, part_path};
 
 /// Where `path` is or would be, with links followed as far as it exists.
-fn resolve(path: &Path) -> PathBuf {
+pub(super) fn resolve(path: &Path) -> PathBuf {
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
     absolute.components().fold(PathBuf::new(), |mut so_far, component| {
         if component == Component::ParentDir {
@@ -60,13 +60,8 @@ pub(super) fn check(
         Some(Output::Stdout) => vec![Use::of("standard output", Path::new("/dev/stdout"))],
         None => Vec::new(),
     };
-    for Selected { plugin, config } in collectors {
-        writes.extend(
-            config
-                .paths
-                .iter()
-                .map(|(key, path)| Use::of(format!("dirty-data.{}.{key}", plugin.description.section), path)),
-        );
+    for Selected { config, .. } in collectors {
+        writes.extend(config.paths.iter().map(|(key, path)| Use::of(key, path)));
     }
     // The next run would take this one's output for input.
     let glob = read.and_then(|(files, _)| {

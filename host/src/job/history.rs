@@ -15,12 +15,12 @@ use crate::state;
 #[serde(default)]
 pub(super) struct Run {
     pub job_id: String,
-    /// Each source's name, and what tells its content from other content under that name.
-    pub sources: Vec<(String, String)>,
+    /// Each source's name, and its marks. Two runs that share a mark have read the same input.
+    pub sources: Vec<(String, Vec<String>)>,
     /// In microseconds since 1970.
     pub finished_at: Option<i64>,
-    /// Its output takes the place of the last run's, as a file does and a table doesn't.
-    pub replaces_output: bool,
+    /// Its rows went to a pipe, or nowhere.
+    pub is_preview: bool,
 }
 
 fn path(state_dir: &Path) -> PathBuf {
@@ -44,10 +44,9 @@ impl Run {
 
 #[derive(Default)]
 pub(crate) struct History {
-    /// By job id and source.
-    contents: HashMap<(String, String), String>,
-    /// The last run to finish each source, by its content, or with none if it replaced the output.
-    finished: HashMap<(String, Option<String>), (String, i64)>,
+    started: HashMap<String, Run>,
+    /// The last run to finish, and when, by mark and by whether it was a preview.
+    finished: HashMap<(String, bool), (String, i64)>,
     /// Entries come run by run, so the last answer is kept: a job id, a source, and the time that supersedes.
     last: Option<(String, String, i64)>,
 }
@@ -61,19 +60,29 @@ impl History {
         };
         for line in BufReader::new(file).split(b'\n') {
             let run: Run = serde_json::from_slice(&line.or_failed(path.display())?).unwrap_or_default();
-            for (name, content) in run.sources {
-                match run.finished_at {
-                    Some(at) => {
-                        _ = history.finished.insert(
-                            (name, Some(content).filter(|_| !run.replaces_output)),
-                            (run.job_id.clone(), at),
-                        )
-                    }
-                    None => _ = history.contents.insert((run.job_id.clone(), name), content),
-                }
-            }
+            let Some(at) = run.finished_at else {
+                history.started.insert(run.job_id.clone(), run);
+                continue;
+            };
+            let marks = run.sources.into_iter().flat_map(|(_, marks)| marks);
+            history.finished.extend(marks.map(|mark| ((mark, run.is_preview), (run.job_id.clone(), at))));
         }
         Ok(history)
+    }
+
+    pub fn knows(&self, job_id: &str) -> bool {
+        self.started.contains_key(job_id)
+    }
+
+    /// Entries of this run and source from before the time returned are superseded.
+    fn superseded_until(&self, job_id: &str, source: &str) -> Option<i64> {
+        let run = self.started.get(job_id)?;
+        let (_, marks) = run.sources.iter().find(|(name, _)| name == source)?;
+        let others = |is_preview| {
+            let finished = marks.iter().filter_map(|mark| self.finished.get(&(mark.clone(), is_preview)));
+            finished.filter(|(other, _)| other != job_id).map(|(_, at)| *at).max()
+        };
+        if run.is_preview { others(false).map(|_| i64::MAX).or_else(|| others(true)) } else { others(false) }
     }
 
     pub fn supersedes(&mut self, entry: &Entry) -> bool {
@@ -82,13 +91,9 @@ impl History {
             .as_ref()
             .is_none_or(|(job_id, source, _)| job_id != entry.job_id || source != entry.source)
         {
-            let content = self.contents.get(&(entry.job_id.into(), entry.source.into())).cloned();
-            let later = [None, content]
-                .into_iter()
-                .filter_map(|content| self.finished.get(&(entry.source.into(), content)));
-            let at = later.filter(|(job_id, _)| job_id != entry.job_id).map(|(_, at)| *at).max();
-            self.last = Some((entry.job_id.into(), entry.source.into(), at.unwrap_or(i64::MIN)));
+            let until = self.superseded_until(entry.job_id, entry.source).unwrap_or(i64::MIN);
+            self.last = Some((entry.job_id.into(), entry.source.into(), until));
         }
-        self.last.as_ref().is_some_and(|(.., at)| entry.create_time < *at)
+        self.last.as_ref().is_some_and(|(.., until)| entry.create_time < *until)
     }
 }

@@ -1,9 +1,11 @@
 //! Decides what a run starts from, given what an earlier one left.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Job;
 use super::checkpoint::{Checkpoint, Fingerprint, Phase, Progress};
+use super::clash::resolve;
 use crate::error::{Error, Result};
 use crate::reader::{self, Input};
 use crate::record::Watch;
@@ -39,29 +41,43 @@ impl Ends {
             fingerprint.add(format!("[columns] \"{}\"", column.name), column.rules());
         }
         fingerprint.add("the order of [columns]", job.declared().join(","));
+        fingerprint.0.extend(job.is_projected.then(|| ("drop-undeclared".into(), "true".into())));
         fingerprint.0.extend(self.reader.describe());
         fingerprint.add("the writer", self.writer.describe());
         Ok(fingerprint)
     }
 
     /// The run's line in the job's history. A stream or a pipe is never the same input twice.
-    pub fn history(&self, checkpoint: &Checkpoint, has_finished: bool) -> super::history::Run {
-        // A copy of a file has another time, and is the same input.
-        let content = |state: &str| state.split(' ').step_by(2).collect::<Vec<_>>().join(" ");
-        let files = self.inputs.iter().zip(&checkpoint.fingerprint.0).filter(|(input, _)| input.is_file());
-        let table = self
-            .reader
-            .table_name()
-            .filter(|_| !self.reader.is_stream())
-            .zip(self.reader.describe().pop().map(|(_, query)| query));
+    pub fn history(&self, job: &Job, checkpoint: &Checkpoint, has_finished: bool) -> super::history::Run {
+        // However a path is spelt, and wherever the job's folder is moved, a file has one place.
+        let home = resolve(&job.path).with_file_name("");
+        let place = |path: &Path| {
+            resolve(path).strip_prefix(&home).map_or_else(|_| resolve(path), Into::into).display().to_string()
+        };
+        let output = if let Some(writer::Output::File(path)) = self.writer.output() {
+            Some(place(path))
+        } else {
+            None
+        };
+        let files = self.inputs.iter().zip(&checkpoint.fingerprint.0).filter_map(|(input, (_, state))| {
+            let place = place(input.path.as_deref().filter(|_| input.is_file())?);
+            // The state is a size, a time and a hash. A new copy keeps its place, and a renamed file its time.
+            let content = state.split(' ').step_by(2).collect::<Vec<_>>().join(" ");
+            let marks = [
+                Some(format!("{content} at {place}")),
+                Some(state.clone()),
+                output.as_ref().map(|output| format!("{place} to {output}")),
+            ];
+            Some((input.name.clone(), marks.into_iter().flatten().collect()))
+        });
+        let query = self.reader.describe().pop().map(|(_, query)| vec![query]);
         super::history::Run {
             job_id: checkpoint.job_id.clone(),
             sources: files
-                .map(|(input, (_, state))| (input.name.clone(), content(state)))
-                .chain(table)
+                .chain(self.reader.table_name().filter(|_| !self.reader.is_stream()).zip(query))
                 .collect(),
             finished_at: has_finished.then(crate::dirty::stamp::now),
-            replaces_output: matches!(self.writer.output(), Some(writer::Output::File(_))),
+            is_preview: output.is_none() && self.writer.name().is_empty(),
         }
     }
 
@@ -93,7 +109,7 @@ impl Ends {
         // What came through a pipe can't be told from new input.
         let is_piped = !self.inputs.iter().all(Input::is_file);
         if earlier.phase == Phase::Finishing && change.is_none() && self.writer.finish_file()? {
-            self.history(&earlier, true).record(&job.state_dir)?;
+            self.history(job, &earlier, true).record(&job.state_dir)?;
             earlier.phase = Phase::Finished;
             earlier.save(&job.state_dir)?;
         }

@@ -91,8 +91,9 @@ impl Running<'_> {
     }
 
     fn record(&self, has_finished: bool) -> Result {
-        self.state_dir
-            .map_or(Ok(()), |state_dir| self.ends.history(&self.checkpoint, has_finished).record(state_dir))
+        self.state_dir.map_or(Ok(()), |state_dir| {
+            self.ends.history(self.job, &self.checkpoint, has_finished).record(state_dir)
+        })
     }
 
     fn reach(&mut self, phase: Phase) -> Result {

@@ -79,6 +79,17 @@ impl<'a> Unresolved<'a> {
         let (keeps_superseded, mut superseded) = (self.is_report && self.filter.job_id.is_some(), 0);
         let mut offer = |entry: &Entry| match keeps_superseded || !history.supersedes(entry) {
             _ if handle.watch.halt.load(Relaxed) => Err(crate::reader::interrupted()),
+            true if !self.is_report
+                && self.filter.job_id.is_none()
+                && entry.line_no.is_some()
+                && !history.knows(entry.job_id) =>
+            {
+                Err(Error::config(format!(
+                    "{} doesn't know the run {1}, so its records may be in the output already; if they aren't, pass --job-id {1}",
+                    self.job.state_dir.display(),
+                    entry.job_id
+                )))
+            }
             true => visit(entry),
             false => {
                 superseded += 1;

@@ -7,6 +7,7 @@ mod page;
 mod reading_back;
 mod replaying;
 mod reporting;
+mod superseding;
 
 use dirtygate_tests::{Invocation, MysqlServer, Run, Sandbox};
 use serde_json::Value;

@@ -29,13 +29,15 @@ pub(super) fn read_dirty(mut dirty: Object, out: &mut Out) -> Result {
         out.set(&format!("dirty-data.{ours}"), dirty.number(theirs)?.map(|number| number.to_string()));
     }
     let (kind, mut properties) = (dirty.text("type"), dirty.object("properties")?);
-    let (stores, folder, file) =
-        (properties.flag("store"), properties.text("filePath"), properties.text("fileName"));
+    let mut either = |key| dirty.text(key).or(properties.text(key));
+    let [stores, folder, file] = ["store", "filePath", "fileName"].map(&mut either);
+    let stores = stores.is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
     let path = std::path::Path::new(folder.as_deref().unwrap_or_default())
         .join(file.as_deref().unwrap_or("dirty.csv"));
     out.set("dirty-data.csv.path", (stores || folder.or(file).is_some()).then(|| path.display().to_string()));
     let own = canonical_type(kind.as_deref().unwrap_or("default"));
-    out.set("dirty-data.output-type", if stores { Some(format!("{own},csv")) } else { kind.clone() });
+    out.set("dirty-data.output-type", kind.clone());
+    out.set("dirty-data.store", stores.then_some("true"));
     let section = match own {
         "mysql" => "jdbc",
         "default" => "log",
