@@ -40,7 +40,7 @@ fn a_job_goes_on_while_the_collectors_server_is_killed_and_restarted() {
 fn entries_whose_commit_was_never_confirmed_are_stored_once() {
     let (mut server, load) = (MysqlServer::start(), Load::new(20_000, 0.1));
     let proxy = Proxy::start(server.port);
-    proxy.lose_reply_to("INSERT INTO", 1);
+    proxy.lose_reply_to("\x03COMMIT", 1);
     let job = load.sandbox.job().set(&[TO_TABLE, "dirty-data.batch-size=100"]);
     let mut job =
         job.set(&server.settings("dirty-data.jdbc")).set(&through(&proxy, "dirty-data.jdbc")).spawn();
@@ -57,7 +57,7 @@ fn the_seven_column_table_gets_each_entry_at_least_once() {
          error_message TEXT, field_name TEXT, create_time TIMESTAMP(6))"
     ));
     let proxy = Proxy::start(server.port);
-    proxy.lose_reply_to("INSERT INTO", 0);
+    proxy.lose_reply_to("\x03COMMIT", 0);
     let job = load.sandbox.job().set(&[TO_TABLE]).set(&server.settings("dirty-data.jdbc"));
     let mut job = job.set(&through(&proxy, "dirty-data.jdbc")).spawn();
     job.until("a reply is lost", |_| proxy.is_cut());
