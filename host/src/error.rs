@@ -21,8 +21,12 @@ pub enum ErrorKind {
 }
 
 /// An error that says what happened, where, and what to do.
+// Boxed, so that the verdict on each dirty record fits in a register.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error {
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
     kind: ErrorKind,
     message: String,
     stopped_by: Option<&'static str>,
@@ -30,7 +34,8 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: crate::secret::hide(&message.to_string()).into_owned(), stopped_by: None }
+        let message = crate::secret::hide(&message.to_string()).into_owned();
+        Self(Box::new(Details { kind, message, stopped_by: None }))
     }
 
     pub(crate) fn failed(message: impl Display) -> Self {
@@ -42,27 +47,30 @@ impl Error {
     }
 
     pub(crate) fn stopped(kind: ErrorKind, setting: &'static str, message: impl Display) -> Self {
-        Self { stopped_by: Some(setting), ..Self::new(kind, message) }
+        let mut error = Self::new(kind, message);
+        error.0.stopped_by = Some(setting);
+        error
     }
 
-    pub(crate) fn with_hint(self, hint: &str) -> Self {
-        Self { message: format!("{}; {hint}", self.message), ..self }
+    pub(crate) fn with_hint(mut self, hint: &str) -> Self {
+        self.0.message.extend(["; ", hint]);
+        self
     }
 
     /// What kind of error this is.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// The setting that stopped the job, such as `max-rows`.
     pub fn stopped_by(&self) -> Option<&str> {
-        self.stopped_by
+        self.0.stopped_by
     }
 }
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.0.message)
     }
 }
 

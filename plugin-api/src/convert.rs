@@ -43,6 +43,7 @@ impl From<&str> for abi::Str {
 }
 
 impl From<&Entry<'_>> for abi::Entry {
+    #[inline]
     fn from(entry: &Entry<'_>) -> Self {
         let number = |n: Option<u64>| n.map_or(-1, |n| n as i64);
         Self {

@@ -42,7 +42,8 @@ impl DirtyManager {
         });
         let too_large = found.data.len() > MAX_EXTERNAL_BYTES || found.code == Code::TooLarge;
         let data = if too_large { &found.data[..KEPT_BYTES.min(found.data.len())] } else { found.data };
-        let text = str::from_utf8(data).map_or_else(|_| String::from_utf8_lossy(data), Cow::Borrowed);
+        let text =
+            simdutf8::basic::from_utf8(data).map_or_else(|_| String::from_utf8_lossy(data), Cow::Borrowed);
         let hide = |text, from: Mask| if self.run.mask >= from { HIDDEN } else { text };
         let mut entry = Entry::default();
         (entry.job_id, entry.job_name) = (&self.run.job_id, &self.run.job_name);
@@ -70,7 +71,7 @@ impl DirtyManager {
         }
         self.tally.dirty.add(1);
         self.tally.count_faults([(entry.field_name, entry.error_code)]);
-        front.push(entry);
+        front.push(&entry);
         front.scratch = scratch;
         self.verdict(&mut front, verdict)
     }

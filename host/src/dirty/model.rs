@@ -73,7 +73,7 @@ fn accept(courier: &mut Courier, tally: &Tally, count: u64) {
     for number in tally.dirty.get()..tally.dirty.get() + count {
         let mut entry = Entry::default();
         entry.record_no = Some(number);
-        entries.push(entry);
+        entries.push(&entry);
     }
     tally.dirty.add(count);
     courier.accept(entries);

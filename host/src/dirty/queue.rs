@@ -47,7 +47,7 @@ pub(super) struct Front {
 }
 
 impl Front {
-    pub fn push(&mut self, entry: Entry) {
+    pub fn push(&mut self, entry: &Entry) {
         if self.open.is_empty() {
             self.opened_at = Instant::now();
         }
@@ -62,7 +62,7 @@ impl Front {
             self.seal();
             self.send_batch(entries);
         } else {
-            entries.iter().for_each(|entry| self.push(entry));
+            entries.iter().for_each(|entry| self.push(&entry));
         }
     }
 

@@ -144,7 +144,7 @@ impl Spool {
                 {
                     let owed = self.current_bits(u32::from_le_bytes([a, b, c, d]), header.as_ref());
                     progress.push(Progress { owed, whole: flags & 1 != 0, failed: flags & 2 != 0 });
-                    entries.push(entry);
+                    entries.push(&entry);
                 }
                 _ => {
                     damaged = true;

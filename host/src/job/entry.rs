@@ -176,6 +176,6 @@ impl<'a> EntryMaker<'a> {
         (entry.create_time, entry.record_no) = (self.now, Some(record.number));
         (entry.line_no, entry.byte_offset) =
             (record.line > 0).then_some((record.line, record.offset)).unzip();
-        entries.push(entry);
+        entries.push(&entry);
     }
 }

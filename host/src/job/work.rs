@@ -147,7 +147,7 @@ impl Plan {
                 && refusal.is_none_or(|refusal| (dirty[passed] as usize) < indexes[refusal.row])
             {
                 all_dirty.push(dirty[passed]);
-                all_entries.push(entries.get(passed));
+                all_entries.push(&entries.get(passed));
                 passed += 1;
             }
             let Some(refusal) = refusal else { break };

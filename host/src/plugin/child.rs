@@ -70,12 +70,8 @@ pub(crate) struct Child {
 }
 
 impl Child {
-    /// Starts `program` and loads `library` in it.
-    pub fn start(
-        program: &Path,
-        library: &Library,
-        timeout: Duration,
-    ) -> Result<(Self, Description), Failure> {
+    /// Starts `program`, without waiting for it to be ready.
+    pub fn spawn(program: &Path, timeout: Duration) -> Result<Self, Failure> {
         let spawn = || {
             let (socket, theirs) = UnixStream::pair()?;
             socket.set_read_timeout(Some(timeout))?;
@@ -86,13 +82,20 @@ impl Child {
             let process = command.arg0("dirtygate").process_group(0).spawn()?;
             io::Result::Ok(Self { process, socket, timeout, body: Vec::new() })
         };
-        let unstarted = |error| Failure::Retry(format!("can't be run by {}: {error}", program.display()));
-        let mut child = spawn().map_err(unstarted)?;
-        match child.call(&Request::Load { paths: library.copy_paths() }) {
-            Ok(description) => Ok((child, description)),
-            Err(Failure::Crashed(how)) => Err(Failure::Refused(format!("fails as it loads: {how}"))),
-            Err(failure) => Err(failure),
-        }
+        spawn().map_err(|error| Failure::Retry(format!("can't be run by {}: {error}", program.display())))
+    }
+
+    pub fn load(&mut self, library: &Library) -> Result<Description, Failure> {
+        self.call(&Request::Load { paths: library.copy_paths() }).map_err(|failure| match failure {
+            Failure::Crashed(how) => Failure::Refused(format!("fails as it loads: {how}")),
+            _ => failure,
+        })
+    }
+
+    /// Starts `program` and loads `library` in it.
+    pub fn start(program: &Path, library: &Library, timeout: Duration) -> Result<Self, Failure> {
+        let mut child = Self::spawn(program, timeout)?;
+        child.load(library).map(|_| child)
     }
 
     /// Opens an instance. One that is open already stays so, behind it.
@@ -127,7 +130,7 @@ impl Child {
                 receive(&self.socket, &mut self.body).map_err(|error| self.end(&error))?;
             let (body, mut entries) = (std::mem::take(&mut self.body), Entries::default());
             let mut rest = body.as_slice();
-            std::iter::from_fn(|| entries::decode(&mut rest)).for_each(|entry| entries.push(entry));
+            std::iter::from_fn(|| entries::decode(&mut rest)).for_each(|entry| entries.push(&entry));
             if answer?.is_some() || !take(entries) {
                 return Ok(Outcome::default());
             }

@@ -1,18 +1,14 @@
 //! Entries that the host owns: a few buffers for the whole batch, and no allocation for each.
 
+use std::ptr;
+
 use dirtygate_plugin_api::Entry;
 
 use crate::record::is_same;
 
 const TEXTS: usize = 13;
-const DATA: usize = 3;
-const MESSAGE: usize = 4;
 const FIELD: usize = 5;
 const CODE: usize = 8;
-const DISPLAY_DATA: usize = 11;
-const DISPLAY_MESSAGE: usize = 12;
-/// The texts that neighbours mostly have in common.
-const SHARED: [usize; 7] = [0, 1, 2, FIELD, 7, CODE, 10];
 
 #[derive(Clone, Copy, Default)]
 struct Span {
@@ -89,42 +85,58 @@ impl Entries {
         self.slots.truncate(len);
     }
 
+    #[inline(always)]
+    fn store(&mut self, text: &str) -> Span {
+        let start = self.text.len() as u32;
+        self.text.push_str(text);
+        Span { start, end: self.text.len() as u32 }
+    }
+
+    /// For a text that neighbours mostly have in common. `last` is where the entry before has its own.
+    #[inline(always)]
+    fn share(&mut self, text: &str, last: Span) -> Span {
+        if is_same(&self.text.as_bytes()[last.range()], text.as_bytes()) { last } else { self.store(text) }
+    }
+
     /// Copies `entry` in. A name that the entry before it has too is stored once.
-    pub fn push(&mut self, mut entry: Entry) {
-        let mut spans = self.slots.last().map_or([Span::default(); TEXTS], |last| last.texts);
-        let given = texts(&mut entry).map(|text| *text);
-        for (index, text) in given.into_iter().enumerate() {
-            spans[index] = match index {
-                DISPLAY_DATA if std::ptr::eq(text, given[DATA]) => spans[DATA],
-                DISPLAY_MESSAGE if std::ptr::eq(text, given[MESSAGE]) => spans[MESSAGE],
-                _ if SHARED.contains(&index)
-                    && is_same(&self.text.as_bytes()[spans[index].range()], text.as_bytes()) =>
-                {
-                    spans[index]
-                }
-                _ => {
-                    let start = self.text.len() as u32;
-                    self.text.push_str(text);
-                    Span { start, end: self.text.len() as u32 }
-                }
-            };
-        }
+    pub fn push(&mut self, entry: &Entry) {
+        let last = self.slots.last().map_or([Span::default(); TEXTS], |last| last.texts);
+        let (data, message) = (self.store(entry.dirty_data), self.store(entry.error_message));
+        let spans = [
+            self.share(entry.job_id, last[0]),
+            self.share(entry.job_name, last[1]),
+            self.share(entry.operator_name, last[2]),
+            data,
+            message,
+            self.share(entry.field_name, last[FIELD]),
+            self.store(entry.entry_id),
+            self.share(entry.source, last[7]),
+            self.share(entry.error_code, last[CODE]),
+            self.store(entry.errors),
+            self.share(entry.attributes, last[10]),
+            if ptr::eq(entry.display_data, entry.dirty_data) { data } else { self.store(entry.display_data) },
+            if ptr::eq(entry.display_message, entry.error_message) {
+                message
+            } else {
+                self.store(entry.display_message)
+            },
+        ];
         let raw = entry.raw.map(|raw| {
             let start = self.raw.len() as u32;
             self.raw.extend_from_slice(raw);
             Span { start, end: self.raw.len() as u32 }
         });
         let numbers = [entry.record_no, entry.line_no, entry.byte_offset];
-        let Entry { create_time, incomplete, .. } = entry;
+        let Entry { create_time, incomplete, .. } = *entry;
         self.slots.push(Slot { texts: spans, raw, create_time, numbers, incomplete });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Entry<'_> {
         let slot = &self.slots[index];
         let mut entry = Entry::default();
-        for (text, span) in texts(&mut entry).into_iter().zip(slot.texts) {
-            *text = &self.text[span.range()];
+        for (text, span) in texts(&mut entry).iter_mut().zip(&slot.texts) {
+            **text = &self.text[span.range()];
         }
         entry.raw = slot.raw.map(|span| &self.raw[span.range()]);
         entry.create_time = slot.create_time;

@@ -215,7 +215,7 @@ impl Instance {
             [entry.record_no, entry.line_no, entry.byte_offset] =
                 [given.record_no, given.line_no, given.byte_offset].map(|number| number.try_into().ok());
             (entry.create_time, entry.raw) = (given.create_time, raw);
-            entries.push(entry);
+            entries.push(&entry);
             if entries.bytes() < 256 << 10 {
                 return 1;
             }

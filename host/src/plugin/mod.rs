@@ -107,16 +107,17 @@ impl Plugin {
     pub fn load(name: &str, path: &Path, hosting: &Hosting) -> Result<Self, Error> {
         let refuse =
             |why: &dyn fmt::Display| Error::config(format!("collector \"{name}\": {} {why}", path.display()));
+        let program = hosting.program.clone().or_else(|| hosting.isolated.then(|| "dirtygate".into()));
+        // The process that tries the library starts up while the library is copied.
+        let probe = program.as_deref().map(|program| Child::spawn(program, hosting.timeout));
         let library = Library::pin(path).map_err(|why| refuse(&why))?;
-        let probe =
-            |program: &Path| Child::start(program, &library, hosting.timeout).map_err(|why| refuse(&why));
-        let (description, code) = if hosting.isolated {
-            let program = hosting.program.clone().unwrap_or_else(|| "dirtygate".into());
-            (probe(&program)?.1, Code::Isolated { library, program })
-        } else {
-            hosting.program.as_deref().map(probe).transpose()?;
-            let table = Table::load(&library.copy_paths()).map_err(|why| refuse(&why))?;
-            (table.describe(), Code::InProcess(table))
+        let probed = probe.map(|child| child?.load(&library)).transpose().map_err(|why| refuse(&why))?;
+        let (description, code) = match probed.zip(program).filter(|_| hosting.isolated) {
+            Some((description, program)) => (description, Code::Isolated { library, program }),
+            None => {
+                let table = Table::load(&library.copy_paths()).map_err(|why| refuse(&why))?;
+                (table.describe(), Code::InProcess(table))
+            }
         };
         Ok(Self { name: name.into(), description, code, timeout: hosting.timeout })
     }
@@ -134,7 +135,7 @@ impl Plugin {
         let Code::Isolated { library, program } = &self.code else {
             return Err(Failure::Refused("it does not run in a process of its own".into()));
         };
-        let (mut child, _) = Child::start(program, library, self.timeout)?;
+        let mut child = Child::start(program, library, self.timeout)?;
         child.mute().map(|_| child)
     }
 
@@ -154,7 +155,7 @@ impl Plugin {
                     .open(&config.pairs)
                     .and_then(|mut instance| instance.read(job_name, take).and(instance.close())),
                 Code::Isolated { library, program } => {
-                    let (mut child, _) = Child::start(program, library, self.timeout)?;
+                    let mut child = Child::start(program, library, self.timeout)?;
                     child.open(&config.pairs, &config.secrets).and_then(|_| child.read(job_name, take))
                 }
             }
@@ -174,7 +175,7 @@ impl Plugin {
             Code::Builtin => Box::new(builtin::Builtin::open(&config.pairs)),
             Code::InProcess(table) => Box::new(thread::OnThread::open(*table, &config.pairs, self.timeout)?),
             Code::Isolated { library, program } => {
-                let (mut child, _) = Child::start(program, library, self.timeout)?;
+                let mut child = Child::start(program, library, self.timeout)?;
                 let hung = Failure::Hung(self.timeout).to_string();
                 child.open(&config.pairs, &config.secrets).map_err(|failure| match failure {
                     // Most likely its server is silent, which is an outage and not a wrong setting.

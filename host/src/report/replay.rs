@@ -203,7 +203,7 @@ pub(crate) fn replay(job: &Job, options: &Replay, handle: &Handle) -> Result<Sum
                     pass.batch = Batch::new(source);
                 }
                 restorer.push(corrected.as_deref().unwrap_or(&text), &mut pass.batch);
-                pass.entries.push(*entry);
+                pass.entries.push(entry);
                 pass.are_corrected.push(corrected.is_some());
             }
         }

@@ -132,7 +132,7 @@ impl Trial<'_> {
             let (id, mut entry) = (run.with_record(number), model);
             (entry.job_id, entry.entry_id, entry.job_name, entry.create_time) =
                 (run.as_str(), id.as_str(), "plugin-check", stamp::now());
-            entries.push(entry);
+            entries.push(&entry);
         }
         Arc::new(entries)
     }
