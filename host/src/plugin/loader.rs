@@ -1,4 +1,4 @@
-//! Loads a library into this process and calls it. All of the host's `unsafe` is here.
+//! Loads a library into this process and calls it. All of the host library's `unsafe` is here.
 
 #![allow(unsafe_code)]
 

@@ -135,6 +135,8 @@ impl TopicReader {
         let source =
             Source { is_zhuge, ..self.settings.spelling.source(&lease.source(), self.header.clone()) };
         let mut batch = Batch { lease: Some(lease), ..Batch::new(&Arc::new(source)) };
+        batch.records.reserve(messages.len());
+        batch.envelopes.reserve(messages.len());
         if !is_zhuge {
             batch.bytes = bytes;
             messages.into_iter().for_each(|(envelope, value)| self.push(envelope, value, &mut batch));
@@ -207,7 +209,7 @@ impl Reader for TopicReader {
     }
 
     fn next_batch(&mut self) -> Result<Option<Batch>> {
-        let max_messages = self.settings.subscription.max_poll_records().unwrap_or(BATCH_RECORDS);
+        let max_messages = self.settings.subscription.max_poll_records().unwrap_or(BATCH_RECORDS / 2);
         let mut was_idle = false;
         loop {
             if let Some(fetched) = self.fetched.pop_front() {
