@@ -7,7 +7,7 @@ use std::{fs, thread};
 use dirtygate_tests::{Background, Sandbox, assert_has, wait_until};
 use serde_json::Value;
 
-use crate::{CLEAN, INPUT, records, small_job};
+use crate::{CLEAN, FAULTY, INPUT, ISOLATED, records, small_job};
 
 const PIPE: [&str; 2] = ["reader.path=-", "reader.type=csv"];
 const HEADER: &str = "id,amount\n";
@@ -297,12 +297,37 @@ fn entries_that_no_collector_has_are_never_answered_with_200() {
 }
 
 #[test]
+fn an_entry_that_a_collector_refuses_is_answered_with_502_and_parked() {
+    let sandbox = collecting();
+    sandbox.compile_fault("poison", FAULTY, &[]);
+    let limit = "dirty-data.max-collect-failed-rows=-1";
+    let settings = ["dirty-data.output-type=faulty", "dirty-data.dir=plugins", ISOLATED, limit];
+    let (job, control) = start(&sandbox, "collect", &settings);
+    let body = [DIRTY, &DIRTY.replace("seven", "🙂")].concat();
+    assert_eq!(control.ask("POST /v1/collect", &[], &body).0, 502);
+    assert_eq!(control.ask("POST /v1/collect", &[], DIRTY).0, 200);
+    control.ok("POST /v1/close");
+    let run = job.wait().exits(143);
+    assert_eq!((run.summary().collected, run.summary().collect_failed), (2, 1));
+    assert_eq!(sandbox.read("faulty.txt"), "7,seven\n7,seven\n");
+}
+
+#[test]
 fn a_posted_entry_that_reaches_a_limit_is_stored_and_stops_the_job() {
     let sandbox = collecting();
     let (job, control) = start(&sandbox, "collect", &["dirty-data.max-rows=2"]);
     assert_eq!(control.ask("POST /v1/collect", &[], &DIRTY.repeat(2)).0, 200);
     assert_eq!(sandbox.entries().len(), 2);
     job.wait().stopped_by("max-rows");
+}
+
+#[test]
+fn a_body_that_passes_a_limit_is_stored_whole() {
+    let sandbox = collecting();
+    let (job, control) = start(&sandbox, "collect", &["dirty-data.max-rows=2"]);
+    assert_eq!(control.ask("POST /v1/collect", &[], &DIRTY.repeat(100_000)).0, 200);
+    job.wait().stopped_by("max-rows").counts(0, 100_000);
+    assert_eq!(sandbox.entries().len(), 100_000);
 }
 
 #[test]

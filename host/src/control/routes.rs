@@ -89,12 +89,15 @@ impl Routes {
             self.controlled.manager().ok_or_else(|| Response::error(503, "the job is still starting"))?;
         let failed = manager.counts().collect_failed;
         // A limit stops the job, but every line of this body is still stored.
-        while let Err(error) = lines::take(&mut body, manager) {
-            if error.kind() != ErrorKind::Limit {
-                return Err(Response::error(503, error));
+        let taken = manager.unbroken(|| {
+            loop {
+                match lines::take(&mut body, manager) {
+                    Err(error) if error.kind() == ErrorKind::Limit => {}
+                    taken => break taken,
+                }
             }
-        }
-        manager.flush().map_err(|error| Response::error(503, error))?;
+        });
+        taken.and_then(|()| manager.flush()).map_err(|error| Response::error(503, error))?;
         if manager.counts().collect_failed > failed {
             Err(Response::error(502, "a collector refused entries, which are parked"))
         } else {

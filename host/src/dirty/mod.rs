@@ -22,7 +22,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::JoinHandle;
 
 use crossbeam::channel::{Sender, bounded};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 pub use self::builder::Builder;
 pub(crate) use self::builder::strip_prefix;
@@ -105,6 +105,8 @@ pub struct DirtyManager {
     external_id: Id,
     /// The delivering thread.
     running: Mutex<Option<JoinHandle<()>>>,
+    /// Closing waits for those who share this.
+    kept_open: RwLock<()>,
     state: Mutex<Option<StateDir>>,
 }
 
@@ -143,6 +145,7 @@ impl DirtyManager {
             front,
             external_id: Id::random(),
             running: Mutex::new(Some(thread)),
+            kept_open: RwLock::default(),
             state: Mutex::new(state),
         })
     }
@@ -223,15 +226,22 @@ impl DirtyManager {
     pub(crate) fn close_collectors(&self) -> Result {
         let mut running = self.running.lock();
         if let Some(thread) = running.take() {
-            let mut front = self.front.lock();
+            let (sharers, mut front) = (self.kept_open.write(), self.front.lock());
             front.closed = true;
             front.send(Message::Close);
-            drop(front);
+            drop((front, sharers));
             if thread.join().is_err() {
                 self.tally.fail(Error::failed("the thread that delivers entries panicked"));
             }
         }
         self.health()
+    }
+
+    /// Runs `call` all before the close or all after it. It must not flush or close.
+    #[cfg(feature = "control")]
+    pub(crate) fn unbroken<T>(&self, call: impl FnOnce() -> T) -> T {
+        let _kept_open = self.kept_open.read();
+        call()
     }
 
     fn lock(&self) -> Result<MutexGuard<'_, Front>> {
