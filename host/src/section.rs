@@ -223,7 +223,12 @@ impl Section {
     }
 
     pub fn path(&mut self, key: &str) -> Result<Option<PathBuf>> {
-        Ok(self.relative_path(key)?.map(|(path, base)| base.join(path)))
+        match self.relative_path(key)? {
+            Some((path, _)) if path == "-" => {
+                Err(self.invalid(key, "takes a path; \"-\" is only for a reader or a writer"))
+            }
+            path => Ok(path.map(|(path, base)| base.join(path))),
+        }
     }
 
     /// Takes every key that is left, with its value. Those named like a secret are kept out of messages.

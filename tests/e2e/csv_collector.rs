@@ -53,3 +53,12 @@ fn a_file_that_holds_something_else_is_left_alone() {
     sandbox.run(&[]).exits(2).counts(0, 0).says(&["dirty.csv", "csv.path"]);
     assert_eq!(sandbox.read("dirty.csv"), "name,phone\n");
 }
+
+#[test]
+fn a_dash_is_not_taken_for_a_file_name() {
+    let sandbox = small_job();
+    for key in ["dirty-data.csv.path", "state-dir"] {
+        sandbox.run(&[&format!("{key}=-")]).exits(2).counts(0, 0).says(&[key, "takes a path"]);
+    }
+    assert!(!sandbox.exists("-"));
+}

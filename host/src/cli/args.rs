@@ -40,7 +40,7 @@ pub(super) enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
-        /// Also write a page that needs nothing else
+        /// Also write a page that needs nothing else; - prints it
         #[arg(long, value_name = "FILE")]
         html: Option<PathBuf>,
     },

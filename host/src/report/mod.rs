@@ -17,7 +17,7 @@ pub(crate) use self::export::export;
 pub(crate) use self::replay::{Replay, replay};
 pub(crate) use self::unresolved::Filter;
 use crate::dirty::Counts;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::job::{Ending, Handle, Job, Summary};
 
 /// The summary of a command that has looked at `dirty` stored entries, and written `written` records.
@@ -28,7 +28,7 @@ fn summary(job: &Job, written: u64, dirty: u64, ending: Ending) -> Summary {
     }
 }
 
-/// Returns what to print. A page is written to `html`, if that is given.
+/// Returns what to print. A page is written to `html`, if that is given, or is what to print if that is `-`.
 pub(crate) fn report(
     job: &Job,
     filter: &Filter,
@@ -36,6 +36,11 @@ pub(crate) fn report(
     html: Option<&Path>,
     handle: &Handle,
 ) -> Result<(String, Summary)> {
+    let prints_page = html.is_some_and(|path| path == "-");
+    if prints_page && as_json {
+        return Err(Error::config("--json and --html - can't both have standard output; give --html a file"));
+    }
+    let html = html.filter(|_| !prints_page);
     html.map_or(Ok(()), |path| crate::job::check_own_path("--html", path, job))?;
     let mut survey = survey::Survey::new(job)?;
     let left_out = unresolved::Unresolved::open(job, filter, true)?.each(handle, |entry| {
@@ -46,7 +51,9 @@ pub(crate) fn report(
     if let Some(path) = html {
         std::fs::write(path, html::page(&report)).or_failed(format!("can't write {}", path.display()))?;
     }
-    let text = if as_json {
+    let text = if prints_page {
+        html::page(&report)
+    } else if as_json {
         serde_json::to_string_pretty(&report).expect("plain data") + "\n"
     } else {
         text::lines(&report)

@@ -82,3 +82,13 @@ fn a_page_of_many_wide_faults_stays_under_two_megabytes() {
     command(&sandbox, "report", &["--html", "page.html"]).run().ok();
     assert!(sandbox.bytes("page.html").len() < 2_000_000);
 }
+
+#[test]
+fn a_dash_prints_the_page_alone() {
+    let sandbox = crate::small_job();
+    sandbox.run(&[]).ok();
+    let page = command(&sandbox, "report", &["--html", "-"]).run().ok().stdout;
+    assert!(page.starts_with("<!doctype html>") && page.trim_end().ends_with("</html>"), "{page}");
+    command(&sandbox, "report", &["--html", "-", "--json"]).run().exits(2).says(&["--json"]);
+    assert!(!sandbox.exists("-"));
+}
