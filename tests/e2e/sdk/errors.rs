@@ -1,12 +1,13 @@
 //! The error handler, and the collectors that failed messages go to.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use dirtygate::ErrorKind;
 use dirtygate::sdk::{CommitPolicy, Decision, Event, Json};
-use dirtygate_tests::{Message, Sandbox, assert_has, wait_until};
+use dirtygate_tests::{KafkaServer, Message, Sandbox, assert_has, wait_until};
 
-use super::{Seen, Topic, csv_collector, finish, kafka, refusing, start, zhuge};
+use super::{Seen, Topic, consumer, csv_collector, finish, kafka, refusing, silence_the_log, start, zhuge};
 
 fn stored(sandbox: &Sandbox) -> Vec<String> {
     sandbox.entries().into_iter().map(|entry| entry.dirty_data).collect()
@@ -129,4 +130,28 @@ fn a_limit_closes_the_consumer_with_the_message_that_reached_it_stored() {
     assert_eq!(handle.join().unwrap_err().kind(), ErrorKind::Limit);
     assert_eq!(stored(&sandbox), ["1", "3"]);
     assert_eq!((seen.all(), topic.committed()), (vec![0, 1, 2, 3], 4));
+}
+
+#[test]
+fn a_broker_outage_is_waited_out_for_as_long_as_retry_for_allows() {
+    silence_the_log();
+    let mut kafka = KafkaServer::start();
+    let (topic, numbers) = (kafka.topic(1), |range: std::ops::Range<i32>| range.map(|it| it.to_string()));
+    kafka.produce_values(&topic, numbers(0..3));
+    let [(patient, seen), (hasty, _)] = [("patient", 600), ("hasty", 15)].map(|(group, seconds)| {
+        let consumer = consumer(&kafka.brokers, group, &topic).shutdown_hook(false);
+        start(consumer.retry_for(Duration::from_secs(seconds)), refusing(&[]))
+    });
+    wait_until("both have committed", || {
+        ["patient", "hasty"].iter().all(|group| kafka.committed_total(group, &topic) == 3)
+    });
+    kafka.kill();
+    assert_eq!(hasty.join().unwrap_err().kind(), ErrorKind::Failed);
+    kafka.restart();
+    kafka.produce_values(&topic, numbers(3..6));
+    wait_until("it has committed the rest", || kafka.committed_total("patient", &topic) == 6);
+    patient.close();
+    assert_eq!(patient.join().unwrap().dirty, 0);
+    // Rejoining the group may repeat a batch.
+    assert_eq!(BTreeSet::from_iter(seen.all()), BTreeSet::from_iter(0..6));
 }

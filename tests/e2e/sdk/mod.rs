@@ -30,10 +30,14 @@ fn consumer(brokers: &str, group: &str, topic: &str) -> Consumer {
     Consumer::new(brokers, group, topic).start(Start::Earliest).pause_between_batches(Duration::ZERO)
 }
 
+/// The log is tested in child processes. Here it would only get among the tests' results.
+fn silence_the_log() {
+    let _ = set_global_default(NoSubscriber::new());
+}
+
 impl Topic {
     fn new(partitions: i32) -> Self {
-        // The log is tested in child processes. Here it would only get among the tests' results.
-        let _ = set_global_default(NoSubscriber::new());
+        silence_the_log();
         Self { name: kafka().topic(partitions), group: kafka().unique("sdk") }
     }
 

@@ -88,6 +88,23 @@ fn one_bad_zhuge_object_does_not_cost_the_others() {
 }
 
 #[test]
+fn fixed_zhuge_objects_are_replayed_once_into_a_file_of_their_own() {
+    for file in ["fix.csv", "fix.jsonl"] {
+        let stream = zhuge();
+        let sandbox = &stream.sandbox;
+        stream.to_end(&[]).ok();
+        sandbox.dirtygate(&["export", "job.toml", "--to", file]).run().ok();
+        sandbox.write(file, sandbox.read(file).replace("free", "0.50"));
+        for written in [1, 0] {
+            sandbox.dirtygate(&["replay", "job.toml", "--from", file]).run().exits(5).counts(written, 2);
+        }
+        assert_eq!(stream.files(), ["clean.1.csv", "clean.csv"]);
+        assert_eq!(sandbox.read("clean.csv"), ZHUGE_CLEAN);
+        assert_eq!(sandbox.read("clean.1.csv"), "$eid,_price,usr.did\nbuy,0.50,d-1\n");
+    }
+}
+
+#[test]
 fn a_stop_inside_a_zhuge_message_goes_on_at_its_next_object() {
     let stream = zhuge();
     stream.to_end(&["dirty-data.max-rows=1"]).stopped_by("max-rows").counts(1, 1);
