@@ -4,7 +4,10 @@
 //! `default-features = false` it is all that is built.
 
 // A build with fewer features leaves parts of the shared rooms unused.
-#![cfg_attr(not(all(feature = "mysql", feature = "kafka")), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "mysql", feature = "kafka")),
+    allow(dead_code, unused_imports, unused_variables)
+)]
 #![deny(missing_docs)]
 
 #[cfg(feature = "cli")]
