@@ -34,6 +34,13 @@ install_packages() {
     ) >&2
 }
 
+# Installs MariaDB, unless it is there or DIRTYGATE_TEST_MYSQL names another server.
+install_database() {
+    if [[ -z ${DIRTYGATE_TEST_MYSQL:-} ]] && ! { command -v mariadbd && command -v mariadb-install-db; } >/dev/null; then
+        install_packages mariadb-server
+    fi
+}
+
 # Fetches the jars of a profile of tests/kafka/pom.xml, `broker` or `connect`, into target/kafka/PROFILE.
 fetch_kafka() {
     local tests jars
