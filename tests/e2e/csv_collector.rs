@@ -23,6 +23,19 @@ fn there_is_no_file_until_there_is_an_entry() {
 }
 
 #[test]
+fn quotes_are_kept_wherever_they_fall_in_a_record() {
+    let mut records = Vec::new();
+    for before in (1..100).chain(4090..4100) {
+        for (quotes, after) in [(1, 0), (1, 40), (2, 1), (70, 0)] {
+            records.push(format!("1,{}{}{}", "x".repeat(before), "\"".repeat(quotes), "é".repeat(after)));
+        }
+    }
+    let sandbox = Sandbox::with_job(COLUMNS, format!("id,amount\n{}\n", records.join("\n")));
+    sandbox.run(&[]).ok().counts(0, records.len() as u64);
+    assert_eq!(Vec::from_iter(sandbox.entries().into_iter().map(|entry| entry.dirty_data)), records);
+}
+
+#[test]
 fn a_cell_that_a_spreadsheet_would_run_is_guarded_and_kept_exactly() {
     let records = ["=1+1,x", "+A1,x", "-A1,x", "@SUM(A1),x"];
     let sandbox = Sandbox::with_job(COLUMNS, format!("id,amount\n{}\n", records.join("\n")));

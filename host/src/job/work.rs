@@ -79,7 +79,9 @@ impl Plan {
         let (mut row, mut faults, mut masked, mut maker) = (Row::default(), Vec::new(), Vec::new(), None);
         for index in 0..batch.records.len() {
             let span = widen(&batch.records[index].span);
-            if csv.as_ref().is_some_and(|glance| glance.passes(&batch, index)) {
+            // Where nearly every record is dirty, a glance only adds to the full check.
+            let is_storm = ends.len() < dirty.len() / 8;
+            if !is_storm && csv.as_ref().is_some_and(|glance| glance.passes(&batch, index)) {
                 if self.format == Format::Csv {
                     clean.extend_from_slice(batch.text(index));
                     clean.push(b'\n');

@@ -9,6 +9,8 @@ use crate::record::is_same;
 const TEXTS: usize = 13;
 const FIELD: usize = 5;
 const CODE: usize = 8;
+/// This many fields and codes are each stored once.
+const KNOWN_NAMES: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 struct Span {
@@ -35,6 +37,7 @@ pub(crate) struct Entries {
     text: String,
     raw: Vec<u8>,
     slots: Vec<Slot>,
+    names: Vec<Span>,
 }
 
 /// An entry's texts, in the order that the spool's format fixes.
@@ -72,7 +75,7 @@ impl Entries {
     /// Empty, with room for as much as this one holds.
     pub fn empty_like(&self) -> Self {
         let (text, slots) = (String::with_capacity(self.text.len()), Vec::with_capacity(self.len()));
-        Self { text, raw: Vec::new(), slots }
+        Self { text, slots, ..Self::default() }
     }
 
     /// Makes room for `count` more like those that it has, within reason.
@@ -98,6 +101,18 @@ impl Entries {
         if is_same(&self.text.as_bytes()[last.range()], text.as_bytes()) { last } else { self.store(text) }
     }
 
+    /// For a text that takes few values. Counting the faults then reads a few cache lines, not one for each entry.
+    #[inline(always)]
+    fn name(&mut self, text: &str) -> Span {
+        let known =
+            self.names.iter().find(|name| is_same(&self.text.as_bytes()[name.range()], text.as_bytes()));
+        known.copied().unwrap_or_else(|| {
+            let span = self.store(text);
+            self.names.extend((self.names.len() < KNOWN_NAMES).then_some(span));
+            span
+        })
+    }
+
     /// Copies `entry` in. A name that the entry before it has too is stored once.
     pub fn push(&mut self, entry: &Entry) {
         let last = self.slots.last().map_or([Span::default(); TEXTS], |last| last.texts);
@@ -108,10 +123,10 @@ impl Entries {
             self.share(entry.operator_name, last[2]),
             data,
             message,
-            self.share(entry.field_name, last[FIELD]),
+            self.name(entry.field_name),
             self.store(entry.entry_id),
             self.share(entry.source, last[7]),
-            self.share(entry.error_code, last[CODE]),
+            self.name(entry.error_code),
             self.store(entry.errors),
             self.share(entry.attributes, last[10]),
             if ptr::eq(entry.display_data, entry.dirty_data) { data } else { self.store(entry.display_data) },

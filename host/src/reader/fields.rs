@@ -3,29 +3,32 @@
 use std::borrow::Cow;
 
 use crate::record::json::{Scanned, Scanner, unescape};
-use crate::record::{Batch, Code, Fault, Field, Flaw, Header, Kind, Record, Row, Shape, Source, widen};
+use crate::record::{
+    Batch, Code, Fault, Field, Flaw, Header, Kind, Record, Row, Shape, Source, is_same, widen,
+};
 
 /// Past this many keys, a record's fields would take far more memory than its bytes.
 const MAX_KEYS: usize = 65_535;
 
 #[inline(always)]
+fn opening_quote(cell: &str, quote: Option<u8>) -> Option<u8> {
+    quote.filter(|quote| cell.as_bytes().first() == Some(quote))
+}
+
 pub(super) fn unquote(cell: &str, quote: Option<u8>) -> Cow<'_, str> {
-    let Some(quote) = quote.filter(|quote| cell.as_bytes().first() == Some(quote)) else {
-        return cell.into();
-    };
-    strip_quotes(cell, quote)
+    opening_quote(cell, quote).map_or(cell.into(), |quote| strip_quotes(cell, quote))
 }
 
 fn strip_quotes(cell: &str, quote: u8) -> Cow<'_, str> {
-    let (mark, inner) = (&cell[..1], &cell[1..cell.len() - 1]);
-    if !inner.as_bytes().contains(&quote) {
-        return inner.into();
+    let inner = &cell[1..cell.len() - 1];
+    let (mut text, mut start) = (String::new(), 0);
+    // Quotes come in pairs here.
+    for first in memchr::memchr_iter(quote, inner.as_bytes()).step_by(2) {
+        text.reserve(inner.len() - start);
+        text.push_str(&inner[start..=first]);
+        start = first + 2;
     }
-    // Quotes come in pairs here, so every other piece is empty.
-    let mut text = String::with_capacity(inner.len());
-    inner.split(char::from(quote)).step_by(2).for_each(|piece| text.extend([piece, mark]));
-    text.pop();
-    text.into()
+    if start == 0 { inner.into() } else { (text + &inner[start..]).into() }
 }
 
 pub(crate) struct Parser<'a> {
@@ -99,25 +102,36 @@ impl<'a> Parser<'a> {
             return Err(miscount());
         }
         let mut start = 0;
-        for (index, end) in self.batch.cell_ends[widen(&record.cells)].iter().enumerate() {
+        let mut span_to = |end: &u32| {
             let span = start..(end - record.span.start) as usize;
             start = span.end + 1;
-            let value = unquote(&text[span.clone()], header.dialect.quote);
-            if index < width {
-                let is_null = self
-                    .batch
-                    .source
-                    .null_values
-                    .iter()
-                    .any(|null| null.len() == value.len() && *null == value);
-                let kind = if is_null { Kind::Null } else { Kind::Cell };
-                let name = header.names[index].as_str().into();
-                row.fields.push(Field { name, key_at: 0, slot: self.slots[index], kind, value, span });
-            } else if !value.trim().is_empty() {
-                return Err(miscount());
+            span
+        };
+        let (ends, spare_ends) = self.batch.cell_ends[widen(&record.cells)].split_at(width);
+        // Fields are made in place and mended afterwards: moving one that was just made stalls the processor.
+        row.fields.extend(ends.iter().zip(&header.names).zip(&self.slots).map(|((end, name), &slot)| {
+            let span = span_to(end);
+            Field {
+                name: name.into(),
+                key_at: 0,
+                slot,
+                kind: Kind::Cell,
+                value: text[span.clone()].into(),
+                span,
+            }
+        }));
+        let (quote, nulls) = (header.dialect.quote, &self.batch.source.null_values);
+        for field in &mut row.fields {
+            if let Some(quote) = opening_quote(&field.value, quote) {
+                field.value = strip_quotes(&text[field.span.clone()], quote);
+            }
+            if nulls.iter().any(|null| is_same(null.as_bytes(), field.value.as_bytes())) {
+                field.kind = Kind::Null;
             }
         }
-        Ok(())
+        let are_spares_empty =
+            spare_ends.iter().all(|end| unquote(&text[span_to(end)], quote).trim().is_empty());
+        if are_spares_empty { Ok(()) } else { Err(miscount()) }
     }
 
     fn object(&self, text: &'a str, source: &Source, row: &mut Row<'a>) -> Result<(), Fault<'a>> {

@@ -2,9 +2,13 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use dirtygate_plugin_api::Entry;
+use wide::u8x32;
 
 pub const HEADER: &str = "job_id,job_name,operator_name,dirty_data,error_message,field_name,create_time,\
 entry_id,source,record_no,line_no,byte_offset,error_code,errors,raw_base64,attributes\n";
+
+/// Quoting takes three times the room of its text, so a long cell is quoted this many bytes at a time.
+const PIECE: usize = 4096;
 
 /// Encodes the entries of a batch. Neighbours mostly share some cells, which are then encoded once.
 #[derive(Default)]
@@ -82,7 +86,7 @@ fn cell(text: &str, out: &mut Vec<u8>) {
         out.push(b'\'');
     }
     if quoted {
-        push_doubling_quotes(bytes, out);
+        bytes.chunks(PIECE).for_each(|piece| push_doubling_quotes(piece, out));
         out.push(b'"');
     } else {
         out.extend_from_slice(bytes);
@@ -90,23 +94,24 @@ fn cell(text: &str, out: &mut Vec<u8>) {
     out.push(b',');
 }
 
-/// Messages and their JSON have a quote every few bytes, so this takes eight bytes a step with few branches.
+/// Messages and their JSON have a quote every few bytes, so this copies whole blocks, and copies again from each
+/// quote on, one place further. The text is first put behind the room for the result, so that it can be padded.
 fn push_doubling_quotes(text: &[u8], out: &mut Vec<u8>) {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let mut rest = text;
-    while let Some(word) = rest.first_chunk::<8>() {
-        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'"'));
-        let before =
-            ((differences.wrapping_sub(ONES) & !differences & ONES << 7).trailing_zeros() / 8) as usize;
-        let (len, has_quote) = (out.len(), usize::from(before < 8));
-        out.extend_from_slice(word);
-        out.truncate(len + before);
-        out.extend_from_slice(b"\"\"");
-        out.truncate(len + before + 2 * has_quote);
-        rest = &rest[before + has_quote..];
+    const BLOCK: usize = 32;
+    let (start, room) = (out.len(), 2 * text.len() + BLOCK);
+    out.resize(start + room + text.len() + BLOCK, 0);
+    let (result, padded) = out[start..].split_at_mut(room);
+    padded[..text.len()].copy_from_slice(text);
+    let mut added = 0;
+    for (index, block) in padded.as_chunks::<BLOCK>().0.iter().enumerate() {
+        let mut quotes = u8x32::new(*block).simd_eq(u8x32::splat(b'"')).to_bitmask();
+        result[index * BLOCK + added..][..BLOCK].copy_from_slice(block);
+        while quotes != 0 {
+            let at = index * BLOCK + quotes.trailing_zeros() as usize;
+            added += 1;
+            result[at + added..][..BLOCK].copy_from_slice(&padded[at..][..BLOCK]);
+            quotes &= quotes - 1;
+        }
     }
-    for &byte in rest {
-        out.extend_from_slice(&[byte; 2]);
-        out.truncate(out.len() - usize::from(byte != b'"'));
-    }
+    out.truncate(start + text.len() + added);
 }
