@@ -4,13 +4,19 @@
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Seek, SeekFrom, Write};
+use std::num::NonZero;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+
+use rustix::fs::{Advice, fadvise};
 
 use super::{Refusal, Rows, Writer};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::record::Destination;
 use crate::state::{create_dir, sync_parent};
+
+/// The disk is given this many bytes at a time as the file grows, so that a checkpoint has little to wait for.
+const WRITE_BACK: u64 = 4 << 20;
 
 /// Where a file writer's bytes go.
 #[derive(Clone, Debug, PartialEq)]
@@ -113,7 +119,13 @@ impl FileWriter {
             }
             return Err(self.failed(error));
         }
-        self.len += bytes.len() as u64;
+        let written = self.len + bytes.len() as u64;
+        let (from, to) = (self.len / WRITE_BACK * WRITE_BACK, written / WRITE_BACK * WRITE_BACK);
+        if let Some(len) = NonZero::new(to - from) {
+            // Linux starts writing these pages and doesn't wait. It is only advice: `sync` makes them durable.
+            let _ = fadvise(file, from, Some(len), Advice::DontNeed);
+        }
+        self.len = written;
         Ok(())
     }
 }
