@@ -21,6 +21,7 @@ pub(super) struct Cut {
 }
 
 /// The line that starts at `start`, or `None` if more bytes are needed to tell.
+#[inline(always)]
 pub(super) fn line(bytes: &[u8], start: usize, is_last: bool) -> Option<Cut> {
     let end = memchr::memchr2(b'\n', b'\r', &bytes[start..]).map_or(bytes.len(), |at| start + at);
     Some(Cut { end, next: after_line_end(bytes, end, is_last)?, lines: 1, ..Cut::default() })
@@ -185,7 +186,8 @@ impl<'a> Splitter<'a> {
     }
 
     /// Gives up on the record at `start`: its first line is broken, and the next is read afresh.
-    #[cold]
+    // Rare, but a call would make every record's `Cut` go through memory.
+    #[inline(always)]
     pub fn first_line(&mut self, start: usize, flaw: Flaw) -> Option<Cut> {
         let cut = line(self.bytes, start, self.is_last)?;
         self.seek(cut.next);
