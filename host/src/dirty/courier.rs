@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use super::lane::{Lane, Verdict};
 use super::settings::Settings;
-use super::spool::{Damage, Parcel, Progress, Spool};
+use super::spool::{DAMAGED, Damage, Parcel, Progress, Spool};
 use super::tally::Tally;
 use super::{Purpose, Run};
 use crate::error::{Context, Error, ErrorKind, Result};
@@ -61,6 +61,12 @@ impl Courier {
         let folder = |name| state_dir.map(|state| state.join(name)).unwrap_or_default();
         let (spool, spooled) = Spool::open(folder("spool"), names.clone())?;
         let (parked, refused) = Spool::open(folder("parked"), names)?;
+        if run.before.dirty > 0 {
+            // Damage that `drain` found is in no checkpoint yet.
+            let lost =
+                spool.lost(&run.job_id, run.before.dirty)? + parked.lost(&run.job_id, run.before.dirty)?;
+            tally.unrecoverable.set(run.before.unrecoverable.max(lost));
+        }
         let mut courier = Self {
             lanes,
             settings: settings.clone(),
@@ -121,7 +127,7 @@ impl Courier {
             if parcel.job_id == self.job_id && parcel.first < self.made {
                 self.tally.unrecoverable.add(lost);
             }
-            let aside = path.with_extension("damaged");
+            let aside = path.with_extension(DAMAGED);
             fs::copy(path, &aside).or_failed(aside.display())?;
             state::replace(path, &self.spool.encode(&parcel)).or_failed(path.display())?;
             let message = format!(

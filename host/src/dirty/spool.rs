@@ -20,6 +20,8 @@ use crate::state;
 const VERSION: u32 = 1;
 const HEADER_FRAME: &[u8; 4] = b"\xffDGH";
 const ENTRY_FRAME: &[u8; 4] = b"\xffDGE";
+/// The extension of a damaged segment's original.
+pub(super) const DAMAGED: &str = "damaged";
 
 /// How far an entry has got.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -74,13 +76,7 @@ pub(super) struct Spool {
 impl Spool {
     /// Also returns the segments that are there, oldest first. Creates nothing.
     pub fn open(folder: PathBuf, collectors: Vec<String>) -> Result<(Self, Vec<PathBuf>)> {
-        let files = match fs::read_dir(&folder) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            files => files.and_then(Iterator::collect).or_failed(folder.display())?,
-        };
-        let numbered = |path: PathBuf| Some((path.file_stem()?.to_str()?.parse::<u64>().ok()?, path));
-        let mut files: Vec<_> = files.iter().filter_map(|file| numbered(file.path())).collect();
-        files.sort();
+        let files = numbered_files(&folder)?;
         // A kill left these half-written. No checkpoint covers them, and they hold records.
         for (_, path) in files.iter().filter(|(_, path)| path.extension() == Some("tmp".as_ref())) {
             fs::remove_file(path).or_failed(path.display())?;
@@ -89,6 +85,20 @@ impl Spool {
         let segments =
             files.into_iter().map(|(_, path)| path).filter(|path| path.extension() == Some("seg".as_ref()));
         Ok((Self { folder, collectors, next }, segments.collect()))
+    }
+
+    /// How many of the first `made` entries of a job were lost with the segments that are kept as `.damaged`.
+    pub fn lost(&self, job_id: &str, made: u64) -> Result<u64> {
+        let aside = numbered_files(&self.folder)?
+            .into_iter()
+            .filter(|(_, path)| path.extension() == Some(DAMAGED.as_ref()));
+        aside
+            .map(|(_, path)| {
+                let (parcel, damage) = self.read(&path)?;
+                let is_own = parcel.job_id == job_id && parcel.first < made;
+                Ok(damage.filter(|_| is_own).map_or(0, |damage| damage.lost))
+            })
+            .sum()
     }
 
     /// The bytes of a segment with the entries of `parcel` that are still owed.
@@ -176,6 +186,18 @@ impl Spool {
             .map(|(_, name)| self.collectors.iter().position(|now| now == name).map_or(all, |bit| 1 << bit));
         bits.fold(0, |bits, bit| bits | bit)
     }
+}
+
+/// The files of a spool's folder with their numbers, in order.
+fn numbered_files(folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
+    let files = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        files => files.and_then(Iterator::collect).or_failed(folder.display())?,
+    };
+    let numbered = |path: PathBuf| Some((path.file_stem()?.to_str()?.parse().ok()?, path));
+    let mut files: Vec<_> = files.iter().filter_map(|file| numbered(file.path())).collect();
+    files.sort();
+    Ok(files)
 }
 
 /// A frame is its kind, its body's length, a CRC-32 of the body, and the body.

@@ -119,13 +119,15 @@ fn a_corrupt_segment_header_costs_no_entry() {
 
 #[test]
 fn a_resumed_job_never_passes_a_lost_entry_off_as_kept() {
-    let load = left_pending();
-    let segment = load.segments().remove(0);
-    let bytes = fs::read(&segment).unwrap();
-    fs::write(&segment, &bytes[..bytes.len() - 9]).unwrap();
-    load.bring_collector_back();
-    load.resume().run().exits(1).says(&["is corrupt"]);
-    assert_eq!(load.resume().run().ok().says(&["unrecoverable"]).summary().unrecoverable, 1);
+    for finder in [Load::resume, Load::drain] {
+        let load = left_pending();
+        let segment = load.segments().remove(0);
+        let bytes = fs::read(&segment).unwrap();
+        fs::write(&segment, &bytes[..bytes.len() - 9]).unwrap();
+        load.bring_collector_back();
+        finder(&load).run().exits(1).says(&["is corrupt"]);
+        assert_eq!(load.resume().run().ok().says(&["unrecoverable"]).summary().unrecoverable, 1);
+    }
 }
 
 #[test]
