@@ -48,6 +48,7 @@ fn no_entry_is_blamed_for_a_collector_that_always_crashes() {
     let sandbox = job("segfault-always", INPUT);
     let run = sandbox.run(&[ISOLATED, "dirty-data.retry-for=0s"]).exits(1).says(&["\"faulty\""]);
     assert_eq!((run.summary().pending, run.summary().collect_failed), (2, 0));
+    assert_eq!(run.stderr.matches("is being restarted").count(), 2, "{run}");
     sandbox.compile_fault("none", FAULTY, &[]);
     sandbox.dirtygate(&["drain", "job.toml"]).run().ok();
     assert_eq!(sandbox.read("faulty.txt"), crate::DIRTY_LINES);

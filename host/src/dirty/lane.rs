@@ -164,6 +164,10 @@ impl Lane {
         verdict: &mut dyn FnMut(u32, Verdict),
     ) -> std::result::Result<(), Failure> {
         let mut result = self.call(entries, batch, repeat);
+        if matches!(result, Err(Failure::Crashed(_))) {
+            // If no entry at all kills it too, the collector is at fault. Each try may cost a whole timeout.
+            self.call(entries, &[], false)?;
+        }
         // A crash may have nothing to do with the entries, so one alone gets two more tries.
         for _ in 0..if batch.len() == 1 { 2 } else { 0 } {
             if matches!(result, Err(Failure::Crashed(_))) {
@@ -178,7 +182,7 @@ impl Lane {
                 return self.store(entries, right, true, verdict);
             }
             Err(Failure::Crashed(why)) => {
-                // If no entry at all kills it too, the collector is at fault.
+                // It may have broken down since.
                 self.call(entries, &[], false)?;
                 Outcome { refused: vec![(0, why)], partial: Vec::new() }
             }
