@@ -1,7 +1,6 @@
 //! Refuses a job that would write over its own input, or write one file twice.
 
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
 use crate::dirty::Selected;
@@ -30,11 +29,11 @@ struct Use {
 }
 
 impl Use {
-    /// `None` for a pipe or a device, which many may share.
+    /// `None` for a device or a socket, which many may share.
     fn of(what: impl Into<String>, path: &Path) -> Option<Self> {
         let found = path.metadata().ok();
         let inode = found.as_ref().map(|found| (found.dev(), found.ino()));
-        found.as_ref().is_none_or(Metadata::is_file).then(|| Self {
+        found.as_ref().is_none_or(|found| found.is_file() || found.file_type().is_fifo()).then(|| Self {
             what: what.into(),
             path: resolve(path),
             inode,
