@@ -41,6 +41,15 @@ impl Server {
     pub fn parse(url: &str) -> Result<Self, String> {
         // A `#` starts no fragment here, and is common in passwords.
         let url = url.trim().replace('#', "%23");
+        let authority = url.split('?').next().and_then(|start| start.split('/').nth(2));
+        if authority
+            .and_then(|authority| authority.rsplit('@').next())
+            .is_some_and(|hosts| hosts.contains(','))
+        {
+            return Err(
+                "names several hosts, and there is no failover; name one, or a proxy in front of them".into(),
+            );
+        }
         let url = Url::parse(url.strip_prefix("jdbc:").unwrap_or(&url))
             .ok()
             .filter(|url| matches!(url.scheme(), "mysql" | "mariadb") && url.has_host())
@@ -142,6 +151,15 @@ mod tests {
         assert_eq!((server.address().as_str(), server.tls), ("db:3307", Tls::Disabled));
         assert_eq!((server.username.as_deref(), server.password.as_deref()), (Some("ada"), Some("a+b&")));
         assert_eq!(server.database.as_deref(), Some("shop"));
+    }
+
+    #[test]
+    fn several_hosts_are_refused_by_name() {
+        for url in ["jdbc:mysql://a:3306,b:3306/shop", "mysql://ada@a,b", "jdbc:mysql:loadbalance://a,b/shop"]
+        {
+            assert!(Server::parse(url).err().unwrap().contains("several hosts"), "{url}");
+        }
+        assert!(Server::parse("mysql://ada:a,b@db?sessionVariables=a=1,b=2").is_ok());
     }
 
     #[test]
