@@ -187,6 +187,20 @@ fn an_increment_column_that_cannot_tell_rows_apart_draws_a_warning() {
 }
 
 #[test]
+fn resuming_never_skips_the_rest_of_a_repeated_increment_value() {
+    let fill = format!("CREATE TABLE src SELECT n id, (n - 1) DIV 5 day FROM {}", numbers(1));
+    let server = server(&[], &[&fill]);
+    let sandbox = dump(&server);
+    let settings = ["reader.increment-column=day", "columns.day.type=int", "columns.day.min=1"];
+    let stopped_and_resumed = |limit| {
+        sandbox.job().set(&settings).set(&[limit]).run().stopped_by("max-rows");
+        resume(&sandbox).set(&settings).run()
+    };
+    stopped_and_resumed("dirty-data.max-rows=2").exits(2).says(&["share a value", "--restart"]);
+    stopped_and_resumed("dirty-data.max-rows=5").ok().counts(5, 5);
+}
+
+#[test]
 fn where_and_query_pick_the_rows_and_a_wrong_one_is_a_wrong_job() {
     let fill = format!("CREATE TABLE src (PRIMARY KEY (id)) SELECT n id FROM {}", numbers(1));
     let server = server(&[], &[&fill]);

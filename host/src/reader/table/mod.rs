@@ -22,6 +22,8 @@ use crate::section::Section;
 
 /// A batch that isn't full goes out after this long, if the server is slow.
 const LINGER: Duration = Duration::from_millis(200);
+/// A batch grows to this many times its size to keep the rows of one key together.
+const STRETCH: usize = 8;
 
 #[derive(Clone)]
 pub(crate) struct TableSettings {
@@ -151,8 +153,12 @@ impl Reader for TableReader {
     fn resume_after(&mut self, position: &Position) -> Result {
         let scan = self.scan.as_mut().expect("not started");
         if position.key.is_none() {
+            let why = match scan.settings.increment {
+                Some(_) => "it stopped among rows that share a value of reader.increment-column",
+                None => "only a table with a primary key can be",
+            };
             return Err(Error::config(format!(
-                "can't resume {}: only a table with a primary key can be; pass --restart to start over",
+                "can't resume {}: {why}; pass --restart to start over",
                 scan.place
             )));
         }
@@ -227,7 +233,28 @@ impl Scan {
             }
         };
         for row in session.conn.exec_iter(self.query.text(last.key.as_deref()), ())? {
-            let (values, start) = (row?.unwrap(), batch.bytes.len());
+            let values = row?.unwrap();
+            let key = speller.key(&values);
+            // Reading goes on after a key, so only the last of the rows that share one is a place to go on from.
+            let tied = batch
+                .places
+                .last_mut()
+                .and_then(|(before, _)| before.take_if(|before| key.as_ref() == Some(before)));
+            if tied.is_some() && !std::mem::replace(&mut self.has_met_tie, true) {
+                tracing::warn!(
+                    "{}: reader.increment-column repeats a value and there is no primary key, so a run that stops among one value's rows can't be resumed",
+                    self.place
+                );
+            }
+            let stretch = if tied.is_some() { STRETCH } else { 1 };
+            if batch.bytes.len() >= stretch * BATCH_BYTES
+                || batch.records.len() >= stretch * BATCH_RECORDS
+                || tied.is_none() && since.elapsed() >= LINGER
+            {
+                send(&mut batch);
+                since = Instant::now();
+            }
+            let start = batch.bytes.len();
             speller.push_object(&values, &mut batch.bytes);
             (last.record, last.digest) =
                 (last.record + 1, xxh3_64_with_seed(&batch.bytes[start..], last.digest));
@@ -241,24 +268,7 @@ impl Scan {
                 number: last.record,
                 ..Record::default()
             });
-            let key = speller.key(&values);
-            if key.is_some()
-                && batch.places.last().is_some_and(|(before, _)| *before == key)
-                && !std::mem::replace(&mut self.has_met_tie, true)
-            {
-                tracing::warn!(
-                    "{}: reader.increment-column repeats a value and there is no primary key, so going on after a stop or a lost connection may skip the rest of a value's rows",
-                    self.place
-                );
-            }
             batch.places.push((key, last.digest));
-            if batch.bytes.len() >= BATCH_BYTES
-                || batch.records.len() >= BATCH_RECORDS
-                || since.elapsed() >= LINGER
-            {
-                send(&mut batch);
-                since = Instant::now();
-            }
         }
         send(&mut batch);
         self.session = Some(session);
