@@ -18,6 +18,10 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
+    pub fn is_integer(&self) -> bool {
+        ["tinyint", "smallint", "mediumint", "int", "bigint"].contains(&self.data_type.as_str())
+    }
+
     pub fn is_binary(&self) -> bool {
         let shapes = ["geometry", "point", "linestring", "polygon", "geomcollection", "geometrycollection"];
         ["binary", "blob"].iter().chain(&shapes).any(|kind| self.data_type.ends_with(kind))

@@ -81,6 +81,18 @@ fn refused_rows_are_found_without_going_row_by_row() {
 }
 
 #[test]
+fn duplicates_among_rising_keys_are_found_without_looking_up_every_key() {
+    let server = server(&[], &[KEYED]);
+    let lookups = || server.query::<(String, u64)>("SHOW GLOBAL STATUS LIKE 'Handler_read_key'")[0].1;
+    let input =
+        (1..=20_000).flat_map(|id| [id].into_iter().chain((id % 99 == 1 && id > 1).then_some(id - 1)));
+    let (sandbox, before) = (load(&server, numbered(input)), lookups());
+    sandbox.run(&["writer.batch-size=100"]).ok().counts(20_000, 202);
+    assert!(lookups() - before < 2000, "{} lookups", lookups() - before);
+    assert_loaded_once(&server, 20_000);
+}
+
+#[test]
 fn limits_count_refused_rows_in_order_among_the_others() {
     let server = server(&[], &[KEYED]);
     let sandbox = load(&server, "id,v\n1,a\nx,b\n1,c\n2,d\ny,e\n2,f\n3,g\n");

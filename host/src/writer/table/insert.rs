@@ -31,6 +31,8 @@ pub(super) struct Inserter {
     tail: String,
     /// Each unique key whose columns are all written, by their places in a row.
     keys: Vec<Vec<usize>>,
+    /// The places of the integer columns.
+    integers: Vec<usize>,
     /// The name of each unique key of one column, and that column's.
     sole_columns: Vec<(String, String)>,
     max_rows: usize,
@@ -71,6 +73,7 @@ impl Inserter {
                 .filter(|_| settings.mode == Mode::Insert)
                 .filter_map(places)
                 .collect(),
+            integers: (0..columns.len()).filter(|&place| to.columns[columns[place].0].is_integer()).collect(),
             sole_columns: table
                 .unique_keys
                 .iter()
@@ -213,9 +216,21 @@ impl Inserter {
                 all.clone().filter_map(|row| Some((row, parts(row)?))).collect();
             let names =
                 key.iter().map(|&place| sql::name(&self.columns[place].1)).collect::<Vec<_>>().join(",");
+            // Keys mostly rise, and one above the table's greatest needs no lookup.
+            let greatest = match key[..] {
+                [place] if self.integers.contains(&place) => {
+                    look_up(conn, format!("SELECT MAX({names}) FROM {}", self.table))?
+                }
+                _ => Vec::new(),
+            };
+            let greatest = greatest.first().map(|row| row.first().and_then(|cell| integer(cell)));
+            let asked: Vec<_> = keyed
+                .iter()
+                .filter(|(_, parts)| greatest.is_none_or(|greatest| integer(parts[0]) <= greatest))
+                .collect();
             let mut taken = HashSet::new();
             // MariaDB turns a longer list into a subquery, which may scan the table.
-            for chunk in keyed.chunks(900) {
+            for chunk in asked.chunks(900) {
                 let tuples = chunk
                     .iter()
                     .flat_map(|(_, parts)| [parts.join(&b'\t'), b"\n".to_vec()])
@@ -226,18 +241,9 @@ impl Inserter {
                     &tuples,
                     ")",
                 );
-                let found = if query.len() + 64 > self.max_packet {
-                    Ok(Vec::new())
-                } else {
-                    conn.query::<mysql::Row, _>(query)
-                };
-                let found = found.or_else(|error| {
-                    if Failure::of(&error) == Failure::Outage { Err(error) } else { Ok(Vec::new()) }
-                })?;
-                for row in found.into_iter().map(mysql::Row::unwrap) {
-                    taken.insert(alike(&mut row.iter().map(|part| {
-                        if let mysql::Value::Bytes(part) = part { part.as_slice() } else { b"" }
-                    })));
+                if query.len() + 64 <= self.max_packet {
+                    let found = look_up(conn, query)?;
+                    taken.extend(found.iter().map(|row| alike(&mut row.iter().map(Vec::as_slice))));
                 }
             }
             suspects.extend(
@@ -251,4 +257,17 @@ impl Inserter {
         suspects.dedup();
         Ok(suspects)
     }
+}
+
+/// The cells of each row found, with NULL as empty. A query that isn't allowed finds nothing.
+fn look_up(conn: &mut Conn, query: String) -> mysql::Result<Vec<Vec<Vec<u8>>>> {
+    let bytes = |cell| if let mysql::Value::Bytes(bytes) = cell { bytes } else { Vec::new() };
+    match conn.query_map(query, |row: mysql::Row| row.unwrap().into_iter().map(bytes).collect()) {
+        Err(error) if Failure::of(&error) != Failure::Outage => Ok(Vec::new()),
+        found => found,
+    }
+}
+
+fn integer(cell: &[u8]) -> Option<i128> {
+    str::from_utf8(cell).ok()?.parse().ok()
 }
