@@ -1,4 +1,4 @@
-//! A million orders from CSV into InnoDB, beside `LOAD DATA`, and again with 1% duplicate keys.
+//! A million orders from CSV into InnoDB, beside `LOAD DATA`; again with 1% duplicate keys, and with `local_infile` off.
 
 use dirtygate_tests::orders::Orders;
 use dirtygate_tests::{MysqlServer, Sandbox};
@@ -28,7 +28,7 @@ fn double_keys(sandbox: &Sandbox) -> Vec<u64> {
 }
 
 pub fn run(bench: &Bench) -> Vec<Row> {
-    let server = &MysqlServer::start_with(&["--local-infile=1", "--innodb-buffer-pool-size=512M"]);
+    let server = &MysqlServer::start_with(&["--innodb-buffer-pool-size=512M"]);
     let (sandbox, orders) = (&bench.sandbox(), Orders::csv(bench.scaled(1_000_000), 0.0));
     orders.set_up(sandbox);
     let job = sandbox.read("job.toml").replace("path = 'clean.csv'", "type = 'mysql'\ntable = 'orders'");
@@ -38,10 +38,12 @@ pub fn run(bench: &Bench) -> Vec<Row> {
         "CREATE TABLE orders (order_id BIGINT PRIMARY KEY, customer VARCHAR(40), email VARCHAR(120), \
          quantity INT, amount DECIMAL(10,2), ordered_at DATETIME, paid BOOLEAN, note VARCHAR(200)) ENGINE = InnoDB",
     );
-    let empty = || {
+    let prepare = |local_infile: bool| {
+        server.execute(&format!("SET GLOBAL local_infile = {local_infile}"));
         server.execute("TRUNCATE orders");
         remove(sandbox, &["dirty.csv", ".dirtygate"]);
     };
+    let empty = || prepare(true);
     let check = |refused: &[u64]| {
         assert_eq!(server.count("orders"), orders.rows - refused.len() as u64);
         assert!(sandbox.entries().iter().filter_map(|entry| entry.record_no).eq(refused.iter().copied()));
@@ -55,11 +57,12 @@ pub fn run(bench: &Bench) -> Vec<Row> {
     let client = ["mariadb", "--no-defaults", "--local-infile", "-h127.0.0.1", &port, &password];
     let command =
         [&client[..], &["-u", MysqlServer::USERNAME, "-e", LOAD_DATA, MysqlServer::DATABASE]].concat();
-    let [clean, with_doubles, peer] = bench.race(
+    let [clean, with_doubles, inserts, peer] = bench.race(
         sandbox,
         [
             ours("dirtygate", "reader.path=orders.csv").before(empty).check(|| check(&[])),
             ours("with duplicates", "reader.path=doubled.csv").before(empty).check(|| check(&doubled)),
+            ours("by INSERT", "reader.path=orders.csv").before(|| prepare(false)).check(|| check(&[])),
             Contender::new("LOAD DATA", &command).before(empty).check(|| check(&[])),
         ],
     );
@@ -69,6 +72,7 @@ pub fn run(bench: &Bench) -> Vec<Row> {
     vec![
         Row::speed(&workload, clean, (&format!("LOAD DATA on {version}"), peer), 0.7),
         Row::memory(&workload, clean, 128.0),
+        Row::speed(&format!("{workload}, local_infile off"), inserts, ("LOAD DATA", peer), 0.7),
         Row::speed(&doubles, with_doubles, ("no duplicates", clean), 0.5),
         Row::memory(&doubles, with_doubles, 128.0),
     ]
