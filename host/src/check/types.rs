@@ -5,10 +5,8 @@ use std::fmt;
 
 use super::moment::{self, Moment};
 use super::number::{self, Number, narrow};
-use crate::record::{Code, DecimalMark, Kind, json};
+use crate::record::{Code, DecimalMark, INTEGERS, Kind, integer_bits, json};
 
-const INTEGERS: [(&str, u32); 5] =
-    [("tinyint", 8), ("smallint", 16), ("mediumint", 24), ("int", 32), ("bigint", 64)];
 /// With the words that Excel saves in other languages.
 const TRUE: [&str; 13] =
     ["true", "t", "yes", "y", "1", "on", "是", "真", "wahr", "vrai", "verdadero", "verdadeiro", "vero"];
@@ -98,10 +96,7 @@ impl Type {
             ["uuid"] => Self::Uuid,
             [name, ref sign @ ..] if matches!(sign, [] | ["unsigned"]) => {
                 let name = if name == "integer" { "int" } else { name };
-                Self::Integer {
-                    bits: INTEGERS.iter().find(|(known, _)| *known == name)?.1,
-                    is_unsigned: !sign.is_empty(),
-                }
+                Self::Integer { bits: integer_bits(name)?, is_unsigned: !sign.is_empty() }
             }
             _ => return None,
         };

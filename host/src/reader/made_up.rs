@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::Reader;
 use crate::error::Result;
 use crate::record::json::push_string;
-use crate::record::{BATCH_RECORDS, Batch, Position, Record, Source, Watch};
+use crate::record::{BATCH_RECORDS, Batch, Position, Record, Source, Watch, integer_bits};
 use crate::section::Section;
 
 #[derive(Clone, Debug)]
@@ -56,7 +56,7 @@ fn push_value(kind: &str, row: u64, column: usize, out: &mut Vec<u8>) {
     );
     let _ = match kind.split([' ', '(']).next().unwrap_or(kind) {
         "id" => write!(out, "{row}"),
-        "tinyint" | "smallint" | "mediumint" | "int" | "bigint" => write!(out, "{}", random % 100),
+        name if integer_bits(name).is_some() => write!(out, "{}", random % 100),
         "decimal" | "float" | "double" => write!(out, "{}.{:02}", random % 97, random % 100),
         "boolean" => write!(out, "{}", random.is_multiple_of(2)),
         "date" => write!(out, "\"{date}\""),

@@ -1,5 +1,13 @@
 //! A table's column as its server describes it. The writer reads it, and the check holds values to it.
 
+/// The integer types, each with its bits.
+pub(crate) const INTEGERS: [(&str, u32); 5] =
+    [("tinyint", 8), ("smallint", 16), ("mediumint", 24), ("int", 32), ("bigint", 64)];
+
+pub(crate) fn integer_bits(name: &str) -> Option<u32> {
+    INTEGERS.iter().find(|(known, _)| *known == name).map(|(_, bits)| *bits)
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Definition {
     pub name: String,
@@ -19,7 +27,7 @@ pub(crate) struct Definition {
 
 impl Definition {
     pub fn is_integer(&self) -> bool {
-        ["tinyint", "smallint", "mediumint", "int", "bigint"].contains(&self.data_type.as_str())
+        integer_bits(&self.data_type).is_some()
     }
 
     pub fn is_binary(&self) -> bool {
