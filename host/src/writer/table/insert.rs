@@ -154,7 +154,7 @@ impl Inserter {
             return Ok(true);
         }
         let statement = rows::statement(&self.head, rows.slice(run.clone()), &self.tail);
-        let (message, code) = if statement.len() + 64 > self.max_packet {
+        let (message, code) = if !self.fits(&statement) {
             ("the row is larger than the server's max_allowed_packet".into(), 1153)
         } else {
             match conn.query_drop(statement) {
@@ -181,6 +181,10 @@ impl Inserter {
         let middle = run.start + run.len() / 2;
         self.halve(conn, rows, run.start..middle, false, refusals)?;
         self.halve(conn, rows, middle..run.end, false, refusals)
+    }
+
+    fn fits(&self, statement: &str) -> bool {
+        statement.len() + 64 <= self.max_packet
     }
 
     /// The slot of the column that a server's message names, itself or by its key.
@@ -217,16 +221,12 @@ impl Inserter {
             let names =
                 key.iter().map(|&place| sql::name(&self.columns[place].1)).collect::<Vec<_>>().join(",");
             // Keys mostly rise, and one above the table's greatest needs no lookup.
-            let greatest = match key[..] {
-                [place] if self.integers.contains(&place) => {
-                    look_up(conn, format!("SELECT MAX({names}) FROM {}", self.table))?
-                }
-                _ => Vec::new(),
-            };
-            let greatest = greatest.first().map(|row| row.first().and_then(|cell| integer(cell)));
+            let greatest = self.greatest(conn, key)?;
             let asked: Vec<_> = keyed
                 .iter()
-                .filter(|(_, parts)| greatest.is_none_or(|greatest| integer(parts[0]) <= greatest))
+                .filter(|(_, parts)| {
+                    integer(parts[0]).zip(greatest).is_none_or(|(id, greatest)| id <= greatest)
+                })
                 .collect();
             let mut taken = HashSet::new();
             // MariaDB turns a longer list into a subquery, which may scan the table.
@@ -241,7 +241,7 @@ impl Inserter {
                     &tuples,
                     ")",
                 );
-                if query.len() + 64 <= self.max_packet {
+                if self.fits(&query) {
                     let found = look_up(conn, query)?;
                     taken.extend(found.iter().map(|row| alike(&mut row.iter().map(Vec::as_slice))));
                 }
@@ -256,6 +256,17 @@ impl Inserter {
         suspects.sort_unstable();
         suspects.dedup();
         Ok(suspects)
+    }
+
+    /// What no value of `key` in the table is above, if it is one integer column that may be read.
+    fn greatest(&self, conn: &mut Conn, key: &[usize]) -> mysql::Result<Option<i128>> {
+        let name = match key {
+            [place] if self.integers.contains(place) => sql::name(&self.columns[*place].1),
+            _ => return Ok(None),
+        };
+        let found = look_up(conn, format!("SELECT MAX({name}) FROM {}", self.table))?;
+        // An empty table answers NULL.
+        Ok(found.first().map(|row| integer(&row[0]).unwrap_or(i128::MIN)))
     }
 }
 
