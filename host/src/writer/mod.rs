@@ -28,6 +28,11 @@ pub(crate) struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
+    /// Rows that were not read from messages.
+    pub fn new(buffer: &'a [u8], ends: &'a [u32]) -> Self {
+        Self { buffer, ends, keys: &[] }
+    }
+
     pub fn bytes(&self) -> &'a [u8] {
         self.slice(0..self.ends.len())
     }

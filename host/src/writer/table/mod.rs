@@ -296,8 +296,7 @@ impl Writer for TableWriter {
                 writer.begin_transaction()?;
                 if ledger.as_ref().map(|ledger| ledger.read(writer.conn())).transpose()?.flatten().as_deref()
                     != Some(progress)
-                    && let Some(refusal) =
-                        writer.insert(Rows { buffer: &buffer, ends: &ends, keys: &[] })?.pop()
+                    && let Some(refusal) = writer.insert(Rows::new(&buffer, &ends))?.pop()
                 {
                     writer.session = None;
                     return Ok(Some(refusal.message));
