@@ -34,7 +34,8 @@ struct Details {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        let message = crate::secret::hide(&message.to_string()).into_owned();
+        let mut message = crate::secret::hide(&message.to_string()).into_owned();
+        name_file_size_limit(&mut message);
         Self(Box::new(Details { kind, message, stopped_by: None }))
     }
 
@@ -65,6 +66,18 @@ impl Error {
     /// The setting that stopped the job, such as `max-rows`.
     pub fn stopped_by(&self) -> Option<&str> {
         self.0.stopped_by
+    }
+}
+
+/// "File too large" names no cause. It may come from any write, a collector's too, and so only as words.
+fn name_file_size_limit(message: &mut String) {
+    const CAUSE: &str = "the file size limit (ulimit -f)";
+    let too_large = std::io::Error::from(rustix::io::Errno::FBIG).to_string();
+    if message.contains(&too_large)
+        && !message.contains(CAUSE)
+        && let Some(bytes) = rustix::process::getrlimit(rustix::process::Resource::Fsize).current
+    {
+        *message += &format!("; {CAUSE} is {bytes} bytes");
     }
 }
 

@@ -31,7 +31,10 @@ mod init;
 mod job;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod log;
 mod plugin;
+#[cfg(feature = "cli")]
+mod proof;
 #[cfg(feature = "cli")]
 mod reader;
 mod record;

@@ -215,6 +215,7 @@ impl Section {
         if text.is_empty() {
             return Err(self.invalid(key, "is empty"));
         }
+        refuse_scheme(&self.full_key(key), &text)?;
         if text != "~" && !text.starts_with("~/") {
             return Ok(Some((text, base)));
         }
@@ -260,6 +261,20 @@ impl Section {
             Some(key) => Err(unknown_key(&self.prefix, key, self.known.iter().map(String::as_str))),
             None => Ok(()),
         }
+    }
+}
+
+/// Fails on a path that starts like a URL, which would otherwise make a folder such as `s3:`.
+pub(crate) fn refuse_scheme(key: &str, path: &str) -> Result {
+    let is_scheme = |word: &str| {
+        word.starts_with(|first: char| first.is_ascii_alphabetic())
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:".contains(c))
+    };
+    match path.split_once(":/") {
+        Some((scheme, _)) if is_scheme(scheme) => Err(Error::config(format!(
+            "{key} has the scheme \"{scheme}\", which is not supported; give a path on this machine"
+        ))),
+        _ => Ok(()),
     }
 }
 

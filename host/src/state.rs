@@ -24,6 +24,7 @@ impl StateDir {
     }
 
     pub fn lock(path: &Path) -> Result<Self> {
+        crate::section::refuse_scheme("state-dir", &path.to_string_lossy())?;
         let place = format!("state-dir {}", path.display());
         create_private_dir(path).or_failed(&place)?;
         let lock = private_file().open(path.join("lock")).or_failed(&place)?;

@@ -143,6 +143,19 @@ impl Column {
             .to_string()
     }
 
+    pub(super) fn has_pattern(&self) -> bool {
+        self.pattern.is_some()
+    }
+
+    /// Whether `text` is a value of the column's pattern, as it stands or as it would be written.
+    pub(super) fn matches_pattern(&self, text: &str) -> bool {
+        let text = text.trim();
+        let plain = || self.kind.read(text, DecimalMark::Point, self.format.as_deref());
+        self.pattern.as_ref().is_some_and(|(_, whole)| {
+            !text.is_empty() && (whole.is_match(text) || plain().is_ok_and(|plain| whole.is_match(&plain)))
+        })
+    }
+
     pub(super) fn is_constrained(&self) -> bool {
         self.min.is_some()
             || self.max.is_some()

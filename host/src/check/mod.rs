@@ -2,6 +2,7 @@
 
 mod column;
 mod glance;
+mod masks;
 mod moment;
 mod number;
 mod quick;
@@ -12,6 +13,7 @@ use std::borrow::Cow;
 
 pub(crate) use self::column::Column;
 pub(crate) use self::glance::{CsvGlance, JsonGlance};
+pub(crate) use self::masks::Masks;
 use self::quick::Quick;
 pub(crate) use self::table::{TargetColumn, check_for_table};
 pub(crate) use self::types::Type;

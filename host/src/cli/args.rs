@@ -43,6 +43,9 @@ pub(super) enum Command {
         /// Also write a page that needs nothing else; - prints it
         #[arg(long, value_name = "FILE")]
         html: Option<PathBuf>,
+        /// Leave out every value of the data, and keep the counts and the places
+        #[arg(long)]
+        no_values: bool,
     },
     /// Write the unresolved records to a file, to be fixed
     Export {
@@ -65,7 +68,7 @@ pub(super) enum Command {
         /// Let a record change a table's row that has the same key
         #[arg(long)]
         overwrite: bool,
-        /// Only count
+        /// Only count, and print what is still wrong
         #[arg(long)]
         dry_run: bool,
     },
@@ -143,9 +146,9 @@ impl JobArgs {
 pub(super) struct EntryArgs {
     #[command(flatten)]
     pub job: JobArgs,
-    /// Only the entries of this run
-    #[arg(long, value_name = "ID")]
-    job_id: Option<String>,
+    /// Only the entries of this run; may be given several times
+    #[arg(long = "job-id", value_name = "ID")]
+    job_ids: Vec<String>,
     /// Only the entries of this file, table or topic
     #[arg(long)]
     source: Option<String>,
@@ -165,7 +168,7 @@ fn since(text: &str) -> Result<i64, &'static str> {
 
 impl EntryArgs {
     pub fn filter(&self) -> crate::report::Filter {
-        crate::report::Filter { job_id: self.job_id.clone(), source: self.source.clone(), since: self.since }
+        crate::report::Filter { job_ids: self.job_ids.clone(), source: self.source.clone(), since: self.since }
     }
 }
 

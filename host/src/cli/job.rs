@@ -11,7 +11,7 @@ use super::args::JobArgs;
 use super::{announce, log, progress};
 use crate::control::ControlServer;
 use crate::error::{Context, Error, Result};
-use crate::job::{Ending, Handle, Job, Summary};
+use crate::job::{Ending, Handle, Job, Named, Paths, Summary};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Nature {
@@ -23,25 +23,34 @@ pub(super) enum Nature {
     Query,
 }
 
+/// `files` are those that the command's own flags name.
 pub(super) fn execute(
     args: &JobArgs,
     nature: Nature,
+    files: &[Named],
     command: impl FnOnce(&Job, &Handle) -> Result<Summary>,
 ) -> Ending {
     let (sources, handle) = (args.sources(), Arc::new(Handle::default()));
     let job = sources.load();
     let name = job.as_ref().map_or_else(|_| sources.stem(), |job| job.name.clone());
-    if let Some(path) = &args.summary {
+    // Of a job that can't be loaded, nobody knows which files are its own.
+    let summary_path = args.summary.as_deref().filter(|path| job.is_ok() || is_special(path) || is_summary(path));
+    if let Some(path) = summary_path {
         // A kill writes no summary, so the last run's must be gone by then.
         let unfinished =
             Summary::new(&name, Ending::Failed(Error::failed("the command was killed, or is still running")));
-        let cleared = crate::job::check_summary_path(path, &sources.job, job.as_ref().ok())
+        let paths = job.as_ref().map_or_else(|_| Paths::of_job_file(&sources.job), Paths::of);
+        let cleared = paths
+            .check_flag(Named::Replaced("--summary", path), files)
             .and_then(|()| if is_special(path) { Ok(()) } else { write_summary(path, &unfinished) });
         if let Err(error) = cleared {
             return announce(Ending::Failed(error));
         }
     }
     let ended = job.and_then(|job| {
+        for file in files {
+            Paths::of(&job).check_flag(*file, &[])?;
+        }
         listen(&handle, &job, args.summary.clone().filter(|path| !is_special(path)))?;
         let control = job.control.as_ref().filter(|_| nature == Nature::Flow);
         let _server = control.map(|settings| ControlServer::start(settings, handle.clone())).transpose()?;
@@ -69,7 +78,7 @@ pub(super) fn execute(
         let groups = handle.manager.get().map(|manager| manager.tally.groups()).unwrap_or_default();
         close(&summary, &groups);
     }
-    match args.summary.as_deref().map(|path| write_summary(path, &summary)) {
+    match summary_path.map(|path| write_summary(path, &summary)) {
         Some(Err(error)) => {
             Some(announce(Ending::Failed(error))).filter(|_| ending.exit_code() == 0).unwrap_or(ending)
         }
@@ -80,9 +89,7 @@ pub(super) fn execute(
 /// The first signal asks the run to stop, and the second ends the process.
 fn listen(handle: &Arc<Handle>, job: &Job, summary_path: Option<PathBuf>) -> Result {
     let (can_swap, name) = (job.dirty.hosting.isolated, job.name.clone());
-    // With SIGXFSZ caught, a file size limit is an error like a full disk.
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, signal_hook::consts::SIGXFSZ])
-        .or_failed("can't listen for signals")?;
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP]).or_failed("can't listen for signals")?;
     let (handle, mut is_stopping) = (Arc::clone(handle), false);
     std::thread::spawn(move || {
         for signal in &mut signals {
@@ -113,10 +120,9 @@ fn listen(handle: &Arc<Handle>, job: &Job, summary_path: Option<PathBuf>) -> Res
 /// The closing lines on standard error.
 fn close(Summary { job_name, ending, counts, .. }: &Summary, groups: &[(String, String, u64)]) {
     if counts.unrecoverable > 0 {
-        tracing::warn!(
-            "{} entries are unrecoverable: no collector kept them whole, as they were sampled out, cut or masked",
-            counts.unrecoverable
-        );
+        // Whatever the log's level, since that may be the very cause.
+        let why = "no collector kept them whole, as they were sampled out, cut, masked or not logged";
+        log::say("warning: ", &format!("{} entries are unrecoverable: {why}", counts.unrecoverable));
     }
     let always = [
         (counts.read, "read"),
@@ -144,12 +150,26 @@ fn is_special(path: &Path) -> bool {
     path.is_symlink() || path.metadata().is_ok_and(|found| !found.is_file())
 }
 
+/// Whether nothing is lost if a summary replaces what is at `path`.
+fn is_summary(path: &Path) -> bool {
+    if !path.exists() {
+        return true;
+    }
+    let is_small = path.metadata().is_ok_and(|found| found.is_file() && found.len() < 1 << 20);
+    is_small
+        && std::fs::read(path).is_ok_and(|old| {
+            let is_ours = |json: serde_json::Value| json.get("status").is_some();
+            old.trim_ascii().is_empty() || serde_json::from_slice(&old).is_ok_and(is_ours)
+        })
+}
+
 fn write_summary(path: &Path, summary: &Summary) -> Result {
     if path == "-" {
         return Err(Error::config(
             "--summary takes a file, since standard output carries data; /dev/stderr works",
         ));
     }
+    crate::section::refuse_scheme("--summary", &path.to_string_lossy())?;
     let folder = path.parent().unwrap_or(Path::new(""));
     std::fs::create_dir_all(folder)
         .and_then(|()| std::fs::write(path, summary.to_json()))
@@ -164,17 +184,6 @@ pub(super) fn wrong_call(wrong: &clap::Error) -> ExitCode {
     let path =
         words.windows(2).find(|pair| pair[0] == "--summary").map(|pair| PathBuf::from(&pair[1])).or(joined);
     // In a wrong call the word after the flag may be anything, such as the job file.
-    let is_summary = |path: &PathBuf| {
-        !path.exists()
-            || path.is_file()
-                && path.metadata().is_ok_and(|found| found.len() < 1 << 20)
-                && std::fs::read(path).is_ok_and(|old| {
-                    old.is_empty()
-                        || memchr::memmem::find(&old, b"\"status\"").is_some()
-                        || path.extension().is_some_and(|end| end == "json")
-                            && memchr::memmem::find(&old, b"\"job\"").is_none()
-                })
-    };
     if let Some(path) = path.filter(|path| wrong.use_stderr() && is_summary(path)) {
         let _ = write_summary(
             &path,

@@ -1,7 +1,7 @@
 //! Writes log events to standard error, one line each.
 
 use std::fmt::{self, Write as _};
-use std::io::{IsTerminal, Write as _};
+use std::io::IsTerminal;
 use std::sync::LazyLock;
 
 use tracing::field::Field;
@@ -20,7 +20,7 @@ pub(super) fn say(label: &str, text: &str) {
     let mut line = String::from(if *IS_TERMINAL { "\r\x1b[2K" } else { "" }) + label;
     push_escaped(text, &mut line);
     line.push('\n');
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    crate::log::write_line(&line);
 }
 
 impl<S: Subscriber> Layer<S> for Lines {

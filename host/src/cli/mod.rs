@@ -13,12 +13,15 @@ use std::process::ExitCode;
 use self::args::Command;
 use self::job::Nature;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{Ending, Start};
+use crate::job::{Ending, Named, Start};
+use crate::record::escape_for_terminal;
 use crate::report;
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     log::start();
+    // With SIGXFSZ caught, a file size limit is an error like a full disk.
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
     let ending = match args::parse() {
         Err(wrong) => return job::wrong_call(&wrong),
         Ok(Command::Run(run)) => {
@@ -26,29 +29,33 @@ pub fn main() -> ExitCode {
                 [(run.dry_run, Start::DryRun), (run.resume, Start::Resume), (run.restart, Start::Restart)];
             let start =
                 flags.into_iter().find(|(is_set, _)| *is_set).map_or(Start::Fresh, |(_, start)| start);
-            job::execute(&run.job, Nature::Flow, |job, handle| crate::job::run(job, start, handle))
+            job::execute(&run.job, Nature::Flow, &[], |job, handle| crate::job::run(job, start, handle))
         }
         Ok(Command::Init { sample, defines }) => announce(init(&sample, &defines).into()),
-        Ok(Command::Collect(args)) => job::execute(&args, Nature::Flow, crate::job::collect),
-        Ok(Command::Drain(args)) => job::execute(&args, Nature::Errand, crate::job::drain),
+        Ok(Command::Collect(args)) => job::execute(&args, Nature::Flow, &[], crate::job::collect),
+        Ok(Command::Drain(args)) => job::execute(&args, Nature::Errand, &[], crate::job::drain),
         Ok(Command::Reset { job, skip_gaps }) => {
-            job::execute(&job, Nature::Query, |job, handle| crate::job::reset(job, skip_gaps, handle))
+            job::execute(&job, Nature::Query, &[], |job, handle| crate::job::reset(job, skip_gaps, handle))
         }
-        Ok(Command::Report { entries, json, html }) => {
-            job::execute(&entries.job, Nature::Query, |job, handle| {
-                let (text, summary) = report::report(job, &entries.filter(), json, html.as_deref(), handle)?;
+        Ok(Command::Report { entries, json, html, no_values }) => {
+            let files = Vec::from_iter(html.as_deref().map(|path| Named::Replaced("--html", path)));
+            let values = if no_values { report::Values::Hidden } else { report::Values::Shown };
+            let options = report::Options { filter: entries.filter(), as_json: json, html: html.clone(), values };
+            job::execute(&entries.job, Nature::Query, &files, |job, handle| {
+                let (text, summary) = report::report(job, &options, handle)?;
                 print(&text).map(|()| summary)
             })
         }
         Ok(Command::Export { entries, to, bom }) => {
-            job::execute(&entries.job, Nature::Query, |job, handle| {
+            job::execute(&entries.job, Nature::Query, &[Named::Replaced("--to", &to)], |job, handle| {
                 report::export(job, &entries.filter(), &to, bom, handle)
             })
         }
         Ok(Command::Replay { entries, from, overwrite, dry_run }) => {
             let options =
                 report::Replay { filter: entries.filter(), from, overwrites: overwrite, is_dry: dry_run };
-            job::execute(&entries.job, Nature::Errand, |job, handle| report::replay(job, &options, handle))
+            let files = Vec::from_iter(options.from.as_deref().map(|path| Named::Read("--from", path)));
+            job::execute(&entries.job, Nature::Errand, &files, |job, handle| report::replay(job, &options, handle))
         }
         Ok(Command::Plugin(command)) => announce(plugin::execute(command).into()),
     };
@@ -56,6 +63,7 @@ pub fn main() -> ExitCode {
 }
 
 fn init(sample: &str, defines: &[String]) -> Result {
+    crate::section::refuse_scheme("the sample", sample)?;
     // A path in a job file is relative to that file, so it stays relative only if the file will be here.
     let saved_in =
         std::fs::read_link("/proc/self/fd/1").ok().and_then(|path| Some(path.parent()?.to_owned()));
@@ -64,7 +72,8 @@ fn init(sample: &str, defines: &[String]) -> Result {
         .ok()
         .filter(|_| !stays)
         .map_or(sample.into(), |path| path.display().to_string());
-    print(&crate::init::job_file(&path, crate::config::collector_section(defines, "reader")?)?)
+    let job_file = crate::init::job_file(&path, crate::config::collector_section(defines, "reader")?)?;
+    print(&escape_for_terminal(&job_file))
 }
 
 /// Says why a command failed, if it did.

@@ -5,10 +5,11 @@ mod overrides;
 mod schema;
 mod toml_file;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::check::Column;
+use crate::check::{Column, Masks};
 use crate::error::{Context, Error, Result};
 use crate::job::Job;
 use crate::record::fold;
@@ -37,6 +38,8 @@ struct Tree {
     root: Section,
     /// A column's name may hold dots, so the columns are kept apart.
     columns: Vec<(String, Section)>,
+    /// Each name's place in `columns`.
+    places: HashMap<String, usize>,
 }
 
 impl Tree {
@@ -56,7 +59,7 @@ impl Tree {
     }
 
     fn column(&mut self, name: &str) -> &mut Section {
-        let at = self.columns.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
+        let at = *self.places.entry(name.into()).or_insert_with(|| {
             self.columns.push((name.into(), Section::named(&format!("columns.{name}"))));
             self.columns.len() - 1
         });
@@ -122,10 +125,12 @@ impl Sources {
         let read = if text.trim_start().starts_with('{') { chunjun::read } else { toml_file::read };
         read(self, &text, base, &mut tree)?;
         overrides::apply(self, &mut tree)?;
+        let mut included = self.properties.clone();
         if let Some(path) = tree.root.path("schema")? {
             schema::read(&path, &mut tree)?;
+            included.push(path);
         }
-        let Tree { mut root, columns } = tree;
+        let Tree { mut root, columns, .. } = tree;
         let name = root.text("name")?.unwrap_or_else(|| self.stem());
         let threads = root
             .positive("threads")?
@@ -165,12 +170,14 @@ impl Sources {
         Ok(Job {
             name,
             path: self.job.clone(),
+            included,
             threads,
             state_dir,
             checkpoint_interval,
             reader,
             writer,
-            columns,
+            masks: Masks::new(&columns).into(),
+            columns: columns.into(),
             is_projected,
             dirty,
             control,
@@ -192,9 +199,10 @@ fn stage<T>(name: &str, section: Section, read: impl FnOnce(Section) -> Result<T
 pub(crate) fn collector_section(defines: &[String], name: &str) -> Result<Section> {
     let mut section = Section::named(name);
     for define in defines {
-        let (key, value) = overrides::split_define(define)?;
-        let key = dirty::strip_prefix(key).unwrap_or_else(|| key.to_lowercase());
-        section.set(key.strip_prefix(&format!("{name}.")).unwrap_or(&key), value, Path::new(""));
+        for (key, value) in overrides::split_define(define)? {
+            let key = dirty::strip_prefix(&key).unwrap_or_else(|| key.to_lowercase());
+            section.set(key.strip_prefix(&format!("{name}.")).unwrap_or(&key), value, Path::new(""));
+        }
     }
     Ok(section)
 }

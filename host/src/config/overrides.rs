@@ -12,14 +12,15 @@ type Pairs = Vec<(String, Value)>;
 /// A key under one of these is the job's own, and any other is Flink's.
 const SECTIONS: [&str; 4] = ["reader", "writer", "columns", "control"];
 
-pub(super) fn split_define(define: &str) -> Result<(&str, Value)> {
+/// The key of a `-D` with its value, or each key of its inline table.
+pub(super) fn split_define(define: &str) -> Result<Pairs> {
     let (key, value) = define
         .split_once('=')
         .ok_or_else(|| Error::config("-D takes KEY=VALUE, such as -D dirty-data.max-rows=100"))?;
     let is_literal = crate::secret::is_secret_key(&key.to_lowercase())
         || key.ends_with(".pattern") && value.starts_with('[');
-    let quoted = toml_file::quoted_value(value).filter(|_| !is_literal);
-    Ok((key.trim(), quoted.unwrap_or_else(|| Value::Text(value.into()))))
+    let spelt = if is_literal { None } else { toml_file::spelt_value(key.trim(), value)? };
+    Ok(spelt.unwrap_or_else(|| vec![(key.trim().into(), Value::Text(value.into()))]))
 }
 
 fn properties(path: &Path) -> Result<Pairs> {
@@ -103,12 +104,10 @@ pub(super) fn apply(sources: &Sources, tree: &mut Tree) -> Result {
         tracing::warn!("these keys are Flink's, and are ignored: {}", foreign.join(", "));
     }
     for define in &sources.defines {
-        let (key, value) = split_define(define)?;
-        tree.set(
-            &key.split('.').map(|part| part.trim_matches('"')).collect::<Vec<_>>(),
-            value,
-            Path::new(""),
-        );
+        for (key, value) in split_define(define)? {
+            let path: Vec<&str> = key.split('.').map(|part| part.trim_matches('"')).collect();
+            tree.set(&path, value, Path::new(""));
+        }
     }
     Ok(())
 }

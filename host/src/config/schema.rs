@@ -158,8 +158,10 @@ pub(super) fn read(path: &Path, tree: &mut Tree) -> Result {
         .ok_or_else(|| wrong("it has no list of \"fields\""))?;
     let key = schema.get("primaryKey").map(|raw| list(raw)).unwrap_or_default();
     let (mut reading, own_columns) = (Reading::default(), std::mem::take(&mut tree.columns));
+    tree.places.clear();
     for field in fields {
         let name = field.get("name").map(|raw| text(raw)).ok_or_else(|| wrong("a field has no \"name\""))?;
+        tree.places.entry(name.clone()).or_insert(tree.columns.len());
         tree.columns.push((name.clone(), reading.field(&name, field, key.contains(&name))));
     }
     own_columns.into_iter().for_each(|(name, section)| tree.column(&name).extend(section));

@@ -7,7 +7,7 @@ use toml::de::{DeTable, DeValue};
 use super::{Sources, Tree};
 use crate::check::Column;
 use crate::error::{Error, Result};
-use crate::section::Value;
+use crate::section::{Value, unknown_key};
 
 /// A number keeps its own digits, since a bound must not pass through a float.
 fn scalar(value: &DeValue) -> Option<String> {
@@ -23,15 +23,30 @@ fn scalar(value: &DeValue) -> Option<String> {
     })
 }
 
-/// A string or a list as TOML spells it, for `-D`.
-pub(super) fn quoted_value(text: &str) -> Option<Value> {
-    match DeValue::parse(text).ok()?.into_inner() {
-        DeValue::String(text) => Some(Value::Text(text.into())),
-        DeValue::Array(items) => {
+/// What a `-D` sets if its `text` is a string, a list or an inline table as TOML spells them.
+pub(super) fn spelt_value(key: &str, text: &str) -> Result<Option<Vec<(String, Value)>>> {
+    let value = match DeValue::parse(text).map(toml::Spanned::into_inner) {
+        Ok(DeValue::String(text)) => Some(Value::Text(text.into())),
+        Ok(DeValue::Array(items)) => {
             items.iter().map(|item| scalar(item.get_ref())).collect::<Option<_>>().map(Value::List)
         }
+        // `{}` may be meant as text, such as a constant for a JSON column.
+        Ok(DeValue::Table(table)) if !table.is_empty() => {
+            let mut pairs = Vec::new();
+            let mut set = |path: &[&str], value, is_column| {
+                let (last, column) = path.split_last().expect("a key");
+                if is_column && !Column::KEYS.contains(last) {
+                    return Err(unknown_key(&format!("{}.", column.join(".")), last, Column::KEYS));
+                }
+                pairs.push((path.join("."), value));
+                Ok(())
+            };
+            walk(&table, &mut key.split('.').collect(), &|text| text.into(), &mut set)?;
+            return Ok(Some(pairs));
+        }
         _ => None,
-    }
+    };
+    Ok(value.map(|value| vec![(key.into(), value)]))
 }
 
 pub(super) fn read(sources: &Sources, text: &str, base: &Path, tree: &mut Tree) -> Result {
@@ -58,15 +73,22 @@ pub(super) fn read(sources: &Sources, text: &str, base: &Path, tree: &mut Tree) 
             error.message().trim().replace('\n', "; ")
         ))
     })?;
-    walk(sources, table.get_ref(), &mut Vec::new(), base, tree)
+    let mut set = |path: &[&str], value, is_column| {
+        match path {
+            [_, name @ .., key] if is_column => tree.column(&name.join(".")).set(key, value, base),
+            _ => tree.set(path, value, base),
+        }
+        Ok(())
+    };
+    walk(table.get_ref(), &mut Vec::new(), &|text| sources.expand(text), &mut set)
 }
 
+/// Calls `set` with the path of each value in `table`, the value, and whether its table is a column.
 fn walk<'a>(
-    sources: &Sources,
     table: &'a DeTable,
     path: &mut Vec<&'a str>,
-    base: &Path,
-    tree: &mut Tree,
+    expand: &dyn Fn(&str) -> Value,
+    set: &mut dyn FnMut(&[&str], Value, bool) -> Result,
 ) -> Result {
     // A table with one of a column's keys is a column, and its other keys are slips. Any other nests names.
     let is_column = path.len() > 1
@@ -76,23 +98,19 @@ fn walk<'a>(
         path.push(key.get_ref());
         let wrong = || Error::config(format!("{} must be a value or a list of values", path.join(".")));
         let value = match value.get_ref() {
-            DeValue::Table(inner) => walk(sources, inner, path, base, tree).map(|()| None)?,
+            DeValue::Table(inner) => walk(inner, path, expand, set).map(|()| None)?,
             DeValue::Array(items) => {
-                let items = items.iter().map(|item| scalar(item.get_ref()).map(|text| sources.expand(&text)));
+                let items = items.iter().map(|item| scalar(item.get_ref()).map(|text| expand(&text)));
                 let items = items.collect::<Option<Vec<_>>>().ok_or_else(wrong)?;
                 let texts = items
                     .into_iter()
                     .map(|item| if let Value::Text(text) = item { Ok(text) } else { Err(item) });
                 Some(texts.collect::<std::result::Result<_, _>>().map_or_else(|unset| unset, Value::List))
             }
-            single => Some(sources.expand(&scalar(single).ok_or_else(wrong)?)),
+            single => Some(expand(&scalar(single).ok_or_else(wrong)?)),
         };
-        match value {
-            Some(value) if is_column => {
-                tree.column(&path[1..path.len() - 1].join(".")).set(key.get_ref(), value, base)
-            }
-            Some(value) => tree.set(path, value, base),
-            None => {}
+        if let Some(value) = value {
+            set(path, value, is_column)?;
         }
         path.pop();
     }

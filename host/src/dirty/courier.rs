@@ -65,7 +65,8 @@ impl Courier {
             // Damage that `drain` found is in no checkpoint yet.
             let lost =
                 spool.lost(&run.job_id, run.before.dirty)? + parked.lost(&run.job_id, run.before.dirty)?;
-            tally.unrecoverable.set(run.before.unrecoverable.max(lost));
+            tally.damaged.set(run.carryover.damaged.max(lost));
+            tally.incomplete.set(run.carryover.incomplete.unwrap_or(run.before.unrecoverable.saturating_sub(lost)));
         }
         let mut courier = Self {
             lanes,
@@ -125,7 +126,7 @@ impl Courier {
         if let Some(Damage { what: damage, lost }) = damage {
             // Later checkpoints carry this count, so the job never ends as if it had kept these.
             if parcel.job_id == self.job_id && parcel.first < self.made {
-                self.tally.unrecoverable.add(lost);
+                self.tally.damaged.add(lost);
             }
             let aside = path.with_extension(DAMAGED);
             fs::copy(path, &aside).or_failed(aside.display())?;
@@ -288,7 +289,7 @@ impl Courier {
             });
             if counted {
                 self.tally.collected.add(collected);
-                self.tally.unrecoverable.add(unrecoverable);
+                self.tally.incomplete.add(unrecoverable);
             }
             if let Some(reason) = reason {
                 let reason = format!("collector \"{}\" refused: {reason}", self.lanes[bit].name);

@@ -12,7 +12,7 @@ use crate::record::{Code, Envelope, HIDDEN, KEPT_BYTES, Lease, Mask};
 
 /// A record from another program is cut like one from a file, past this size.
 pub(crate) const MAX_EXTERNAL_BYTES: usize = 16 << 20;
-const EXTERNAL_SOURCE: &str = "collect";
+pub(crate) const EXTERNAL_SOURCE: &str = "collect";
 
 /// A dirty record that another program found.
 pub(crate) struct External<'a> {

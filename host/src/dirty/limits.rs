@@ -1,13 +1,16 @@
 //! The limits that stop a job, and the meter that holds a run's records to them.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::stamp;
 use crate::error::{Error, ErrorKind, Result};
 use crate::section::Section;
 
 /// Percentages are held in billionths, so that 0.57% of 10,000 is exactly 57.
 const BILLION: f64 = 1e9;
+/// A checkpoint has the window in about this many slices.
+const SAVED_SLICES: i64 = 100;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Limits {
@@ -139,8 +142,8 @@ pub(crate) trait Judge {
 pub(crate) struct Meter {
     pub limits: Limits,
     pub reading: Reading,
-    /// The dirty records of the window, a millisecond's worth to an item.
-    recent: VecDeque<(Instant, u64)>,
+    /// The dirty records of the window, by the millisecond since 1970.
+    recent: VecDeque<(i64, u64)>,
 }
 
 impl Meter {
@@ -149,18 +152,43 @@ impl Meter {
         Self { limits, reading, recent: VecDeque::new() }
     }
 
-    fn slide_window(&mut self, now: Instant) {
-        while let Some(&(_, count)) =
-            self.recent.front().filter(|(then, _)| now - *then >= self.limits.window)
-        {
+    fn window_millis(&self) -> i64 {
+        self.limits.window.as_millis().try_into().unwrap_or(i64::MAX)
+    }
+
+    fn forget_old(&mut self, now: i64) {
+        let window = self.window_millis();
+        while let Some((_, count)) = self.recent.pop_front_if(|(then, _)| now - *then >= window) {
             self.reading.in_window -= count;
-            self.recent.pop_front();
         }
+    }
+
+    fn slide_window(&mut self, now: i64) {
+        self.forget_old(now);
         match self.recent.back_mut() {
-            Some((then, count)) if now - *then < Duration::from_millis(1) => *count += 1,
+            Some((then, count)) if now <= *then => *count += 1,
             _ => self.recent.push_back((now, 1)),
         }
         self.reading.in_window += 1;
+    }
+
+    /// The window for a checkpoint. A slice has the time of its last record, so none is forgotten early.
+    pub fn window_slices(&self) -> Vec<(i64, u64)> {
+        let width = (self.window_millis() / SAVED_SLICES).max(1);
+        let mut slices: Vec<(i64, u64)> = Vec::new();
+        for &(time, count) in &self.recent {
+            match slices.last_mut() {
+                Some(last) if last.0 / width == time / width => *last = (time, last.1 + count),
+                _ => slices.push((time, count)),
+            }
+        }
+        slices
+    }
+
+    pub fn restore_window(&mut self, slices: &[(i64, u64)]) {
+        self.recent = slices.iter().copied().collect();
+        self.reading.in_window = slices.iter().map(|(_, count)| count).sum();
+        self.forget_old(stamp::now() / 1000);
     }
 
     /// At the end of the input the percentage holds however small the sample.
@@ -185,7 +213,7 @@ impl Judge for Meter {
         self.reading.consecutive += 1;
         self.reading.share = (self.reading.dirty, self.reading.share.1.saturating_add(1));
         if self.limits.max_per_window.is_some() {
-            self.slide_window(Instant::now());
+            self.slide_window(stamp::now() / 1000);
         }
         self.limits.judge(self.reading)
     }
@@ -210,9 +238,9 @@ mod tests {
 
     #[test]
     fn the_window_forgets_old_records() {
-        let (mut meter, start) = (Meter::new(limits(), 0, 0, 0), Instant::now());
+        let mut meter = Meter::new(limits(), 0, 0, 0);
         for seconds in [0, 0, 30, 61] {
-            meter.slide_window(start + Duration::from_secs(seconds));
+            meter.slide_window(seconds * 1000);
         }
         assert_eq!(meter.reading.in_window, 2);
     }

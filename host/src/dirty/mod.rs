@@ -23,11 +23,12 @@ use std::thread::JoinHandle;
 
 use crossbeam::channel::{Sender, bounded};
 use parking_lot::{Mutex, MutexGuard, RwLock};
+use serde::{Deserialize, Serialize};
 
 pub use self::builder::Builder;
 pub(crate) use self::builder::strip_prefix;
 use self::courier::Courier;
-pub(crate) use self::external::{External, MAX_EXTERNAL_BYTES};
+pub(crate) use self::external::{EXTERNAL_SOURCE, External, MAX_EXTERNAL_BYTES};
 use self::lane::Lane;
 use self::limits::{Judge, Meter};
 use self::queue::{Front, Message};
@@ -47,6 +48,17 @@ pub(crate) enum Purpose {
     Drain,
 }
 
+/// What a resumed run needs of the one before, beside its counts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Carryover {
+    /// The parts of `unrecoverable`, which a checkpoint may lack.
+    incomplete: Option<u64>,
+    damaged: u64,
+    /// The dirty records of the window: a time in milliseconds since 1970, and how many came up to then.
+    window: Vec<(i64, u64)>,
+}
+
 /// Which run a manager serves.
 #[derive(Clone)]
 pub(crate) struct Run {
@@ -56,6 +68,7 @@ pub(crate) struct Run {
     /// The counts at the checkpoint that it resumes from.
     pub before: Counts,
     pub consecutive: u64,
+    pub carryover: Carryover,
     /// An earlier run may have delivered some of this one's entries.
     pub may_repeat: bool,
     /// The strongest mask of the job. It hides all of a record from another program, which can't be split.
@@ -70,6 +83,7 @@ impl Run {
             purpose: Purpose::Run,
             before: Counts::default(),
             consecutive: 0,
+            carryover: Carryover::default(),
             may_repeat: false,
             mask: Mask::None,
         }
@@ -126,8 +140,8 @@ impl DirtyManager {
         let tally = Arc::new(Tally::default());
         tally.written.set(run.before.written);
         tally.skipped.set(run.before.skipped);
-        tally.unrecoverable.set(run.before.unrecoverable);
-        let meter = Meter::new(settings.limits.clone(), run.before.read, run.before.dirty, run.consecutive);
+        let mut meter = Meter::new(settings.limits.clone(), run.before.read, run.before.dirty, run.consecutive);
+        meter.restore_window(&run.carryover.window);
         let (settings, own_run, own_tally) = (settings.clone(), run.clone(), Arc::clone(&tally));
         let state_dir = state.as_ref().map(|state| state.path.clone());
         let (front, thread) = queue::start(meter, move || {
@@ -278,6 +292,14 @@ impl DirtyManager {
 
     pub(crate) fn with_meter<T>(&self, call: impl FnOnce(&mut Meter) -> T) -> T {
         call(&mut self.front.lock().meter)
+    }
+
+    pub(crate) fn carryover(&self) -> Carryover {
+        Carryover {
+            incomplete: Some(self.tally.incomplete.get()),
+            damaged: self.tally.damaged.get(),
+            window: self.with_meter(|meter| meter.window_slices()),
+        }
     }
 
     /// Counts settled dirty records and queues their entries. The caller has held them to the limits.

@@ -1,6 +1,7 @@
 //! The `[dirty-data]` section.
 
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::limits::{Limits, reached_at};
@@ -11,9 +12,12 @@ use crate::section::{Section, nearest};
 /// An entry's collectors are the bits of a `u32`.
 const MAX_COLLECTORS: usize = 32;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Settings {
     pub types: Vec<String>,
+    /// `output-type` is set, so the sections of other collectors are there on purpose.
+    are_types_named: bool,
+    selected: Arc<OnceLock<Result<Vec<Selected>>>>,
     pub limits: Limits,
     pub max_failed: Option<u64>,
     pub batch_size: usize,
@@ -30,8 +34,9 @@ pub(crate) struct Settings {
 }
 
 /// A selected collector with its settings.
+#[derive(Clone)]
 pub(crate) struct Selected {
-    pub plugin: Plugin,
+    pub plugin: Arc<Plugin>,
     pub config: Config,
 }
 
@@ -49,7 +54,9 @@ pub(crate) fn canonical_type(name: &str) -> &str {
 impl Settings {
     pub fn read(mut section: Section, base: PathBuf, program: Option<PathBuf>) -> Result<Self> {
         let mut types: Vec<String> = Vec::new();
-        let named = section.words("output-type")?.unwrap_or_else(|| vec![builtin::NAME.into()]);
+        let named = section.words("output-type")?;
+        let are_types_named = named.is_some();
+        let named = named.unwrap_or_else(|| vec![builtin::NAME.into()]);
         // ChunJun's `store` adds a file to whichever collectors are named.
         for name in
             named.into_iter().chain(section.boolean("store")?.filter(|&stores| stores).map(|_| "csv".into()))
@@ -65,6 +72,8 @@ impl Settings {
         let isolation = [("none", false), ("process", true)];
         let settings = Self {
             types,
+            are_types_named,
+            selected: Arc::default(),
             limits: Limits::read(&mut section)?,
             max_failed: reached_at(section.integer("max-collect-failed-rows")?.unwrap_or(0)),
             batch_size: section.positive("batch-size")?.unwrap_or(1000),
@@ -88,8 +97,12 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Loads the selected collectors and checks their sections. Opens none.
+    /// Loads the selected collectors and checks their sections, the first time that it is called. Opens none.
     pub fn select(&self) -> Result<Vec<Selected>> {
+        self.selected.get_or_init(|| self.load_selected()).clone()
+    }
+
+    fn load_selected(&self) -> Result<Vec<Selected>> {
         let selected = self.types.iter().map(|name| self.select_one(name)).collect::<Result<Vec<_>>>()?;
         let used: Vec<&str> = selected.iter().map(|one| one.plugin.description.section.as_str()).collect();
         for key in self.sections.keys() {
@@ -102,6 +115,11 @@ impl Settings {
             {
                 let rest = &key[section.len()..];
                 tracing::warn!("dirty-data.{key} is ignored; did you mean dirty-data.{meant}{rest}?");
+            } else if !self.are_types_named && !used.contains(&section) {
+                tracing::warn!(
+                    "dirty-data.{key} is ignored, since dirty-data.output-type is not set; add output-type = \"{}\" to store entries there",
+                    canonical_type(section)
+                );
             }
         }
         Ok(selected)
@@ -110,6 +128,6 @@ impl Settings {
     pub(super) fn select_one(&self, name: &str) -> Result<Selected> {
         let plugin = Plugin::find(name, &self.hosting)?;
         let section = self.sections.clone().section(&plugin.description.section);
-        Ok(Selected { config: plugin.description.configure(section, &self.base)?, plugin })
+        Ok(Selected { config: plugin.description.configure(section, &self.base)?, plugin: plugin.into() })
     }
 }

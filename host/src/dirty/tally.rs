@@ -16,6 +16,7 @@ const MAX_GROUPS: usize = 200;
 ///
 /// Always `read = written + skipped + dirty` and `dirty = collected + collect_failed + pending`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Counts {
     /// Records read and settled.
@@ -60,7 +61,9 @@ pub(crate) struct Tally {
     pub dirty: Counter,
     pub collected: Counter,
     pub collect_failed: Counter,
-    pub unrecoverable: Counter,
+    /// The two parts of `unrecoverable`: entries that no collector kept whole, and those lost in the spool.
+    pub incomplete: Counter,
+    pub damaged: Counter,
     /// The entries in the spool, and its size.
     pub spooled: Counter,
     pub spool_bytes: Counter,
@@ -86,7 +89,7 @@ impl Tally {
             collected,
             collect_failed,
             pending: dirty - collected - collect_failed,
-            unrecoverable: self.unrecoverable.get(),
+            unrecoverable: self.incomplete.get() + self.damaged.get(),
         }
     }
 

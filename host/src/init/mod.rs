@@ -14,7 +14,7 @@ use crate::section::{Section, Value};
 
 fn quoted(text: &str) -> String {
     // A JSON string is a TOML string too, and always one line.
-    serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007f")
+    serde_json::Value::from(text).to_string()
 }
 
 fn value(text: &str) -> String {

@@ -2,14 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::dirty::Counts;
+use crate::dirty::{Carryover, Counts};
 use crate::error::{Context, Error, Result};
+use crate::proof::{Checksum, Stamp};
 use crate::reader::Input;
 use crate::record::Position;
 use crate::state;
@@ -40,19 +40,12 @@ impl Fingerprint {
     }
 
     pub fn add_input(&mut self, input: &Input) -> Result {
-        let state = |path: &Path| {
-            let (file, mut start) = (File::open(path)?, Vec::new());
-            let found = file.metadata()?;
-            file.take(HASHED_BYTES).read_to_end(&mut start)?;
-            io::Result::Ok(format!(
-                "{} {}.{:09} {:016x}",
-                found.len(),
-                found.mtime(),
-                found.mtime_nsec(),
-                xxh3_64(&start)
-            ))
+        let state = |(path, Stamp { len, modified: (seconds, nanoseconds), .. })| {
+            let mut start = Vec::new();
+            File::open(path)?.take(HASHED_BYTES).read_to_end(&mut start)?;
+            io::Result::Ok(format!("{len} {seconds}.{nanoseconds:09} {:016x}", xxh3_64(&start)))
         };
-        let state = input.path.as_deref().filter(|_| input.is_file()).map(state).transpose();
+        let state = input.path.as_deref().zip(input.stamp).map(state).transpose();
         self.add(
             format!("the input {}", input.name),
             state.or_failed(format!("can't read {}", input.name))?.unwrap_or_default(),
@@ -62,10 +55,12 @@ impl Fingerprint {
 
     /// The first thing that differs from `earlier`, in words.
     pub fn change_since(&self, earlier: &Self) -> Option<String> {
-        let states = |print: &Self| print.0.iter().cloned().collect::<std::collections::HashMap<_, _>>();
+        fn states(print: &Fingerprint) -> std::collections::HashMap<&String, &String> {
+            print.0.iter().map(|(part, state)| (part, state)).collect()
+        }
         let (now, before) = (states(self), states(earlier));
         let changed = self.0.iter().find_map(|(part, state)| match before.get(part) {
-            Some(was) => (was != state).then(|| format!("{part} has changed")),
+            Some(was) => (*was != state).then(|| format!("{part} has changed")),
             None => Some(format!("{part} is new")),
         });
         changed.or_else(|| {
@@ -83,6 +78,8 @@ impl Fingerprint {
 pub(super) struct Progress {
     pub counts: Counts,
     pub consecutive: u64,
+    #[serde(default)]
+    pub carryover: Carryover,
     /// The last settled record.
     pub position: Option<Position>,
     /// The output's columns, once they are fixed.
@@ -110,7 +107,9 @@ pub(super) struct Checkpoint {
     pub phase: Phase,
     pub fingerprint: Fingerprint,
     pub progress: Progress,
+    /// The start of the output that it covers. A checkpoint may lack the CRC-32.
     pub output_bytes: u64,
+    pub output_crc32: Option<u32>,
 }
 
 impl Checkpoint {
@@ -122,7 +121,12 @@ impl Checkpoint {
             fingerprint,
             progress: Progress::default(),
             output_bytes: 0,
+            output_crc32: None,
         }
+    }
+
+    pub fn output(&self) -> Option<Checksum> {
+        self.output_crc32.map(|crc32| Checksum { len: self.output_bytes, crc32 })
     }
 
     pub fn remove(state_dir: &Path) -> Result {
@@ -142,11 +146,14 @@ impl Checkpoint {
         let unusable = |why| {
             Error::config(format!("can't resume: {} {why}; pass --restart to start over", path.display()))
         };
-        let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(|_| unusable("is damaged"))?;
-        if json["version"].as_u64().is_some_and(|version| version > VERSION.into()) {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u64,
+        }
+        if serde_json::from_slice(&bytes).is_ok_and(|Versioned { version }| version > VERSION.into()) {
             return Err(unusable("was written by a newer dirtygate"));
         }
-        serde_json::from_value(json).map(Some).map_err(|_| unusable("is damaged"))
+        serde_json::from_slice(&bytes).map(Some).map_err(|_| unusable("is damaged"))
     }
 
     pub fn save(&self, state_dir: &Path) -> Result {

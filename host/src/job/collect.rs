@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use crossbeam::channel::{RecvTimeoutError, bounded};
 
-use super::{Ending, Handle, Job, Summary, clash};
+use super::history::Line;
+use super::{Ending, Handle, Job, Paths, Summary};
 use crate::control::Pausable;
 use crate::dirty::{DirtyManager, Purpose, Run, lines};
 use crate::error::{Context, Error, ErrorKind, Result};
@@ -14,14 +15,13 @@ use crate::state::StateDir;
 
 fn start<'a>(job: &Job, run: Run, handle: &'a Handle) -> Result<&'a std::sync::Arc<DirtyManager>> {
     let collectors = job.dirty.select()?;
-    clash::check(&job.path, None, None, &collectors)?;
+    Paths::with_inputs(job, &[]).check()?;
     Ok(handle.adopt(DirtyManager::start(&job.dirty, collectors, run, Some(StateDir::lock(&job.state_dir)?))?))
 }
 
 pub(crate) fn collect(job: &Job, handle: &Handle) -> Result<Summary> {
     let manager = start(job, job.new_run(), handle)?;
-    let input =
-        Input { name: "-".into(), path: None }.open(&handle.watch).or_failed("can't read standard input")?;
+    let input = Input::stdin().open(&handle.watch).or_failed("can't read standard input")?;
     let input = Pausable(input, &handle.watch);
     let (done, ended) = bounded(1);
     let taken = std::thread::scope(|scope| {
@@ -41,7 +41,10 @@ pub(crate) fn collect(job: &Job, handle: &Handle) -> Result<Summary> {
             }
         }
     });
-    let closed = manager.close();
+    // Closing the collectors comes first, since it keeps the state folder locked.
+    let _ = manager.close_collectors();
+    let recorded = Line::stopped(manager.job_id(), manager.counts()).record(&job.state_dir);
+    let closed = manager.close().and(recorded);
     let ending = match (taken, handle.signal()) {
         (Err(error), Some(signal)) if error.kind() == ErrorKind::Failed => Ending::Interrupted(signal),
         (taken, _) => taken.and(closed).into(),

@@ -1,7 +1,6 @@
 //! Wires one run together. This is the only room that knows all the stages.
 
 mod checkpoint;
-mod clash;
 mod collect;
 mod entry;
 #[cfg(test)]
@@ -13,6 +12,7 @@ mod history;
 mod layout;
 #[cfg(test)]
 mod model;
+mod paths;
 mod pipeline;
 mod reset;
 mod resume;
@@ -21,20 +21,23 @@ mod run;
 mod running;
 mod settle;
 mod summary;
+#[cfg(feature = "kafka")]
+mod topics;
 mod work;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-pub(crate) use self::clash::{check_own_path, check_summary_path};
 pub(crate) use self::collect::{collect, drain};
 pub(crate) use self::handle::Handle;
-pub(crate) use self::history::History;
+pub(crate) use self::history::{Counted, History, Standing};
+pub(crate) use self::paths::{Named, Paths};
 pub(crate) use self::reset::reset;
 pub(crate) use self::resume::Start;
-pub(crate) use self::rework::Rework;
+pub(crate) use self::rework::{Passed, Rework};
 pub(crate) use self::run::run;
 pub(crate) use self::summary::{Ending, Summary};
-use crate::check::Column;
+use crate::check::{Column, Masks};
 use crate::dirty::{self, Run};
 use crate::record::Mask;
 use crate::{reader, writer};
@@ -45,13 +48,16 @@ pub(crate) struct Job {
     pub name: String,
     /// The job file.
     pub path: PathBuf,
+    /// The other files that its settings come from.
+    pub included: Vec<PathBuf>,
     pub threads: usize,
     pub state_dir: PathBuf,
     pub checkpoint_interval: std::time::Duration,
     /// A job that only collects has neither end, so the error of a missing one waits until it is needed.
     pub reader: crate::error::Result<reader::Settings>,
     pub writer: crate::error::Result<writer::Settings>,
-    pub columns: Vec<Column>,
+    pub columns: Arc<[Column]>,
+    pub masks: Arc<Masks>,
     /// The output has the declared columns alone.
     pub is_projected: bool,
     pub dirty: dirty::Settings,

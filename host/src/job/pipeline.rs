@@ -18,14 +18,20 @@ use crate::record::{BATCH_BYTES, Batch};
 /// One reading thread can't feed more than this.
 const MAX_WORKERS: usize = 8;
 
+/// A checked batch, or a part of one that had to be cut.
+struct Piece {
+    checked: Checked,
+    is_last: bool,
+}
+
 enum Ticket {
-    Batch(Receiver<Checked>),
+    Batch(Receiver<Piece>),
     /// Takes up room in the queue behind a batch that is larger than usual.
     Filler,
     End(Result),
 }
 
-type Work = (Batch, Option<Arc<Layout>>, Sender<Checked>);
+type Work = (Batch, Option<Arc<Layout>>, Sender<Piece>);
 
 /// What the reading thread works with.
 pub(super) struct Feed {
@@ -45,6 +51,8 @@ pub(super) enum Next {
 
 pub(super) struct Pipeline {
     tickets: Receiver<Ticket>,
+    /// The ticket of a batch that has more pieces to come.
+    unfinished: Option<Ticket>,
 }
 
 impl Pipeline {
@@ -54,26 +62,39 @@ impl Pipeline {
         let (work_sender, work) = bounded::<Work>(2 * workers + 2);
         for _ in 0..workers {
             let (work, plan) = (work.clone(), plan.clone());
-            spawn("check", move || {
-                work.iter().for_each(|(batch, layout, done)| drop(done.send(plan.check(batch, layout))))
-            })?;
+            spawn("check", move || work.iter().for_each(|work| check(&plan, work)))?;
         }
         spawn("read", move || {
             let ended = feed.run(&ticket_sender, &work_sender);
             let _ = ticket_sender.send(Ticket::End(ended));
         })?;
-        Ok(Self { tickets })
+        Ok(Self { tickets, unfinished: None })
     }
 
-    pub fn next(&self, patience: Duration) -> Result<Next> {
+    pub fn next(&mut self, patience: Duration) -> Result<Next> {
         let panicked = || Error::failed("a thread of the job panicked");
-        match self.tickets.recv_timeout(patience) {
-            Ok(Ticket::Batch(done)) => {
-                done.recv().map(|checked| Next::Batch(checked.into())).map_err(|_| panicked())
+        match self.unfinished.take().map_or_else(|| self.tickets.recv_timeout(patience), Ok) {
+            Ok(Ticket::Batch(pieces)) => {
+                let Piece { checked, is_last } = pieces.recv().map_err(|_| panicked())?;
+                if !is_last {
+                    self.unfinished = Some(Ticket::Batch(pieces));
+                }
+                Ok(Next::Batch(checked.into()))
             }
             Ok(Ticket::Filler) | Err(RecvTimeoutError::Timeout) => Ok(Next::Idle),
             Ok(Ticket::End(ended)) => ended.map(|()| Next::End),
             Err(RecvTimeoutError::Disconnected) => Err(panicked()),
+        }
+    }
+}
+
+fn check(plan: &Plan, (batch, layout, done): Work) {
+    let mut rest = Some(batch);
+    while let Some(batch) = rest {
+        let mut checked = plan.check(batch, layout.clone());
+        rest = checked.rest.take();
+        if done.send(Piece { checked, is_last: rest.is_none() }).is_err() {
+            return;
         }
     }
 }

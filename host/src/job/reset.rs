@@ -21,10 +21,11 @@ pub(crate) fn reset(job: &Job, skips_gaps: bool, handle: &Handle) -> Result<Summ
     }
     let (_lock, writer) = (StateDir::lock(&job.state_dir)?, job.writer.clone()?);
     if let Some(mut checkpoint) = Checkpoint::load(&job.state_dir)? {
-        let mut opened = writer.open(0, true, &handle.watch)?;
+        let mut opened = writer.open(true, &handle.watch)?;
         super::resume::catch_up(&mut checkpoint, &mut *opened, &writer)?;
         (checkpoint.job_id, checkpoint.progress.counts, checkpoint.progress.consecutive) =
             (summary.job_id.clone(), Counts::default(), 0);
+        checkpoint.progress.carryover = Default::default();
         checkpoint.save(&job.state_dir)?;
         opened.forget();
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::Job;
 use super::checkpoint::{Checkpoint, Fingerprint, Phase, Progress};
-use super::clash::resolve;
+use super::history::{Commit, Line, content_mark};
+use super::paths::{holds_entries, resolve, would_destroy_entries};
 use crate::error::{Error, Result};
-use crate::reader::{self, Input};
+use crate::reader::{self, Input, path_text};
 use crate::record::Watch;
 use crate::writer::{self, Writer};
 
@@ -37,7 +38,7 @@ impl Ends {
     pub fn fingerprint(&self, job: &Job) -> Result<Fingerprint> {
         let mut fingerprint = Fingerprint::default();
         self.inputs.iter().try_for_each(|input| fingerprint.add_input(input))?;
-        for column in &job.columns {
+        for column in job.columns.iter() {
             fingerprint.add(format!("[columns] \"{}\"", column.name), column.rules());
         }
         fingerprint.add("the order of [columns]", job.declared().join(","));
@@ -47,12 +48,24 @@ impl Ends {
         Ok(fingerprint)
     }
 
+    /// Refuses an output file that holds dirty entries, unless it is this job's own: a job may well write those.
+    pub fn check_output(&self, job: &Job) -> Result {
+        let Some(writer::Output::File(path)) = self.writer.output() else { return Ok(()) };
+        if self.reader.is_stream() || !holds_entries(path) {
+            return Ok(());
+        }
+        let last = Checkpoint::load(&job.state_dir).ok().flatten();
+        let writer = last.and_then(|mut last| last.fingerprint.0.pop()).map(|(_, writer)| writer);
+        if writer == Some(self.writer.describe()) { Ok(()) } else { Err(would_destroy_entries("writer.path", path)) }
+    }
+
     /// The run's line in the job's history. A stream or a pipe is never the same input twice.
-    pub fn history(&self, job: &Job, checkpoint: &Checkpoint, has_finished: bool) -> super::history::Run {
+    pub fn history(&self, job: &Job, checkpoint: &Checkpoint) -> Line {
         // However a path is spelt, and wherever the job's folder is moved, a file has one place.
         let home = resolve(&job.path).with_file_name("");
         let place = |path: &Path| {
-            resolve(path).strip_prefix(&home).map_or_else(|_| resolve(path), Into::into).display().to_string()
+            let path = resolve(path);
+            path_text(path.strip_prefix(&home).unwrap_or(&path))
         };
         let output = if let Some(writer::Output::File(path)) = self.writer.output() {
             Some(place(path))
@@ -62,22 +75,24 @@ impl Ends {
         let files = self.inputs.iter().zip(&checkpoint.fingerprint.0).filter_map(|(input, (_, state))| {
             let place = place(input.path.as_deref().filter(|_| input.is_file())?);
             // The state is a size, a time and a hash. A new copy keeps its place, and a renamed file its time.
-            let content = state.split(' ').step_by(2).collect::<Vec<_>>().join(" ");
+            let (size, hash) = (state.split(' ').next()?, state.rsplit(' ').next()?);
             let marks = [
-                Some(format!("{content} at {place}")),
+                Some(content_mark(size, hash, &place)),
                 Some(state.clone()),
                 output.as_ref().map(|output| format!("{place} to {output}")),
             ];
             Some((input.name.clone(), marks.into_iter().flatten().collect()))
         });
         let query = self.reader.describe().pop().map(|(_, query)| vec![query]);
-        super::history::Run {
+        Line {
             job_id: checkpoint.job_id.clone(),
             sources: files
                 .chain(self.reader.table_name().filter(|_| !self.reader.is_stream()).zip(query))
                 .collect(),
-            finished_at: has_finished.then(crate::dirty::stamp::now),
             is_preview: output.is_none() && self.writer.name().is_empty(),
+            has_group: self.reader.has_group(),
+            commit: Some(Commit::of(job)),
+            ..Line::default()
         }
     }
 
@@ -108,8 +123,8 @@ impl Ends {
         let change = now.change_since(&earlier.fingerprint);
         // What came through a pipe can't be told from new input.
         let is_piped = !self.inputs.iter().all(Input::is_file);
-        if earlier.phase == Phase::Finishing && change.is_none() && self.writer.finish_file()? {
-            self.history(job, &earlier, true).record(&job.state_dir)?;
+        if earlier.phase == Phase::Finishing && change.is_none() && self.writer.finish_file(earlier.output())? {
+            self.history(job, &earlier).finished(earlier.progress.counts).record(&job.state_dir)?;
             earlier.phase = Phase::Finished;
             earlier.save(&job.state_dir)?;
         }
@@ -143,7 +158,7 @@ impl Ends {
 
     fn may_have_written(&self, earlier: &Checkpoint, watch: &Arc<Watch>) -> Result<bool> {
         let mut checkpoint = earlier.clone();
-        let is_exact = catch_up(&mut checkpoint, &mut *self.writer.open(0, false, watch)?, &self.writer)?;
+        let is_exact = catch_up(&mut checkpoint, &mut *self.writer.open(false, watch)?, &self.writer)?;
         Ok(checkpoint.progress.counts.written > 0 || !is_exact && earlier.phase == Phase::Running)
     }
 }

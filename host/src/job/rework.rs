@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::checkpoint::{Checkpoint, Phase};
 use super::layout::{Blueprint, Layout};
 use super::work::Plan;
-use super::{Handle, Job};
+use super::{Handle, Job, Paths};
 use crate::error::{Error, Result};
 use crate::plugin::Entries;
 use crate::reader::{FileReader, FileSettings, Input, Reader, first_names};
@@ -23,11 +23,21 @@ pub(crate) struct Rework {
     layout: Option<(Arc<Layout>, Vec<String>)>,
 }
 
+/// What came of the first `len` records of a batch.
+pub(crate) struct Passed {
+    pub len: usize,
+    /// The indexes of those that failed, and an entry for each.
+    pub dirty: Vec<u32>,
+    pub entries: Entries,
+    pub rest: Option<Batch>,
+}
+
 impl Rework {
     /// The writer is open, and not yet prepared.
     pub fn open(job: &Job, overwrites: bool, is_dry: bool, handle: &Handle) -> Result<Self> {
         let (mut settings, is_stream) =
             (job.writer.clone()?, job.reader.as_ref().is_ok_and(|reader| reader.is_stream()));
+        Paths::of(job).check()?;
         let mut fixed = None;
         if let Some(Output::File(path)) = settings.output().filter(|_| !is_stream) {
             if !is_dry && Checkpoint::load(&job.state_dir)?.is_some_and(|last| last.phase != Phase::Finished)
@@ -37,7 +47,7 @@ impl Rework {
                 ));
             }
             if settings.format == Format::Csv && path.exists() {
-                let input = Input { name: path.display().to_string(), path: Some(path.clone()) };
+                let input = Input::at(path.display().to_string(), path.clone());
                 let plain = FileSettings {
                     delimiter: Some(b','),
                     ..FileSettings::read(&mut Section::default(), true)?
@@ -49,17 +59,12 @@ impl Rework {
             }
         }
         settings.make_adding(overwrites);
-        let mut writer = settings.open(0, is_stream, &handle.watch)?;
+        let mut writer = settings.open(is_stream, &handle.watch)?;
         if is_dry {
-            writer = Box::new(Discard(Some(writer)));
+            writer = Box::new(Discard::for_dry_run(writer, &settings.name()));
         }
         let blueprint = Blueprint::new(job.declared(), job.is_projected, &settings, writer.table());
-        let plan = Plan {
-            run: job.new_run(),
-            columns: job.columns.clone(),
-            format: settings.format,
-            writer_name: format!("writer:{}", settings.name()),
-        };
+        let plan = Plan::new(job, job.new_run(), &settings);
         Ok(Self { writer, plan, blueprint, fixed, layout: None })
     }
 
@@ -82,8 +87,8 @@ impl Rework {
         Ok(())
     }
 
-    /// Writes the records that pass. Returns the indexes of the others, and an entry for each.
-    pub fn pass(&mut self, batch: Batch) -> Result<(Vec<u32>, Entries)> {
+    /// Writes the records that pass, from the start of the batch on.
+    pub fn pass(&mut self, batch: Batch) -> Result<Passed> {
         self.follow(&batch)?;
         let mut checked = self.plan.check(batch, self.layout.as_ref().map(|(layout, _)| Arc::clone(layout)));
         let envelopes = &checked.batch.envelopes;
@@ -94,6 +99,7 @@ impl Rework {
         let refusals =
             self.writer.write(Rows { buffer: &checked.clean, ends: &checked.ends, keys: &keys })?;
         self.plan.add_refusals(&mut checked, &refusals);
-        Ok((checked.dirty, checked.entries))
+        let len = checked.batch.records.len();
+        Ok(Passed { len, dirty: checked.dirty, entries: checked.entries, rest: checked.rest })
     }
 }

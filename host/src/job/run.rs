@@ -1,5 +1,6 @@
 //! Sets one run up. All that could be wrong with the job is found before any output is touched.
 
+use std::collections::HashSet;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::checkpoint::Checkpoint;
@@ -9,7 +10,7 @@ use super::resume::{Decision, Ends, Start, catch_up};
 use super::running::Running;
 use super::settle::Settler;
 use super::work::Plan;
-use super::{Ending, Handle, Job, Summary, clash};
+use super::{Ending, Handle, Job, Paths, Summary};
 use crate::dirty::{DirtyManager, Run};
 use crate::error::{Error, Result};
 use crate::reader::{Reader, Throttle};
@@ -32,14 +33,10 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
         reader.only_look();
     }
     let (ends, watch) = (Ends { inputs: reader.inputs()?, reader, writer }, &handle.watch);
-    clash::check(
-        &job.path,
-        ends.reader.files().map(|files| (files, ends.inputs.as_slice())),
-        ends.writer.output(),
-        &collectors,
-    )?;
+    Paths::with_inputs(job, &ends.inputs).check()?;
+    ends.check_output(job)?;
     #[cfg(feature = "kafka")]
-    clash::check_topics(&ends.reader, &ends.writer, &collectors)?;
+    super::topics::check(&ends.reader, &ends.writer, &collectors)?;
     let state = (start != Start::DryRun).then(|| StateDir::lock(&job.state_dir)).transpose()?;
     let (fingerprint, run) = (ends.fingerprint(job)?, job.new_run());
     let (mut checkpoint, is_resumed) = match ends.decide(job, start, &fingerprint, watch)? {
@@ -60,18 +57,19 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
         );
     }
 
-    let sizes =
-        ends.inputs.iter().filter_map(|input| input.path.as_ref()?.metadata().ok()).map(|found| found.len());
+    let sizes = ends.inputs.iter().filter_map(|input| input.stamp).map(|stamp| stamp.len);
     handle.total_bytes.store(sizes.sum(), SeqCst);
     let mut reader = ends.reader.open(&ends.inputs, &job.declared(), watch)?;
-    if let Some(lacking) = reader.header().and_then(|header| {
-        job.declared().into_iter().find(|name| header.iter().all(|found| fold(found) != fold(name)))
-    }) {
-        return Err(Error::config(format!("the input has no column \"{lacking}\", which is declared")));
+    if let Some(header) = reader.header() {
+        let found: HashSet<String> = header.iter().map(|name| fold(name)).collect();
+        if let Some(lacking) = job.columns.iter().find(|column| !found.contains(&fold(&column.name))) {
+            return Err(Error::config(format!("the input has no column \"{}\", which is declared", lacking.name)));
+        }
     }
-    let mut writer = ends.writer.open(checkpoint.output_bytes, ends.reader.is_stream(), watch)?;
+    let mut writer = ends.writer.open(ends.reader.is_stream(), watch)?;
+    writer.resume_after(checkpoint.output_bytes, checkpoint.output_crc32)?;
     if start == Start::DryRun {
-        writer = Box::new(Discard(Some(writer)));
+        writer = Box::new(Discard::for_dry_run(writer, &ends.writer.name()));
     }
     let has_group = ends.reader.has_group();
     let is_tracked = !has_group && catch_up(&mut checkpoint, &mut *writer, &ends.writer)?;
@@ -86,6 +84,7 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
         job_id: checkpoint.job_id.clone(),
         before: progress.counts,
         consecutive: progress.consecutive,
+        carryover: progress.carryover.clone(),
         may_repeat: is_resumed || has_group,
         ..run
     };
@@ -97,13 +96,7 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
     let blueprint = blueprint(writer.table());
     let layout = blueprint.early(progress.columns.as_deref(), reader.header())?;
     let (with_offsets, are_instants) = match_kinds(&mut *reader, layout.as_deref())?;
-    let writer_name = format!("writer:{}", ends.writer.name());
-    let plan = Plan {
-        run: manager.run.clone(),
-        columns: job.columns.clone(),
-        format: ends.writer.format,
-        writer_name,
-    };
+    let plan = Plan::new(job, manager.run.clone(), &ends.writer);
     let progress = super::checkpoint::Progress { with_offsets, ..progress };
     let settler = Settler {
         manager,
@@ -121,7 +114,9 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
         }),
     };
     let feed = Feed { reader, throttle: Throttle::new(ends.reader.rate, watch), blueprint, layout };
-    Ok(Summary::of(manager, Running { job, ends: &ends, handle, settler, checkpoint, state_dir }.run(feed)))
+    let is_dry = start == Start::DryRun;
+    let running = Running { job, ends: &ends, handle, settler, checkpoint, state_dir, is_dry };
+    Ok(Summary::of(manager, running.run(feed)))
 }
 
 /// Sees to it that what one table gives means the same in the other. Returns the columns that come with

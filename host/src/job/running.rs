@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use super::checkpoint::{Checkpoint, Phase};
+use super::history::Line;
 use super::pipeline::{Feed, Next, Pipeline};
 use super::resume::Ends;
 use super::settle::Settler;
@@ -21,14 +22,15 @@ pub(super) struct Running<'a> {
     pub handle: &'a Handle,
     pub settler: Settler<'a>,
     pub checkpoint: Checkpoint,
-    /// `None` in a dry run.
+    /// Where the checkpoint is kept; `None` in a dry run or a consumer group.
     pub state_dir: Option<&'a Path>,
+    pub is_dry: bool,
 }
 
 impl Running<'_> {
     pub fn run(mut self, feed: Feed) -> Ending {
         let read = self
-            .record(false)
+            .record(&self.ends.history(self.job, &self.checkpoint))
             .and_then(|()| self.reach(Phase::Running))
             .and_then(|()| self.read(feed))
             .and_then(|()| self.judge_end());
@@ -44,7 +46,7 @@ impl Running<'_> {
         })?;
         #[cfg(feature = "kafka")]
         self.settler.group.as_ref().map_or(Ok(()), super::group::Group::check)?;
-        let (pipeline, mut saved_at) =
+        let (mut pipeline, mut saved_at) =
             (Pipeline::start(feed, &self.settler.plan, self.job.threads)?, Instant::now());
         loop {
             self.handle.attend(manager)?;
@@ -90,10 +92,8 @@ impl Running<'_> {
         self.settler.manager.with_meter(|meter| meter.end())
     }
 
-    fn record(&self, has_finished: bool) -> Result {
-        self.state_dir.map_or(Ok(()), |state_dir| {
-            self.ends.history(self.job, &self.checkpoint, has_finished).record(state_dir)
-        })
+    fn record(&self, line: &Line) -> Result {
+        if self.is_dry { Ok(()) } else { line.record(&self.job.state_dir) }
     }
 
     fn reach(&mut self, phase: Phase) -> Result {
@@ -107,11 +107,15 @@ impl Running<'_> {
         if !manager.make_durable() {
             return manager.health();
         }
-        self.checkpoint.output_bytes = self.settler.writer.sync()?;
+        self.settler.writer.sync()?;
+        let output = self.settler.writer.written();
+        self.checkpoint.output_bytes = output.len;
+        self.checkpoint.output_crc32 = Some(output.crc32);
         self.checkpoint.progress = self.settler.progress.clone();
         // Entries of a batch that the writer then failed on are counted, but lie past the position.
         if manager.counts().read == self.checkpoint.progress.counts.read {
             self.checkpoint.progress.counts = manager.counts();
+            self.checkpoint.progress.carryover = manager.carryover();
         }
         self.reach(phase)
     }
@@ -172,6 +176,10 @@ impl Running<'_> {
         {
             tracing::warn!("the load is atomic, so the rows counted as written are rolled back");
         }
+        if self.checkpoint.phase != Phase::Finished {
+            // Without this line, only a report's count of missing entries falls short.
+            let _ = self.record(&Line::stopped(&self.checkpoint.job_id, manager.counts()));
+        }
         let _ = manager.shut_down();
         ending
     }
@@ -179,7 +187,7 @@ impl Running<'_> {
     fn finish(&mut self) -> Result {
         self.reach(Phase::Finishing)?;
         self.settler.writer.finish()?;
-        self.record(true)?;
+        self.record(&self.ends.history(self.job, &self.checkpoint).finished(self.settler.manager.counts()))?;
         self.reach(Phase::Finished)?;
         self.settler.writer.forget();
         Ok(())

@@ -125,11 +125,17 @@ impl Settler<'_> {
             self.manager.with_meter(|meter| meter.reading.consecutive),
             Some(checked.batch.position(len - 1)),
         );
-        let progress = Progress { counts, consecutive, position, ..self.progress.clone() };
+        let mut progress = Progress { counts, consecutive, position, ..self.progress.clone() };
+        progress.carryover = self.manager.carryover();
         if self.writer.may_refuse() {
             // A commit moves the position past these entries, so they must be safe first.
-            if has_entries && self.is_tracked && !self.manager.make_durable() {
-                return self.manager.health();
+            if has_entries && self.is_tracked {
+                if !self.manager.make_durable() {
+                    return self.manager.health();
+                }
+                // Only now is it known which of them are unrecoverable.
+                progress.counts.unrecoverable = self.manager.counts().unrecoverable;
+                progress.carryover = self.manager.carryover();
             }
             self.writer.commit(&progress.to_json())?;
         }

@@ -104,6 +104,6 @@ impl Summary {
             error: ending.message(),
             counts: *counts,
         };
-        serde_json::to_string(&json).expect("plain data") + "\n"
+        crate::record::escape_for_terminal(&serde_json::to_string(&json).expect("plain data")) + "\n"
     }
 }

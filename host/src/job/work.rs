@@ -3,26 +3,31 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Job;
 use super::entry::EntryMaker;
 use super::layout::Layout;
-use crate::check::{Checker, Column, CsvGlance, JsonGlance, check_for_table};
+use crate::check::{Checker, Column, CsvGlance, JsonGlance, Masks, check_for_table};
 use crate::dirty::Run;
 use crate::plugin::Entries;
 use crate::reader::Parser;
 use crate::record::{Batch, Code, Fault, Flaw, Kind, Mask, Row, widen};
-use crate::writer::{Format, Refusal};
+use crate::writer::{self, Format, Refusal};
 
 /// How many JSON records of a batch are taken as the model for those after them.
 const LESSONS: usize = 8;
 
 /// This many entries tell how much room those of the rest of the batch will take.
 const SAMPLED_ENTRIES: usize = 64;
+/// A batch is cut where its rows and entries outgrow its own bytes by this much. With many columns, a record of
+/// two bytes makes a row or an entry of thousands.
+const MAX_GROWTH: usize = 2 << 20;
 
 /// What every batch of a run is checked against.
 #[derive(Clone)]
 pub(super) struct Plan {
     pub run: Run,
-    pub columns: Vec<Column>,
+    pub columns: Arc<[Column]>,
+    pub masks: Arc<Masks>,
     pub format: Format,
     /// The table or topic, for entries.
     pub writer_name: String,
@@ -40,6 +45,8 @@ pub(super) struct Checked {
     pub entries: Entries,
     /// The indexes of the records that are left out on purpose.
     pub skipped: Vec<u32>,
+    /// The records that were cut off the batch, and are yet to be checked.
+    pub rest: Option<Batch>,
 }
 
 impl Checked {
@@ -53,16 +60,26 @@ impl Checked {
 }
 
 impl Plan {
-    fn find_masked(&self, row: &Row, checker: &Checker, masked: &mut Vec<(Range<usize>, Mask)>) {
+    pub fn new(job: &Job, run: Run, writer: &writer::Settings) -> Self {
+        Self {
+            run,
+            columns: Arc::clone(&job.columns),
+            masks: Arc::clone(&job.masks),
+            format: writer.format,
+            writer_name: format!("writer:{}", writer.name()),
+        }
+    }
+
+    fn find_masked(&self, row: &Row, masked: &mut Vec<(Range<usize>, Mask)>) {
         masked.clear();
         if self.run.mask != Mask::None {
             let fields = row.fields.iter().filter(|field| field.kind != Kind::Null && !field.span.is_empty());
-            masked.extend(fields.map(|field| (field.span.clone(), checker.mask(field))));
+            masked.extend(fields.map(|field| (field.span.clone(), self.masks.of_field(field))));
             masked.sort_by_key(|(span, _)| span.start);
         }
     }
 
-    pub fn check(&self, batch: Batch, layout: Option<Arc<Layout>>) -> Checked {
+    pub fn check(&self, mut batch: Batch, layout: Option<Arc<Layout>>) -> Checked {
         let _span = crate::control::perf::span("consumer_loop.consume_data.decode_data");
         let (mut clean, mut ends) = (Vec::new(), Vec::with_capacity(batch.records.len()));
         let (mut dirty, mut entries, mut skipped) = (Vec::new(), Entries::default(), Vec::new());
@@ -88,6 +105,9 @@ impl Plan {
                 }
                 ends.push(clean.len() as u32);
                 continue;
+            }
+            if clean.len() + entries.bytes() > batch.bytes.len() + MAX_GROWTH {
+                break;
             }
             if let (Some(glance), Some(text), None) = (&mut json, parser.text, batch.records[index].flaw)
                 && glance.copy(text, span.start, span.end, &mut clean).is_some()
@@ -121,7 +141,8 @@ impl Plan {
                 ends.push(clean.len() as u32);
                 continue;
             }
-            self.find_masked(&row, &checker, &mut masked);
+            self.find_masked(&row, &mut masked);
+            faults.iter_mut().for_each(|fault| self.masks.apply(fault));
             let is_split = parsed.is_ok() && faults.iter().all(|fault| fault.code != Code::Columns);
             let maker = maker
                 .get_or_insert_with(|| EntryMaker::new(&self.run, &batch, parser.text, &self.writer_name));
@@ -132,15 +153,21 @@ impl Plan {
             }
         }
         drop((row, faults, maker));
-        Checked { batch, layout, clean, ends, dirty, entries, skipped }
+
+        let checked = ends.len() + dirty.len() + skipped.len();
+        let mut rest = None;
+        if checked < batch.records.len() {
+            let first = batch.take_first(checked);
+            rest = Some(std::mem::replace(&mut batch, first));
+        }
+        Checked { batch, layout, clean, ends, dirty, entries, skipped, rest }
     }
 
     /// Makes the refused rows of `checked` dirty, with their entries in order among the others.
     pub fn add_refusals(&self, checked: &mut Checked, refusals: &[Refusal]) {
         let indexes: Vec<usize> = checked.clean_indexes().collect();
         let Checked { batch, layout: Some(layout), dirty, entries, .. } = checked else { return };
-        let (parser, checker) =
-            (Parser::new(batch, &layout.shape), Checker::new(&self.columns, &layout.shape, &batch.source));
+        let parser = Parser::new(batch, &layout.shape);
         let (mut maker, mut row, mut masked) =
             (EntryMaker::new(&self.run, batch, parser.text, &self.writer_name), Row::default(), Vec::new());
         let (mut all_dirty, mut all_entries, mut passed) = (Vec::new(), Entries::default(), 0);
@@ -155,7 +182,7 @@ impl Plan {
             let Some(refusal) = refusal else { break };
             let index = indexes[refusal.row];
             let is_split = parser.parse(index, &mut row).is_ok();
-            self.find_masked(&row, &checker, &mut masked);
+            self.find_masked(&row, &mut masked);
             let fault = Fault {
                 field: refusal.slot.map(|slot| layout.shape.names[slot].as_str().into()),
                 unmasked: Some((refusal.message.as_str().into(), self.run.mask)),

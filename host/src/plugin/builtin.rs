@@ -46,11 +46,8 @@ impl Instance for Builtin {
         let partial = picked.iter().enumerate().filter(|&(_, &index)| {
             let entry = entries.get(index as usize);
             self.seen += 1;
-            let printed = self.seen.checked_rem(self.interval) == Some(0);
-            if printed {
-                tracing::warn!(target: "collector", "{entry}");
-            }
-            !printed || !entry.is_displayed_whole()
+            let is_printed = self.seen.checked_rem(self.interval) == Some(0) && crate::log::try_warn(&entry);
+            !is_printed || !entry.is_displayed_whole()
         });
         Ok(Outcome { partial: partial.map(|(at, _)| at).collect(), refused: Vec::new() })
     }

@@ -61,7 +61,8 @@ impl Description {
                     Some(path) => {
                         let path = std::path::absolute(path).or_config(section.full_key(name))?;
                         config.paths.push((section.full_key(name), path.clone()));
-                        Some(path.display().to_string())
+                        let why = || format!("is in a folder whose name is not UTF-8: {}", path.display());
+                        Some(path.to_str().ok_or_else(|| section.invalid(name, why()))?.to_owned())
                     }
                     None => None,
                 },

@@ -38,6 +38,9 @@ pub(crate) struct Entries {
     raw: Vec<u8>,
     slots: Vec<Slot>,
     names: Vec<Span>,
+    /// The size of the entries' attributes, which hold the input's header. They are mostly stored once here,
+    /// but a collector and the spool have them for each entry.
+    attribute_bytes: usize,
 }
 
 /// An entry's texts, in the order that the spool's format fixes.
@@ -68,8 +71,10 @@ impl Entries {
         self.slots.is_empty()
     }
 
+    /// About how much memory they take, here or on their way.
     pub fn bytes(&self) -> usize {
-        self.text.len() + self.raw.len() + self.slots.len() * size_of::<Slot>()
+        let here = self.text.len() + self.raw.len() + self.slots.len() * size_of::<Slot>();
+        here.max(self.attribute_bytes)
     }
 
     /// Empty, with room for as much as this one holds.
@@ -141,6 +146,7 @@ impl Entries {
             self.raw.extend_from_slice(raw);
             Span { start, end: self.raw.len() as u32 }
         });
+        self.attribute_bytes += entry.attributes.len();
         let numbers = [entry.record_no, entry.line_no, entry.byte_offset];
         let Entry { create_time, incomplete, .. } = *entry;
         self.slots.push(Slot { texts: spans, raw, create_time, numbers, incomplete });

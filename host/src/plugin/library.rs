@@ -85,7 +85,7 @@ fn copy_with_needs(
     }
     let name = path.file_name().unwrap_or_default();
     let mut copy = File::from(memfd_create(name, MemfdFlags::CLOEXEC).map_err(|e| unreadable(e.into()))?);
-    copy.write_all(&bytes).map_err(unreadable)?;
+    copy.write_all(&bytes).map_err(|error| format!("can't be copied into memory: {error}"))?;
     copies.push((name.into(), copy));
     Ok(())
 }

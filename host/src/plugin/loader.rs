@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -25,16 +27,22 @@ unsafe impl Send for Table {}
 unsafe impl Sync for Table {}
 
 pub(super) static IS_MUTED: AtomicBool = AtomicBool::new(false);
+thread_local! {
+    /// The warnings of the present `write` that did not reach the log.
+    static UNPRINTED: RefCell<HashSet<String>> = RefCell::default();
+}
+
 static HOST: abi::Host = abi::Host { log, extension };
 
 unsafe extern "C" fn log(level: u32, message: abi::Str) {
     // SAFETY: the collector keeps the bytes alive for the call.
-    let message = unsafe { text(message) };
-    let message = crate::secret::hide(&message);
+    let given = unsafe { text(message) };
+    let message = crate::secret::hide(&given);
     match level {
         _ if IS_MUTED.load(Relaxed) => {}
         abi::DG_ERROR => tracing::error!(target: "collector", "{message}"),
-        abi::DG_WARN => tracing::warn!(target: "collector", "{message}"),
+        abi::DG_WARN if crate::log::try_warn(&message) => {}
+        abi::DG_WARN => _ = UNPRINTED.try_with(|lines| lines.borrow_mut().insert(given.clone())),
         abi::DG_INFO => tracing::info!(target: "collector", "{message}"),
         _ => tracing::debug!(target: "collector", "{message}"),
     }
@@ -162,11 +170,24 @@ impl Instance {
         repeat: bool,
     ) -> Result<Outcome, Failure> {
         let write = self.table.0.write.expect("checked by load");
+        // SAFETY: the collector keeps its table's strings alive for good.
+        let is_log = unsafe { self.table.0.name.bytes() } == b"log";
+        let mut logged = Vec::new();
+        let entries = entries.inspect(|entry| logged.extend(is_log.then_some(*entry)));
         let entries: Vec<_> = entries.map(|entry| abi::Entry::from(&entry)).collect();
         let flags = if repeat { abi::DG_BATCH_REPEAT } else { 0 };
         let batch = abi::Batch { entries: entries.as_ptr(), len: entries.len(), flags };
         // SAFETY: `state` came from this table's `open`; the entries point into `'a`.
-        call(|reply| unsafe { write(self.state, &batch, reply) })
+        let mut outcome = call(|reply| unsafe { write(self.state, &batch, reply) });
+
+        // The `log` collector's store is the host's log, and only the host knows what got there.
+        let unprinted = UNPRINTED.take();
+        if let Ok(Outcome { partial, .. }) = &mut outcome
+            && !unprinted.is_empty()
+        {
+            partial.extend((0..logged.len()).filter(|&at| unprinted.contains(&logged[at].to_string())));
+        }
+        outcome
     }
 
     /// Hands the stored entries of a job to `take` in batches, until it returns false.

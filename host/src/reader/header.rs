@@ -26,6 +26,12 @@ pub(super) fn is_empty_row(row: &[u8], Dialect { delimiter, quote }: Dialect) ->
         })
 }
 
+/// Whether `row` is the record of one null, which is spelt `""` since an empty line would be no record.
+#[inline]
+pub(super) fn is_lone_null(row: &[u8], header: &Header) -> bool {
+    header.names.len() + header.spare == 1 && header.dialect.quote.is_some_and(|quote| row == [quote; 2])
+}
+
 /// A row as one delimiter splits it.
 struct Candidate {
     dialect: Dialect,
@@ -181,15 +187,20 @@ fn by_position(input: &mut TextInput, dialect: Dialect, declared: &[String]) -> 
 
 /// Quotes nothing but near misses from the file, since the row may be data that is masked.
 fn missing(closest: Option<&Candidate>, declared: &[String]) -> String {
+    const LISTED: usize = 20;
     let names: Vec<String> = closest.iter().flat_map(|row| &row.cells).map(|name| fold(name)).collect();
-    let lacking = declared.iter().filter(|name| !names.contains(&fold(name))).map(|name| {
-        let others = names.iter().filter(|other| !declared.iter().any(|name| fold(name) == **other));
+    let found: HashSet<&String> = names.iter().collect();
+    let wanted: HashSet<String> = declared.iter().map(|name| fold(name)).collect();
+    let lacking: Vec<&String> = declared.iter().filter(|name| !found.contains(&fold(name))).collect();
+    let listed = lacking.iter().take(LISTED).map(|name| {
+        let others = names.iter().filter(|other| !wanted.contains(*other));
         match nearest(name, others.map(String::as_str)) {
             Some(near) => format!("\"{name}\" (it has \"{near}\")"),
             None => format!("\"{name}\""),
         }
     });
-    let lacking = lacking.collect::<Vec<_>>().join(", ");
+    let more = (lacking.len() > LISTED).then(|| format!("and {} more", lacking.len() - LISTED));
+    let lacking = listed.chain(more).collect::<Vec<_>>().join(", ");
     match closest {
         Some(_) => format!("its header lacks the declared column {lacking}"),
         None => format!(

@@ -9,7 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::glob;
 use crate::error::{Context, Error, Result};
+use crate::proof::Stamp;
 use crate::record::Watch;
 
 #[derive(Clone, Debug)]
@@ -18,6 +20,18 @@ pub(crate) struct Input {
     pub name: String,
     /// `None` is standard input.
     pub path: Option<PathBuf>,
+    /// How a regular file was when it was found. Reading fails once it is no longer so.
+    pub stamp: Option<Stamp>,
+}
+
+/// A path as text. Bytes that aren't UTF-8 are spelt `\xE9`, so that two names stay two.
+pub(crate) fn path_text(path: &Path) -> String {
+    let mut text = String::new();
+    for chunk in path.as_os_str().as_encoded_bytes().utf8_chunks() {
+        text += chunk.valid();
+        text.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02X}")));
+    }
+    text
 }
 
 /// The extension that says what a file holds, under that of its compression.
@@ -28,10 +42,18 @@ pub(crate) fn content_extension(name: &str) -> String {
 }
 
 impl Input {
+    pub fn stdin() -> Self {
+        Self { name: "-".into(), path: None, stamp: None }
+    }
+
+    pub fn at(name: String, path: PathBuf) -> Self {
+        Self { name, stamp: Stamp::at(&path), path: Some(path) }
+    }
+
     /// The files that `pattern` names, sorted.
     pub fn expand(pattern: &str, base: &Path) -> Result<Vec<Self>> {
         if pattern == "-" {
-            return Ok(vec![Self { name: "-".into(), path: None }]);
+            return Ok(vec![Self::stdin()]);
         }
         let literal = base.join(pattern);
         if literal.is_dir() {
@@ -40,22 +62,12 @@ impl Input {
                 Path::new(pattern).join("*.csv").display()
             )));
         }
-        if literal.exists() || !pattern.contains(['*', '?', '[']) {
+        if literal.exists() || !glob::has_wildcards(pattern) {
             literal.metadata().or_failed(format!("can't read {}", literal.display()))?;
-            return Ok(vec![Self { name: pattern.into(), path: Some(literal) }]);
+            return Ok(vec![Self::at(pattern.into(), literal)]);
         }
-        let base = std::path::absolute(base.join(".")).or_failed(pattern)?;
-        let full = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(pattern);
-        // As in a shell, `*` leaves out hidden files, such as an editor's lock files.
-        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        let mut inputs = Vec::new();
-        for path in glob::glob_with(&full.to_string_lossy(), options).or_config("reader.path")? {
-            let path = path.or_failed(pattern)?;
-            let shown = path.strip_prefix(&base).ok().filter(|_| !pattern.starts_with('/')).unwrap_or(&path);
-            if !path.is_dir() {
-                inputs.push(Self { name: shown.to_string_lossy().into(), path: Some(path) });
-            }
-        }
+        let matches = glob::files(pattern, base)?;
+        let mut inputs: Vec<Self> = matches.iter().map(|path| Self::at(path_text(path), base.join(path))).collect();
         inputs.sort_by(|a, b| a.name.cmp(&b.name));
         if inputs.is_empty() {
             Err(Error::failed(format!("no file matches {}", literal.display())))
@@ -66,7 +78,7 @@ impl Input {
 
     /// Whether it can be read twice.
     pub fn is_file(&self) -> bool {
-        self.path.as_deref().is_some_and(Path::is_file)
+        self.stamp.is_some()
     }
 
     pub fn open(&self, watch: &Arc<Watch>) -> io::Result<Box<dyn Read + Send>> {
@@ -74,7 +86,9 @@ impl Input {
             Some(path) => File::open(path)?,
             None => io::stdin().as_fd().try_clone_to_owned()?.into(),
         };
-        let watched = Watched { may_block: !file.metadata()?.is_file(), file, watch: Arc::clone(watch) };
+        let found = file.metadata()?;
+        let stamp = self.stamp.or_else(|| found.is_file().then(|| Stamp::of(&found)));
+        let watched = Watched { file, stamp, watch: Arc::clone(watch) };
         Ok(match self.name.to_lowercase().rsplit_once('.') {
             Some((_, "gz")) => Box::new(flate2::read::MultiGzDecoder::new(watched)),
             Some((_, "zst")) => Box::new(zstd::Decoder::new(watched)?),
@@ -85,8 +99,21 @@ impl Input {
 
 struct Watched {
     file: File,
-    may_block: bool,
+    /// `None` for a pipe, which may block.
+    stamp: Option<Stamp>,
     watch: Arc<Watch>,
+}
+
+impl Watched {
+    /// Follows each read, so that no record is made of two versions of the file, or of half a line.
+    fn check_unchanged(&self) -> io::Result<()> {
+        match self.stamp {
+            Some(stamp) if stamp != Stamp::of(&self.file.metadata()?) => Err(io::Error::other(
+                "it has changed while the job was reading it; once it is complete, run again with --restart",
+            )),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Read for Watched {
@@ -94,10 +121,11 @@ impl Read for Watched {
         const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
         while !self.watch.halt.load(Relaxed) {
             let mut waiting = [PollFd::new(&self.file, PollFlags::IN)];
-            if !self.may_block
+            if self.stamp.is_some()
                 || !matches!(poll(&mut waiting, Some(&PATIENCE)), Ok(0) | Err(rustix::io::Errno::INTR))
             {
                 let count = self.file.read(buffer)?;
+                self.check_unchanged()?;
                 self.watch.bytes_read.fetch_add(count as u64, Relaxed);
                 return Ok(count);
             }

@@ -2,6 +2,7 @@
 
 mod fields;
 mod files;
+mod glob;
 mod header;
 mod input;
 #[cfg(any(test, fuzzing))]
@@ -21,7 +22,8 @@ mod window;
 
 pub(crate) use self::fields::{Parser, first_names};
 pub(crate) use self::files::{FileReader, FileSettings, Files};
-pub(crate) use self::input::{Input, content_extension};
+pub(crate) use self::glob::MATCHING;
+pub(crate) use self::input::{Input, content_extension, path_text};
 pub(crate) use self::settings::Settings;
 use self::settings::selected_columns;
 pub(crate) use self::split::push_record;

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use super::FileSettings;
-use super::header::is_empty_row;
+use super::header::{is_empty_row, is_lone_null};
 use super::split::{self, Cut, Splitter};
 use super::window::Window;
 use crate::error::{Error, Result};
@@ -161,7 +161,7 @@ impl TextInput {
             let text = &bytes[start..cut.end];
             let is_empty = header.map_or_else(
                 || text.trim_ascii_start().is_empty(),
-                |header| is_empty_row(text, header.dialect),
+                |header| is_empty_row(text, header.dialect) && !is_lone_null(text, header),
             );
             if is_empty || cut.flaw.is_some() {
                 batch.cell_ends.truncate(first_cell);

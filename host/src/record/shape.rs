@@ -55,13 +55,15 @@ impl Shape {
         let open = Self::open(declared);
         let mut seen = HashSet::new();
         let spelt = found.iter().map(|name| open.find(name, 0).map_or(name, |slot| &declared[slot]));
-        let mut names: Vec<String> = spelt.filter(|name| seen.insert(*name)).cloned().collect();
-        let mut after = 0;
-        for name in declared {
-            after = 1 + names.iter().position(|known| known == name).unwrap_or_else(|| {
-                names.insert(after, name.clone());
-                after
-            });
+        let present: Vec<&String> = spelt.filter(|name| seen.insert(*name)).collect();
+        let lacking_from = |slot: usize| declared[slot..].iter().take_while(|name| !seen.contains(name));
+
+        let mut names: Vec<String> = lacking_from(0).cloned().collect();
+        for name in present {
+            names.push(name.clone());
+            if let Some(&slot) = open.exact.get(name) {
+                names.extend(lacking_from(slot + 1).cloned());
+            }
         }
         Self::new(names, declared, true)
     }

@@ -1,10 +1,12 @@
 //! A record as named cells that a person can edit, and the record that edited cells come to.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::spreadsheet::Spreadsheet;
 use crate::reader::{Parser, push_record};
 use crate::record::json::{push_string, validate};
-use crate::record::{Batch, Header, Kind, Row, Shape, Source, fold};
+use crate::record::{Batch, Field, Header, Kind, Row, Shape, Source, fold};
 
 pub(super) const ENTRY_ID: &str = "entry_id";
 pub(super) const ERROR_MESSAGE: &str = "error_message";
@@ -21,6 +23,14 @@ pub(super) struct Cell {
 }
 
 impl Cell {
+    pub fn of(field: &Field) -> Self {
+        Self {
+            name: field.name.to_string(),
+            text: (field.kind != Kind::Null).then(|| field.text().into()),
+            is_literal: matches!(field.kind, Kind::Number | Kind::Boolean | Kind::Json),
+        }
+    }
+
     pub fn text(name: &str, text: &str) -> Self {
         Self { name: name.into(), text: Some(text.into()), is_literal: false }
     }
@@ -46,14 +56,6 @@ fn original(name: &str) -> &str {
     name.strip_prefix("input.").filter(|bare| exported(bare) == name).unwrap_or(name)
 }
 
-pub(super) fn of_row(row: &Row) -> impl Iterator<Item = Cell> {
-    row.fields.iter().map(|field| Cell {
-        name: field.name.to_string(),
-        text: (field.kind != Kind::Null).then(|| field.text().into()),
-        is_literal: matches!(field.kind, Kind::Number | Kind::Boolean | Kind::Json),
-    })
-}
-
 /// The cells of the record `text`. One that doesn't split has what cells can be told, and all of it in `dirty_data`.
 pub(super) fn split(text: &[u8], source: &Source) -> Vec<Cell> {
     let (source, shape) =
@@ -62,7 +64,7 @@ pub(super) fn split(text: &[u8], source: &Source) -> Vec<Cell> {
     push_record(&mut batch, 0..text.len(), 0);
     let (parser, mut row) = (Parser::new(&batch, &shape), Row::default());
     let is_split = parser.parse(0, &mut row).is_ok();
-    let mut cells: Vec<Cell> = of_row(&row).map(|cell| Cell { name: exported(&cell.name), ..cell }).collect();
+    let mut cells: Vec<Cell> = row.fields.iter().map(|field| Cell { name: exported(&field.name), ..Cell::of(field) }).collect();
     let mut names = std::collections::HashSet::new();
     if !is_split || !cells.iter().all(|cell| names.insert(fold(&cell.name))) {
         let text = String::from_utf8_lossy(text);
@@ -107,11 +109,40 @@ pub(super) fn push_object(cells: impl Iterator<Item = Cell>, out: &mut Vec<u8>) 
     out.push(b'}');
 }
 
+fn by_name(cells: &[Cell]) -> HashMap<String, &Cell> {
+    cells.iter().rev().map(|cell| (fold(&cell.name), cell)).collect()
+}
+
+/// Gives each `edited` cell its stored value back, if a spreadsheet alone has changed it and its column is not
+/// among those `at_fault`. Returns the names of those cells.
+pub(super) fn undo_respelling(
+    before: &[Cell],
+    edited: &mut [Cell],
+    at_fault: &[String],
+    spreadsheet: &Spreadsheet,
+) -> Vec<String> {
+    let before = by_name(before);
+    let mut undone = Vec::new();
+    for new in edited {
+        let name = fold(&new.name);
+        if let Some(old) = before.get(&name).filter(|old| !old.looks_like(new))
+            && let (Some(stored), Some(saved)) = (&old.text, &new.text)
+            && name != DIRTY_DATA
+            && spreadsheet.respells(stored, saved)
+            && !at_fault.iter().any(|column| fold(&exported(column)) == name)
+        {
+            new.text = old.text.clone();
+            undone.push(new.name.clone());
+        }
+    }
+    undone
+}
+
 /// The record that `edited` makes of one that was exported as `before`; `None` if nothing was changed. A cell
 /// that was left alone keeps its exact value. `is_typed` says that the edited file was JSON Lines.
 pub(super) fn join(before: &[Cell], edited: &[Cell], is_typed: bool, source: &Source) -> Option<Vec<u8>> {
-    let find =
-        |cells: &'_ [Cell], name: &str| cells.iter().find(|cell| fold(&cell.name) == fold(name)).cloned();
+    let (old_cells, new_cells) = (by_name(before), by_name(edited));
+    let find = |cells: &HashMap<String, &Cell>, name: &str| cells.get(&fold(name)).map(|&cell| cell.clone());
     let is_same = |old: &Cell, new: &Cell| {
         if is_typed && source.header.is_none() {
             (&old.text, old.is_literal) == (&new.text, new.is_literal)
@@ -119,20 +150,20 @@ pub(super) fn join(before: &[Cell], edited: &[Cell], is_typed: bool, source: &So
             old.looks_like(new)
         }
     };
-    let changed = |old: &Cell| match find(edited, &old.name) {
+    let changed = |old: &Cell| match find(&new_cells, &old.name) {
         Some(new) => Some(new).filter(|new| !is_same(old, new)),
         // A key that is taken out of JSON is gone. A column that is taken out of a sheet was just not needed there.
         None => is_typed.then(|| Cell { text: None, ..old.clone() }),
     };
     if let Some(whole) =
-        find(before, DIRTY_DATA).and_then(|old| changed(&old)?.text).filter(|text| !text.is_empty())
+        find(&old_cells, DIRTY_DATA).and_then(|old| changed(&old)?.text).filter(|text| !text.is_empty())
     {
         return Some(whole.into());
     }
     let is_own = |cell: &&Cell| ![ENTRY_ID, ERROR_MESSAGE, DIRTY_DATA].contains(&fold(&cell.name).as_str());
     let added = edited.iter().filter(is_own).filter(|cell| {
         source.header.is_none()
-            && find(before, &cell.name).is_none()
+            && find(&old_cells, &cell.name).is_none()
             && cell.text.as_ref().is_some_and(|text| is_typed || !text.is_empty())
     });
     let added: Vec<Cell> = added.cloned().collect();
@@ -141,7 +172,7 @@ pub(super) fn join(before: &[Cell], edited: &[Cell], is_typed: bool, source: &So
     }
     let kept = before.iter().filter(is_own).filter_map(|old| match changed(old) {
         None => Some(old.clone()),
-        Some(_) if source.header.is_none() && find(edited, &old.name).is_none() => None,
+        Some(_) if source.header.is_none() && find(&new_cells, &old.name).is_none() => None,
         Some(new) if is_typed => Some(Cell { name: old.name.clone(), ..new }),
         Some(new) => {
             let text = new.text.filter(|text| !text.is_empty());

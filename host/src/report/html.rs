@@ -5,7 +5,8 @@ use std::fmt::{self, Display, Write};
 
 use indicatif::HumanCount as Count;
 
-use super::survey::{Group, Report, Sample, Spread};
+use super::shown::Sample;
+use super::survey::{Group, Report, Spread};
 
 const STYLE: &str = include_str!("../../templates/report/style.css");
 const SCRIPT: &str = include_str!("../../templates/report/search.js");
@@ -138,9 +139,15 @@ fn body(report: &Report, out: &mut String) -> fmt::Result {
     ] {
         write!(out, "<p><b>{}</b> {what}</p>", Count(count))?;
     }
+    for (count, what) in [(report.rolled_back, "rolled back"), (report.missing, "can't be found")] {
+        if count > 0 {
+            write!(out, "<p><b>{}</b> {what}</p>", Count(count))?;
+        }
+    }
     out.push_str("</div>");
     if report.groups.is_empty() {
-        return out.write_str("<section><p>Nothing is left to fix.</p></section>");
+        let verdict = if report.missing > 0 { "Nothing that can be found" } else { "Nothing" };
+        return write!(out, "<section><p>{verdict} is left to fix.</p></section>");
     }
     out.push_str("<div class=\"charts\">");
     by_column(report, out).and_then(|()| spread(&report.spread, out))?;

@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -15,7 +14,9 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::{Context, Error, Result};
 use crate::plugin::entries;
+use crate::proof::{Checksum, Stamp};
 use crate::state;
+use crate::writer::part_path;
 
 const HEADER: &str = "dirtygate-ledger 1";
 
@@ -32,7 +33,7 @@ pub(super) enum Proof {
     Itself,
     /// The table holds the journal's length, under this id.
     Table(String),
-    /// The output is the file that the last line names.
+    /// The output starts with the bytes that the last line describes.
     File,
 }
 
@@ -62,7 +63,10 @@ fn each_line(paths: &[PathBuf], mut visit: impl FnMut(u32, &str) -> Result) -> R
                     path.display()
                 )));
             }
-            line.strip_suffix('\n').map_or(Ok(()), |whole| visit(number, whole))?;
+            // Only a journal that is pending can be torn. An editor may have saved one that counts.
+            if line.ends_with('\n') || path.extension().is_some_and(|end| end == "log") {
+                visit(number, line.trim_end_matches(['\n', '\r']))?;
+            }
             number += 1;
             line.clear();
         }
@@ -118,10 +122,6 @@ pub(super) struct Journal {
     pub len: u64,
 }
 
-fn identity(file: &Path) -> String {
-    file.metadata().map(|found| format!("output {} {}", found.ino(), found.len())).unwrap_or_default()
-}
-
 impl Journal {
     pub fn begin(state_dir: &Path, proof: Proof) -> Result<Self> {
         let folder = state_dir.join("ledger");
@@ -151,9 +151,9 @@ impl Journal {
         let _ = writeln!(self.lines, "revised {} {}", entry.entry_id, BASE64_STANDARD.encode(encoded));
     }
 
-    /// Names the file that is about to become the output.
-    pub fn expect(&mut self, part: &Path) {
-        let _ = writeln!(self.lines, "{}", identity(part));
+    /// Describes the output as it is, and the file that is about to replace it.
+    pub fn expect(&mut self, before: Checksum, after: Checksum) {
+        let _ = writeln!(self.lines, "content {} {} {} {}", before.len, before.crc32, after.len, after.crc32);
     }
 
     pub fn sync(&mut self) -> Result {
@@ -187,6 +187,24 @@ pub(super) fn is_unsettled(state_dir: &Path) -> Result<bool> {
     journals(&state_dir.join("ledger"), "pending").map(|pending| !pending.is_empty())
 }
 
+/// Whether the file that a journal's last `line` expects has become the output. `None` if there is no telling.
+fn was_put_in_place(line: &str, output: &Path) -> Option<bool> {
+    let checksum = |len: &str, crc32: &str| Some(Checksum { len: len.parse().ok()?, crc32: crc32.parse().ok()? });
+    match *line.split(' ').collect::<Vec<_>>() {
+        ["content", old_len, old_crc32, len, crc32] => {
+            let (before, after) = (checksum(old_len, old_crc32)?, checksum(len, crc32)?);
+            if after.starts(output) {
+                Some(true)
+            } else {
+                (before.matches(output) || after.matches(&part_path(output))).then_some(false)
+            }
+        }
+        // This form has an inode, which a copy doesn't keep, and the length.
+        ["output", _, len] => Some(Stamp::at(output).is_some_and(|file| len.parse() == Ok(file.len))),
+        _ => Some(false),
+    }
+}
+
 /// Settles what a replay that failed or was killed has left. `committed` asks the table for a journal's length.
 pub(super) fn recover(
     state_dir: &Path,
@@ -203,7 +221,18 @@ pub(super) fn recover(
         let len = match *first.unwrap_or_default().split(' ').skip(2).collect::<Vec<_>>() {
             ["itself"] => len,
             ["table", id] => committed(id)?,
-            ["file"] if output.is_some_and(|output| identity(output) == last) => len,
+            ["file"] if let Some(output) = output => match was_put_in_place(&last, output) {
+                Some(true) => len,
+                Some(false) => 0,
+                None => {
+                    return Err(Error::config(format!(
+                        "a replay was cut short, and {} has changed since, so only you can tell whether it has the \
+                         replayed rows; if it has, rename {} to end in .log, and if not, delete that file",
+                        output.display(),
+                        path.display()
+                    )));
+                }
+            },
             _ => 0,
         };
         settle(&path, len)?;

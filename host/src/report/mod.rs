@@ -2,23 +2,29 @@
 
 mod advice;
 mod cells;
+mod corrections;
 mod export;
 mod html;
 mod ledger;
 mod replay;
 mod restore;
+mod shown;
+mod spreadsheet;
 mod survey;
 mod text;
 mod unresolved;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 pub(crate) use self::export::export;
 pub(crate) use self::replay::{Replay, replay};
+pub(crate) use self::shown::Values;
 pub(crate) use self::unresolved::Filter;
+use self::unresolved::{Purpose, Unresolved};
 use crate::dirty::Counts;
 use crate::error::{Context, Error, Result};
 use crate::job::{Ending, Handle, Job, Summary};
+use crate::record::escape_for_terminal;
 
 /// The summary of a command that has looked at `dirty` stored entries, and written `written` records.
 fn summary(job: &Job, written: u64, dirty: u64, ending: Ending) -> Summary {
@@ -28,33 +34,37 @@ fn summary(job: &Job, written: u64, dirty: u64, ending: Ending) -> Summary {
     }
 }
 
-/// Returns what to print. A page is written to `html`, if that is given, or is what to print if that is `-`.
-pub(crate) fn report(
-    job: &Job,
-    filter: &Filter,
-    as_json: bool,
-    html: Option<&Path>,
-    handle: &Handle,
-) -> Result<(String, Summary)> {
+pub(crate) struct Options {
+    pub filter: Filter,
+    pub as_json: bool,
+    /// Where to write a page; with `-` the page is what to print.
+    pub html: Option<PathBuf>,
+    pub values: Values,
+}
+
+/// Returns what to print.
+pub(crate) fn report(job: &Job, options: &Options, handle: &Handle) -> Result<(String, Summary)> {
+    let (as_json, html) = (options.as_json, options.html.as_deref());
     let prints_page = html.is_some_and(|path| path == "-");
     if prints_page && as_json {
         return Err(Error::config("--json and --html - can't both have standard output; give --html a file"));
     }
     let html = html.filter(|_| !prints_page);
-    html.map_or(Ok(()), |path| crate::job::check_own_path("--html", path, job))?;
-    let mut survey = survey::Survey::new(job)?;
-    let left_out = unresolved::Unresolved::open(job, filter, true)?.each(handle, |entry| {
+    let mut survey = survey::Survey::new(job, options.values)?;
+    let unresolved = Unresolved::open(job, &options.filter, Purpose::Report)?;
+    let census = unresolved.each(handle, |entry| {
         survey.add(entry);
         Ok(())
     })?;
-    let report = survey.finish(&left_out);
+    unresolved.warn(&census);
+    let report = survey.finish(&census);
     if let Some(path) = html {
         std::fs::write(path, html::page(&report)).or_failed(format!("can't write {}", path.display()))?;
     }
     let text = if prints_page {
         html::page(&report)
     } else if as_json {
-        serde_json::to_string_pretty(&report).expect("plain data") + "\n"
+        escape_for_terminal(&serde_json::to_string_pretty(&report).expect("plain data")) + "\n"
     } else {
         text::lines(&report)
     };

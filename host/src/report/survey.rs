@@ -1,23 +1,22 @@
-//! Sums entries up into a report, in one pass and in bounded memory. Nothing masked gets past this file.
+//! Sums entries up into a report, in one pass and in bounded memory.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use dirtygate_plugin_api::Entry;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::advice::{Adviser, Change};
 use super::restore::Restorer;
-use super::unresolved::LeftOut;
+use super::shown::{self, Fault, Sample, Shown, Values, clip};
+use super::unresolved::Census;
 use crate::error::Result;
 use crate::job::Job;
 use crate::reader::{Parser, push_record};
-use crate::record::{Batch, Field, HIDDEN, Kind, Mask, Row, Shape};
+use crate::record::{Batch, DecimalMark, Field, HIDDEN, Kind, Row, Shape};
 
 const MAX_GROUPS: usize = 200;
 const MAX_VALUES: usize = 1000;
 const SAMPLES_PER_GROUP: usize = 20;
-const MAX_CELLS: usize = 40;
 const MAX_BARS: i64 = 60;
 
 #[derive(Serialize)]
@@ -29,6 +28,10 @@ pub(super) struct Report {
     pub superseded: u64,
     /// Unresolved entries whose records can't be replayed.
     pub unreplayable: u64,
+    /// Unresolved entries of a run whose good rows aren't in the output either.
+    pub rolled_back: u64,
+    /// Entries that a run has counted, and that the collector doesn't have.
+    pub missing: u64,
     pub groups: Vec<Group>,
     #[serde(skip)]
     pub spread: Spread,
@@ -48,6 +51,9 @@ pub(super) struct Group {
     tally: HashMap<String, u64>,
     #[serde(skip)]
     changes: HashMap<Change, u64>,
+    /// The number of the last entry counted here.
+    #[serde(skip)]
+    last_entry: u64,
 }
 
 #[derive(Serialize)]
@@ -61,18 +67,6 @@ pub(super) struct Suggestion {
     pub change: String,
     /// The records, of any group, that it would leave with no fault at all.
     pub clears: u64,
-}
-
-#[derive(Serialize)]
-pub(super) struct Sample {
-    pub source: String,
-    pub record_no: Option<u64>,
-    pub line_no: Option<u64>,
-    pub error_message: String,
-    pub dirty_data: String,
-    /// Each cell's name and value, and whether it is at fault. Empty if the record doesn't split.
-    #[serde(skip)]
-    pub cells: Vec<(String, String, bool)>,
 }
 
 /// Counts along a line, in bars that widen to stay few.
@@ -104,46 +98,6 @@ impl Spread {
     }
 }
 
-impl Sample {
-    pub fn place(&self) -> String {
-        let number = self
-            .line_no
-            .map(|line| format!(" line {line}"))
-            .or(self.record_no.map(|record| format!(" record {record}")));
-        format!("{}{}", self.source, number.unwrap_or_default())
-    }
-}
-
-#[derive(Deserialize)]
-struct Fault<'a> {
-    #[serde(borrow)]
-    field: Option<Cow<'a, str>>,
-    #[serde(borrow)]
-    code: Cow<'a, str>,
-    #[serde(borrow)]
-    message: Cow<'a, str>,
-}
-
-fn faults<'a>(entry: &Entry<'a>) -> Vec<Fault<'a>> {
-    let several =
-        entry.errors.contains("},{").then(|| serde_json::from_str::<Vec<Fault>>(entry.errors).ok()).flatten();
-    several.filter(|faults| !faults.is_empty()).unwrap_or_else(|| {
-        let (field, code) = (
-            Some(entry.field_name).filter(|name| !name.is_empty()),
-            if entry.error_code.is_empty() { "external" } else { entry.error_code },
-        );
-        vec![Fault { field: field.map(Cow::from), code: code.into(), message: entry.error_message.into() }]
-    })
-}
-
-fn clip(text: &str, most: usize) -> Cow<'_, str> {
-    if text.len() <= most {
-        text.into()
-    } else {
-        format!("{}…", &text[..text.floor_char_boundary(most)]).into()
-    }
-}
-
 impl Group {
     /// Past the limit the rarest values make room now and then, so the common ones stay, with counts that may fall short.
     fn count_value(&mut self, value: &str) {
@@ -161,189 +115,157 @@ impl Group {
 
 pub(super) struct Survey<'a> {
     job: &'a Job,
+    values: Values,
     shape: Shape,
-    has_mask: bool,
     restorer: Restorer,
+    batch: Batch,
+    sums: Sums<'a>,
+    by_line: Spread,
+    by_time: Spread,
+    unreplayable: u64,
+}
+
+/// The groups so far, and what would clear their records.
+struct Sums<'a> {
     adviser: Adviser<'a>,
     /// Whether the reader takes `null-values` and `decimal-mark`.
     has_spelling: bool,
     clears: HashMap<Change, u64>,
-    batch: Batch,
     groups: Vec<Group>,
-    by_line: Spread,
-    by_time: Spread,
     dirty: u64,
-    unreplayable: u64,
+}
+
+impl Sums<'_> {
+    /// The changes to the job that would each mend the value that has `fault`.
+    fn changes(&mut self, record: &Shown, fault: &Fault, mark: DecimalMark) -> Vec<Change> {
+        let Some(field @ Field { slot: Some(slot), .. }) = record.at_fault(fault) else { return Vec::new() };
+        if field.kind == Kind::Null {
+            return Vec::new();
+        }
+        let mut changes = self.adviser.changes(*slot, &fault.code, &field.text(), mark);
+        changes.retain(|change| match change {
+            Change::Null(_) => self.has_spelling && !record.is_hidden(field),
+            Change::DecimalMark(_) => self.has_spelling,
+            _ => true,
+        });
+        changes
+    }
+
+    /// The changes that would each leave the record with no fault.
+    fn cures(&mut self, record: &Shown, mark: DecimalMark) -> Vec<Change> {
+        let mut each = record.faults.iter().map(|fault| self.changes(record, fault, mark));
+        let mut cures = each.next().unwrap_or_default();
+        for changes in each {
+            cures.retain(|change| changes.contains(change));
+        }
+        cures.retain(|change| !record.fields.iter().any(|field| self.adviser.spoils(change, field)));
+        cures
+    }
+
+    /// Past the limit on groups, a new column's faults are counted by their code alone.
+    fn group(&mut self, column: Option<&str>, code: &str) -> &mut Group {
+        let find = |column: Option<&str>| {
+            self.groups.iter().position(|group| group.field.as_deref() == column && group.code == code)
+        };
+        let kept = column.filter(|_| self.groups.len() < MAX_GROUPS);
+        let at = find(column).or_else(|| find(kept)).unwrap_or_else(|| {
+            self.groups.push(Group { field: kept.map(Into::into), code: code.into(), ..Group::default() });
+            self.groups.len() - 1
+        });
+        &mut self.groups[at]
+    }
+
+    fn add(&mut self, record: &Shown, cures: &[Change]) {
+        self.dirty += 1;
+        let number = self.dirty;
+        for change in cures {
+            *self.clears.entry(change.clone()).or_default() += 1;
+        }
+        for fault in record.faults {
+            let group = self.group(record.column(fault).as_deref(), &clip(&fault.code, 40));
+            if std::mem::replace(&mut group.last_entry, number) == number {
+                continue;
+            }
+            group.count += 1;
+            for change in cures {
+                *group.changes.entry(change.clone()).or_default() += 1;
+            }
+            if let Some(value) = record.value(fault) {
+                group.count_value(&value);
+            }
+            if group.samples.len() < SAMPLES_PER_GROUP {
+                group.samples.push(record.sample());
+            }
+        }
+    }
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(job: &'a Job) -> Result<Self> {
-        Ok(Self {
-            job,
-            shape: Shape::open(&job.declared()),
-            has_mask: job.columns.iter().any(|column| column.mask != Mask::None),
-            restorer: Restorer::new(job)?,
+    pub fn new(job: &'a Job, values: Values) -> Result<Self> {
+        let sums = Sums {
             adviser: Adviser::new(&job.columns),
             has_spelling: job.reader.as_ref().is_ok_and(|reader| reader.spelling().is_some()),
             clears: HashMap::new(),
-            batch: Batch::default(),
             groups: Vec::new(),
+            dirty: 0,
+        };
+        Ok(Self {
+            job,
+            values,
+            shape: Shape::open(&job.declared()),
+            restorer: Restorer::new(job)?,
+            batch: Batch::default(),
+            sums,
             by_line: Spread::default(),
             by_time: Spread { is_time: true, ..Spread::default() },
-            dirty: 0,
             unreplayable: 0,
         })
     }
 
     pub fn add(&mut self, entry: &Entry) {
-        self.dirty += 1;
         let is_lost = self.restorer.look_at(entry).is_some();
         self.unreplayable += u64::from(is_lost);
         match entry.line_no {
             Some(line) => self.by_line.add(line as i64),
             None => self.by_time.add(entry.create_time / 1_000_000),
         }
-        let (text, batch) = (self.restorer.text(entry), &mut self.batch);
+
+        let text = self.restorer.text(entry);
+        let batch = &mut self.batch;
         batch.source.clone_from(&self.restorer.source);
         batch.records.clear();
         batch.cell_ends.clear();
         text[..].clone_into(&mut batch.bytes);
         push_record(batch, 0..text.len(), 0);
-        let (parser, mut row, faults) = (Parser::new(batch, &self.shape), Row::default(), faults(entry));
+        let faults = shown::faults(entry);
+        let masks = &self.job.masks;
+        let mut row = Row::default();
         // With a column astray, a masked value may be anywhere.
-        if parser.parse(0, &mut row).is_err()
-            || self.has_mask && faults.iter().any(|fault| fault.code == "columns")
+        if Parser::new(batch, &self.shape).parse(0, &mut row).is_err()
+            || !masks.is_empty() && faults.iter().any(|fault| fault.code == "columns")
         {
             row.fields.clear();
         }
-        let columns = &self.job.columns;
-        let is_masked = |field: &Field| {
-            let masked = row
-                .fields
-                .iter()
-                .filter(|other| other.slot.is_some_and(|slot| columns[slot].mask != Mask::None));
-            self.has_mask
-                && masked
-                    .into_iter()
-                    .any(|other| other.span.start < field.span.end && field.span.start < other.span.end)
-        };
-        let at_fault = |fault: &Fault| {
-            let name = fault.field.as_deref()?;
-            let slot = self.shape.find(name, 0);
-            row.fields
-                .iter()
-                .find(|field| if slot.is_some() { field.slot == slot } else { field.name == name })
-        };
-        let mut changes = faults.iter().map(|fault| match at_fault(fault) {
-            Some(field @ Field { slot: Some(slot), .. }) if field.kind != Kind::Null => {
-                let mut changes =
-                    self.adviser.changes(*slot, &fault.code, &field.text(), batch.source.decimal_mark);
-                changes.retain(|change| match change {
-                    Change::Null(_) => self.has_spelling && !is_masked(field),
-                    Change::DecimalMark(_) => self.has_spelling,
-                    _ => true,
-                });
-                changes
-            }
-            _ => Vec::new(),
-        });
-        let first = changes.next().unwrap_or_default();
-        let mut cures = changes
-            .fold(first, |common, own| common.into_iter().filter(|change| own.contains(change)).collect());
-        // A value that was masked before it was stored can't tell what would mend it.
-        let is_known = !is_lost
-            || faults.iter().all(|fault| at_fault(fault).is_some_and(|field| field.text() != HIDDEN));
-        cures.retain(|change| is_known && !row.fields.iter().any(|field| self.adviser.spoils(change, field)));
-        cures.iter().for_each(|change| *self.clears.entry(change.clone()).or_default() += 1);
-        // Only a message that this program wrote about a value that isn't masked is known to hold none that is.
-        let is_safe = |fault: &Fault| match at_fault(fault) {
-            _ if !self.has_mask => true,
-            _ if ["refused", "external"].contains(&&*fault.code) => false,
-            Some(field) => !is_masked(field),
-            None => fault.field.is_none() || ["null", "columns"].contains(&&*fault.code),
-        };
+        let record =
+            Shown { entry, fields: &row.fields, faults: &faults, shape: &self.shape, masks, values: self.values };
 
-        for (index, fault) in faults.iter().enumerate() {
-            let find = |groups: &[Group], field: Option<&str>| {
-                groups.iter().position(|group| group.code == fault.code && group.field.as_deref() == field)
-            };
-            let kept = fault.field.as_deref().filter(|_| self.groups.len() < MAX_GROUPS);
-            let at = find(&self.groups, fault.field.as_deref())
-                .or_else(|| find(&self.groups, kept))
-                .unwrap_or_else(|| {
-                    self.groups.push(Group {
-                        field: kept.map(Into::into),
-                        code: clip(&fault.code, 40).into(),
-                        ..Group::default()
-                    });
-                    self.groups.len() - 1
-                });
-            if faults[..index]
-                .iter()
-                .any(|earlier| earlier.code == fault.code && earlier.field == fault.field)
-            {
-                continue;
-            }
-            let group = &mut self.groups[at];
-            group.count += 1;
-            cures.iter().for_each(|change| *group.changes.entry(change.clone()).or_default() += 1);
-            match at_fault(fault).filter(|field| field.kind != Kind::Null) {
-                Some(field) if !is_masked(field) => group.count_value(&field.text()),
-                None if fault.code == "external" && !self.has_mask => {
-                    group.count_value(fault.message.lines().next().unwrap_or_default())
-                }
-                _ => {}
-            }
-            if group.samples.len() >= SAMPLES_PER_GROUP {
-                continue;
-            }
-            let is_bad = |field: &Field| {
-                faults.iter().any(|fault| at_fault(fault).is_some_and(|bad| std::ptr::eq(bad, field)))
-            };
-            let fields = row.fields.iter().filter(|field| !matches!(field.kind, Kind::Open | Kind::Close));
-            let shown = |field: &Field| {
-                if is_masked(field) { HIDDEN.into() } else { clip(&field.text(), 120).into_owned() }
-            };
-            let cells =
-                fields.enumerate().filter(|(at, field)| *at < MAX_CELLS || is_bad(field)).take(2 * MAX_CELLS);
-            let cells: Vec<_> = cells
-                .map(|(_, field)| (clip(&field.name, 60).into_owned(), shown(field), is_bad(field)))
-                .collect();
-            let messages = faults.iter().take(MAX_CELLS).map(|fault| match &fault.field {
-                _ if is_safe(fault) => clip(&fault.message, 300),
-                Some(field) => format!("column \"{field}\": {HIDDEN} ({})", fault.code).into(),
-                None => format!("{HIDDEN} ({})", fault.code).into(),
-            });
-            let dirty_data = match () {
-                () if !self.has_mask => clip(entry.dirty_data, 400).into(),
-                () if cells.is_empty() => HIDDEN.into(),
-                () => {
-                    clip(&cells.iter().map(|(_, value, _)| value.as_str()).collect::<Vec<_>>().join(","), 400)
-                        .into()
-                }
-            };
-            let (source, error_message) =
-                (clip(entry.source, 200).into(), messages.collect::<Vec<_>>().join("; "));
-            group.samples.push(Sample {
-                source,
-                record_no: entry.record_no,
-                line_no: entry.line_no,
-                error_message,
-                dirty_data,
-                cells,
-            });
-        }
+        // A value that was masked before it was stored can't tell what would mend it.
+        let is_stored = |fault| record.at_fault(fault).is_some_and(|field| field.text() != HIDDEN);
+        let is_known = !is_lost || faults.iter().all(is_stored);
+        let cures = if is_known { self.sums.cures(&record, batch.source.decimal_mark) } else { Vec::new() };
+        self.sums.add(&record, &cures);
     }
 
-    pub fn finish(mut self, left_out: &LeftOut) -> Report {
-        self.groups.sort_by(|one, other| {
+    pub fn finish(self, census: &Census) -> Report {
+        let Sums { adviser, clears, mut groups, dirty, .. } = self.sums;
+        groups.sort_by(|one, other| {
             other
                 .count
                 .cmp(&one.count)
                 .then_with(|| (&one.field, &one.code).cmp(&(&other.field, &other.code)))
         });
-        for group in &mut self.groups {
-            group.share = group.count as f64 / self.dirty as f64;
+        for group in &mut groups {
+            group.share = group.count as f64 / dirty as f64;
             group.values = group.tally.drain().map(|(value, count)| Counted { value, count }).collect();
             group
                 .values
@@ -352,24 +274,25 @@ impl<'a> Survey<'a> {
             let mut changes: Vec<_> = group.changes.drain().collect();
             changes.sort_by(|one, other| other.1.cmp(&one.1).then_with(|| one.0.cmp(&other.0)));
             let spell = |(change, _): (Change, u64)| Suggestion {
-                change: self.adviser.spell(&change, &self.restorer.source.null_values),
-                clears: self.clears[&change],
+                change: adviser.spell(&change, &self.restorer.source.null_values),
+                clears: clears[&change],
             };
             group.suggestions = changes.into_iter().take(3).map(spell).collect();
         }
-        let spread = if self.by_line.bars.values().sum::<u64>() * 2 >= self.dirty {
+        let spread = if self.by_line.bars.values().sum::<u64>() * 2 >= dirty {
             self.by_line
         } else {
             self.by_time
         };
-        let LeftOut { resolved, superseded } = *left_out;
         Report {
             job_name: self.job.name.clone(),
-            dirty: self.dirty,
-            resolved,
-            superseded,
+            dirty,
+            resolved: census.resolved,
+            superseded: census.superseded,
+            rolled_back: census.rolled_back,
+            missing: census.missing,
             unreplayable: self.unreplayable,
-            groups: self.groups,
+            groups,
             spread,
         }
     }

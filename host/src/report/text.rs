@@ -9,6 +9,8 @@ const SAMPLES_SHOWN: usize = 3;
 pub(super) fn lines(report: &Report) -> String {
     let notes = [
         (report.unreplayable, "can't be replayed"),
+        (report.rolled_back, "are of a run that was rolled back"),
+        (report.missing, "more were counted and can't be found"),
         (report.resolved, "more are resolved"),
         (report.superseded, "more are superseded by a later run"),
     ];

@@ -1,6 +1,6 @@
 //! A job's unresolved entries: those in its collector, each once, less what is resolved or superseded.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 
 use dirtygate_plugin_api::Entry;
@@ -8,46 +8,72 @@ use dirtygate_plugin_api::Entry;
 use super::ledger::{self, Ledger};
 use crate::dirty::Selected;
 use crate::error::{Error, Result};
-use crate::job::{Handle, History, Job};
+use crate::job::{Counted, Handle, History, Job, Standing};
+
+/// A message names at most this many runs.
+const RUNS_NAMED: usize = 10;
 
 #[derive(Clone, Default)]
 pub(crate) struct Filter {
-    pub job_id: Option<String>,
+    /// With none, every run is taken.
+    pub job_ids: Vec<String>,
     pub source: Option<String>,
     /// In microseconds since 1970.
     pub since: Option<i64>,
 }
 
 impl Filter {
+    fn admits_run(&self, job_id: &str) -> bool {
+        self.job_ids.is_empty() || self.job_ids.iter().any(|id| id == job_id)
+    }
+
     fn admits(&self, entry: &Entry) -> bool {
         // A topic's name stands for all its partitions, and a file's for its path.
         let is_source = |name: &str| {
             entry.source == name
                 || entry.source.rsplit_once('/').is_some_and(|(topic, file)| topic == name || file == name)
         };
-        self.job_id.as_deref().is_none_or(|id| entry.job_id == id)
+        self.admits_run(entry.job_id)
             && self.source.as_deref().is_none_or(is_source)
             && self.since.is_none_or(|since| entry.create_time >= since)
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// Takes all that is unresolved, and a superseded run that is asked for by name.
+    Report,
+    /// Takes only what can be added to the output without doubling a row.
+    Replay,
+}
+
+/// What became of the entries, besides being visited.
 #[derive(Default)]
-pub(super) struct LeftOut {
+pub(super) struct Census {
+    visited: u64,
     pub resolved: u64,
     pub superseded: u64,
+    /// These are visited for a report alone.
+    pub rolled_back: u64,
+    /// Of runs that the state folder doesn't know.
+    pub unknown: u64,
+    unknown_runs: BTreeSet<String>,
+    /// Counted by a run, and not in the collector.
+    pub missing: u64,
 }
 
 pub(super) struct Unresolved<'a> {
     job: &'a Job,
     filter: &'a Filter,
+    purpose: Purpose,
     collector: Selected,
+    history: History,
+    has_undelivered: bool,
     pub ledger: Ledger,
-    is_report: bool,
 }
 
 impl<'a> Unresolved<'a> {
-    /// A report also takes entries that have no id, and those of a superseded run that is asked for by name.
-    pub fn open(job: &'a Job, filter: &'a Filter, is_report: bool) -> Result<Self> {
+    pub fn open(job: &'a Job, filter: &'a Filter, purpose: Purpose) -> Result<Self> {
         let collector = job.dirty.select()?.into_iter().find(|one| one.plugin.description.can_read).ok_or_else(|| {
             let types = job.dirty.types.join("\", \"");
             Error::config(format!("collector \"{types}\" can't read entries back; csv, mysql and kafka can, so add one to dirty-data.output-type"))
@@ -59,7 +85,8 @@ impl<'a> Unresolved<'a> {
                 .flatten()
                 .any(|file| file.path().extension().is_some_and(|end| end == "seg"))
         };
-        if has_segments("spool") || has_segments("parked") {
+        let has_undelivered = has_segments("spool") || has_segments("parked");
+        if has_undelivered {
             tracing::warn!(
                 "entries that are still in {} are left out; `dirtygate drain JOB` delivers them",
                 job.state_dir.display()
@@ -70,51 +97,133 @@ impl<'a> Unresolved<'a> {
                 "a replay is running or was cut short, so entries that it has resolved may still show; replaying again settles that"
             );
         }
-        Ok(Self { job, filter, collector, ledger: Ledger::load(&job.state_dir)?, is_report })
+        let history = History::load(job)?;
+        let ledger = Ledger::load(&job.state_dir)?;
+        Ok(Self { job, filter, purpose, collector, history, has_undelivered, ledger })
     }
 
-    pub fn each(&self, handle: &Handle, mut visit: impl FnMut(&Entry) -> Result) -> Result<LeftOut> {
-        let (mut history, mut seen, mut left_out) =
-            (History::load(&self.job.state_dir)?, HashSet::new(), LeftOut::default());
-        let (keeps_superseded, mut superseded) = (self.is_report && self.filter.job_id.is_some(), 0);
-        let mut offer = |entry: &Entry| match keeps_superseded || !history.supersedes(entry) {
-            _ if handle.watch.halt.load(Relaxed) => Err(crate::reader::interrupted()),
-            true if !self.is_report
-                && self.filter.job_id.is_none()
-                && entry.line_no.is_some()
-                && !history.knows(entry.job_id) =>
-            {
-                Err(Error::config(format!(
-                    "{} doesn't know the run {1}, so its records may be in the output already; if they aren't, pass --job-id {1}",
-                    self.job.state_dir.display(),
-                    entry.job_id
-                )))
+    pub fn each(&self, handle: &Handle, mut visit: impl FnMut(&Entry) -> Result) -> Result<Census> {
+        let mut census = Census::default();
+        let mut seen = HashSet::new();
+        let mut found: HashMap<String, u64> = HashMap::new();
+        let mut offer = |entry: &Entry, census: &mut Census| {
+            if handle.watch.halt.load(Relaxed) {
+                return Err(crate::reader::interrupted());
             }
-            true => visit(entry),
-            false => {
-                superseded += 1;
-                Ok(())
-            }
+            if self.takes(entry, census) { visit(entry) } else { Ok(()) }
         };
+
         let Selected { plugin, config } = &self.collector;
         plugin.read(config, &self.job.name, |entries| {
-            for entry in entries.iter().filter(|entry| self.filter.admits(entry)) {
+            for entry in entries.iter() {
                 let key = ledger::key(entry.entry_id);
+                if !entry.entry_id.is_empty() && !seen.insert(key) {
+                    continue;
+                }
+                match found.get_mut(entry.job_id) {
+                    Some(count) => *count += 1,
+                    None => _ = found.insert(entry.job_id.into(), 1),
+                }
+                if !self.filter.admits(&entry) {
+                    continue;
+                }
+                if entry.entry_id.is_empty() && self.purpose == Purpose::Replay {
+                    return Err(Error::config("these entries have no entry_id, as in ChunJun's seven-column table, so they can only be reported"));
+                }
                 match self.ledger.is_resolved(key) {
-                    _ if entry.entry_id.is_empty() && self.is_report => offer(&entry)?,
-                    _ if entry.entry_id.is_empty() => {
-                        return Err(Error::config("these entries have no entry_id, as in ChunJun's seven-column table, so they can only be reported"));
-                    }
-                    _ if !seen.insert(key) => {}
-                    None => offer(&entry)?,
-                    Some(is_resolved) => left_out.resolved += u64::from(is_resolved),
+                    None => offer(&entry, &mut census)?,
+                    Some(is_resolved) => census.resolved += u64::from(is_resolved),
                 }
             }
             Ok(())
         })?;
         self.ledger.each_revised(|entry| {
-            if seen.contains(&ledger::key(entry.entry_id)) { offer(entry) } else { Ok(()) }
+            let is_wanted = seen.contains(&ledger::key(entry.entry_id)) && self.filter.admits(entry);
+            if is_wanted { offer(entry, &mut census) } else { Ok(()) }
         })?;
-        Ok(LeftOut { superseded, ..left_out })
+
+        census.missing = self.missing(&found);
+        if census.unknown > 0 && census.visited == 0 {
+            return Err(Error::config(self.explain_unknown(&census)));
+        }
+        Ok(census)
     }
+
+    /// Whether an entry that no replay has resolved is to be visited.
+    fn takes(&self, entry: &Entry, census: &mut Census) -> bool {
+        let is_report = self.purpose == Purpose::Report;
+        let is_named = !self.filter.job_ids.is_empty();
+        let takes = match self.history.standing(entry) {
+            Standing::Superseded if !(is_report && is_named) => {
+                census.superseded += 1;
+                false
+            }
+            Standing::RolledBack => {
+                census.rolled_back += 1;
+                is_report
+            }
+            Standing::Unknown if !is_report && !is_named && is_from_a_run(entry) => {
+                census.unknown += 1;
+                if census.unknown_runs.len() < RUNS_NAMED {
+                    census.unknown_runs.insert(entry.job_id.into());
+                }
+                false
+            }
+            _ => true,
+        };
+        census.visited += u64::from(takes);
+        takes
+    }
+
+    /// How many of the entries that the runs have counted are not among those `found`, by run.
+    fn missing(&self, found: &HashMap<String, u64>) -> u64 {
+        let mut missing = 0;
+        // In a group, a message that is read again has one entry, under whichever run came first.
+        let mut counted_in_group = 0;
+        let runs = self.history.counted_since(self.filter.since.unwrap_or(i64::MIN));
+        for Counted { job_id, has_group, counts } in runs.filter(|run| self.filter.admits_run(run.job_id)) {
+            let counted = if self.has_undelivered { counts.collected } else { counts.dirty };
+            if has_group {
+                counted_in_group += counted;
+            } else {
+                missing += counted.saturating_sub(found.get(job_id).copied().unwrap_or(0));
+            }
+        }
+        let of_group = found.iter().filter(|(job_id, _)| !self.history.has_own_ids(job_id));
+        missing + counted_in_group.saturating_sub(of_group.map(|(_, count)| count).sum())
+    }
+
+    pub fn explain_unknown(&self, census: &Census) -> String {
+        let flags: Vec<String> = census.unknown_runs.iter().map(|id| format!("--job-id {id}")).collect();
+        format!(
+            "{} doesn't know the runs of {} entries, so their records may be in the output already; use the state-dir \
+             that ran them, or if they aren't, pass {}",
+            self.job.state_dir.display(),
+            census.unknown,
+            flags.join(" ")
+        )
+    }
+
+    /// Says what could not be taken, and why.
+    pub fn warn(&self, census: &Census) {
+        if census.missing > 0 {
+            tracing::warn!(
+                "{} entries that were counted can't be found in the collector \"{}\": they were deleted or dropped, or went to another",
+                census.missing,
+                self.collector.plugin.name
+            );
+        }
+        if census.rolled_back > 0 && self.purpose == Purpose::Replay {
+            tracing::warn!(
+                "{} entries are left out: their run was rolled back or never finished, so its good rows aren't in the output either; finish it, or run the corrected input",
+                census.rolled_back
+            );
+        }
+    }
+}
+
+/// An entry that another program has reported belongs to no run, and no state folder has a claim on it.
+fn is_from_a_run(entry: &Entry) -> bool {
+    let is_of_an_end = ["reader:", "writer:"].iter().any(|end| entry.operator_name.starts_with(end));
+    entry.line_no.is_some() || is_of_an_end && entry.source != crate::dirty::EXTERNAL_SOURCE
 }

@@ -36,10 +36,21 @@ impl Format {
         match self {
             #[cfg(feature = "mysql")]
             Self::Table => table.into_iter().for_each(|to| super::table::push_row(row, to, out)),
+            Self::Csv if shape.names.len() == 1 => push_lone_cell(row.by_slot().next().flatten(), out),
             Self::Csv => push_csv_row(row.by_slot().map(|field| field.map(Field::text)), out),
             Self::Jsonl => push_object(row, shape, out),
             Self::Nothing => {}
         }
+    }
+}
+
+/// A blank line would be read back as no record, so such a cell is quoted, null or not.
+fn push_lone_cell(field: Option<&Field>, out: &mut Vec<u8>) {
+    let text = field.map(Field::text).unwrap_or_default();
+    if text.trim_ascii().is_empty() {
+        out.extend_from_slice(format!("\"{text}\"\n").as_bytes());
+    } else {
+        push_csv_row([Some(text)].into_iter(), out);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod encode;
 mod file;
+mod part;
 mod rolling;
 mod settings;
 #[cfg(feature = "mysql")]
@@ -12,9 +13,12 @@ mod topic;
 use std::ops::Range;
 
 pub(crate) use self::encode::{Format, push_csv_row};
-pub(crate) use self::file::{Output, part_path};
+pub(crate) use self::file::Output;
+pub(crate) use self::part::part_path;
+pub(crate) use self::rolling::numbered_path;
 pub(crate) use self::settings::Settings;
 use crate::error::Result;
+use crate::proof::Checksum;
 use crate::record::Destination;
 
 /// Encoded rows, one after the other.
@@ -78,6 +82,12 @@ pub(crate) trait Writer {
         Ok(None)
     }
 
+    /// Goes on after the first `len` bytes of an earlier run's file, and fails if they aren't those any more.
+    /// A checkpoint may lack their `crc32`.
+    fn resume_after(&mut self, _len: u64, _crc32: Option<u32>) -> Result {
+        Ok(())
+    }
+
     /// A run that `is_fresh` does not go on from an earlier one.
     fn prepare(&mut self, _is_fresh: bool) -> Result {
         Ok(())
@@ -105,9 +115,14 @@ pub(crate) trait Writer {
         Ok(())
     }
 
-    /// Makes all that was written durable, and says how many bytes a resumed run keeps.
-    fn sync(&mut self) -> Result<u64> {
-        Ok(0)
+    /// Makes all that was written durable.
+    fn sync(&mut self) -> Result {
+        Ok(())
+    }
+
+    /// What a file that is put in place at the end holds so far.
+    fn written(&self) -> Checksum {
+        Checksum::default()
     }
 
     /// A stream has been closed, to go on another time.
@@ -126,6 +141,22 @@ pub(crate) trait Writer {
 
 /// Takes everything and keeps nothing. In a dry run it stands in for a writer, whose checks it keeps.
 pub(crate) struct Discard(pub Option<Box<dyn Writer>>);
+
+impl Discard {
+    /// Stands in for the `writer` of the table or topic `name`, and says what that leaves unchecked.
+    pub fn for_dry_run(writer: Box<dyn Writer>, name: &str) -> Self {
+        if writer.may_refuse() {
+            let unchecked = match writer.table() {
+                Some(_) => "duplicate keys, foreign keys, CHECK constraints and triggers",
+                None => "whether it takes each row",
+            };
+            tracing::warn!(
+                "a dry run sends nothing to {name}, so it misses what only the server can check: {unchecked}"
+            );
+        }
+        Self(Some(writer))
+    }
+}
 
 impl Writer for Discard {
     fn table(&self) -> Option<Destination> {

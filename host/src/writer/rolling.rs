@@ -4,17 +4,18 @@
 //! One that a stopped or killed run left is therefore finished by the next, and no file is ever replaced.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use super::file::part_path;
+use super::part::{Part, part_path};
 use super::{Format, Refusal, Rows, Writer};
 use crate::error::{Context, Result};
+use crate::proof::{Checksum, Stamp};
 use crate::record::Destination;
-use crate::state::sync_parent;
+use crate::state::{private_file, sync_parent};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Roll {
@@ -22,12 +23,13 @@ pub(crate) struct Roll {
     pub bytes: u64,
 }
 
-struct Part {
-    file: File,
-    path: PathBuf,
-    len: u64,
-    /// When its first record was written.
-    since: Option<Instant>,
+/// The file of this number in the series that starts with `first`.
+pub(crate) fn numbered_path(first: &Path, number: u64) -> PathBuf {
+    match first.extension() {
+        _ if number == 0 => first.into(),
+        Some(extension) => first.with_extension(format!("{number}.{}", extension.display())),
+        None => first.with_extension(number.to_string()),
+    }
 }
 
 pub(super) struct RollingWriter {
@@ -35,7 +37,8 @@ pub(super) struct RollingWriter {
     format: Format,
     roll: Roll,
     header: Vec<u8>,
-    part: Option<Part>,
+    /// With the time of its first record.
+    part: Option<(Part, Instant)>,
     /// No finished file has a higher number, as far as this run knows.
     number: u64,
 }
@@ -46,11 +49,7 @@ impl RollingWriter {
     }
 
     fn numbered(&self, number: u64) -> PathBuf {
-        match self.path.extension() {
-            _ if number == 0 => self.path.clone(),
-            Some(extension) => self.path.with_extension(format!("{number}.{}", extension.display())),
-            None => self.path.with_extension(number.to_string()),
-        }
+        numbered_path(&self.path, number)
     }
 
     /// The numbers of the files in the folder that `name` gives for a number.
@@ -66,64 +65,91 @@ impl RollingWriter {
     }
 
     /// The part of this number, locked, unless another process is writing it.
-    fn lock(&self, number: u64) -> io::Result<Option<Part>> {
-        use std::os::unix::fs::MetadataExt;
+    fn lock(&self, number: u64) -> io::Result<Option<(File, PathBuf)>> {
         let path = part_path(&self.numbered(number));
         let file = File::options().read(true).append(true).create(true).open(&path)?;
-        let is_ours = file.try_lock().is_ok()
-            && path.metadata().is_ok_and(|now| file.metadata().is_ok_and(|own| own.ino() == now.ino()));
-        Ok(is_ours.then_some(Part { len: file.metadata()?.len(), file, path, since: None }))
+        let inode = Stamp::of(&file.metadata()?).inode;
+        let is_ours = file.try_lock().is_ok() && Stamp::at(&path).is_some_and(|now| now.inode == inode);
+        Ok(is_ours.then_some((file, path)))
     }
 
-    /// Cuts a part back to its last whole record, and finishes it.
-    fn recover(&mut self, mut part: Part) -> io::Result<()> {
-        let (mut reader, mut line, mut is_quoted) = (BufReader::new(&part.file), Vec::new(), false);
-        let (mut read, mut rows) = (0, 0);
-        part.len = 0;
-        while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-            is_quoted ^= self.format == Format::Csv && memchr::memchr_iter(b'"', &line).count() % 2 == 1;
-            read += std::mem::take(&mut line).len() as u64;
-            if !is_quoted {
-                (part.len, rows) = (read, rows + 1);
+    /// The length of a part's whole rows, and their number.
+    fn whole_rows(&self, file: &File) -> io::Result<(u64, usize)> {
+        // With one more byte the last row is never whole: it is that byte, after any row that is torn.
+        let input = file.chain(&b"."[..]);
+        let mut last_start = 0;
+        let mut rows = 0;
+        if self.format == Format::Csv {
+            let mut reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(input);
+            for row in reader.byte_records() {
+                last_start = row?.position().map_or(0, csv::Position::byte);
+                rows += 1;
+            }
+        } else {
+            let mut next_start = 0;
+            for line in BufReader::new(input).split(b'\n') {
+                last_start = next_start;
+                next_start += line?.len() as u64 + 1;
+                rows += 1;
             }
         }
-        part.file.set_len(part.len)?;
+        Ok((last_start, rows - 1))
+    }
+
+    /// Finishes a part that an earlier run left. A torn last row is moved to a file beside it.
+    fn recover(&mut self, mut file: File, path: &Path) -> io::Result<()> {
+        let (len, rows) = self.whole_rows(&file)?;
+        let mut tail = Vec::new();
+        file.seek(SeekFrom::Start(len))?;
+        file.read_to_end(&mut tail)?;
+        if !tail.trim_ascii().is_empty() {
+            let torn_path = self.path.with_added_extension("torn");
+            let mut torn = private_file().append(true).open(&torn_path)?;
+            torn.write_all(&[&tail[..], b"\n"].concat())?;
+            torn.sync_data()?;
+            sync_parent(&torn_path)?;
+            file.set_len(len)?;
+            let (bytes, from, to) = (tail.len(), path.display(), torn_path.display());
+            tracing::warn!("{from}: moved a torn last row of {bytes} bytes to {to}");
+        }
         if rows > usize::from(self.format == Format::Csv) {
-            self.publish(part)
+            file.sync_data()?;
+            self.publish(path)
         } else {
-            fs::remove_file(&part.path)
+            fs::remove_file(path)
         }
     }
 
-    fn publish(&mut self, part: Part) -> io::Result<()> {
-        part.file.sync_data()?;
+    fn publish(&mut self, part: &Path) -> io::Result<()> {
         loop {
             let finished = self.numbered(self.number);
             self.number += 1;
-            match renameat_with(CWD, &part.path, CWD, &finished, RenameFlags::NOREPLACE) {
+            match renameat_with(CWD, part, CWD, &finished, RenameFlags::NOREPLACE) {
                 Err(rustix::io::Errno::EXIST) => {}
                 renamed => return renamed.map_err(io::Error::from).and_then(|()| sync_parent(&finished)),
             }
         }
     }
 
-    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        for number in 0.. {
-            if self.part.is_some() {
-                break;
-            }
+    /// Starts a part under the first number that no other process is writing.
+    fn start_part(&mut self) -> io::Result<Part> {
+        let mut number = 0;
+        loop {
             match self.lock(number)? {
-                Some(left) if left.len > 0 => self.recover(left)?,
-                Some(part) => self.part = sync_parent(&part.path).map(|()| Some(part))?,
-                None => {}
+                Some((left, path)) if left.metadata()?.len() > 0 => self.recover(left, &path)?,
+                Some((file, path)) => return sync_parent(&path).and_then(|()| Part::new(file, path, Checksum::default())),
+                None => number += 1,
             }
         }
-        let part = self.part.as_mut().expect("just opened");
-        let header = if part.len == 0 { self.header.as_slice() } else { &[] };
-        let written = part.file.write_all(header).and_then(|()| part.file.write_all(bytes));
-        written.inspect_err(|_| drop(part.file.set_len(part.len)))?;
-        part.len += (header.len() + bytes.len()) as u64;
-        part.since.get_or_insert_with(Instant::now);
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if let Some((part, _)) = &mut self.part {
+            return part.append(bytes);
+        }
+        let mut part = self.start_part()?;
+        part.append(&[&self.header, bytes].concat())?;
+        self.part = Some((part, Instant::now()));
         Ok(())
     }
 
@@ -139,7 +165,9 @@ impl Writer for RollingWriter {
             self.number =
                 self.numbers(|number| self.numbered(number))?.into_iter().max().map_or(0, |last| last + 1);
             for number in self.numbers(|number| part_path(&self.numbered(number)))? {
-                self.lock(number)?.map_or(Ok(()), |left| self.recover(left))?;
+                if let Some((left, path)) = self.lock(number)? {
+                    self.recover(left, &path)?;
+                }
             }
             io::Result::Ok(())
         };
@@ -155,19 +183,19 @@ impl Writer for RollingWriter {
         if !rows.ends.is_empty() {
             self.append(rows.bytes()).or_failed(self.place())?;
         }
-        if self.part.as_ref().is_some_and(|part| part.len >= self.roll.bytes) {
+        if self.part.as_ref().is_some_and(|(part, _)| part.content.len >= self.roll.bytes) {
             self.finish()?;
         }
         Ok(Vec::new())
     }
 
-    fn sync(&mut self) -> Result<u64> {
-        self.part.as_ref().map_or(Ok(()), |part| part.file.sync_data()).or_failed(self.place()).map(|()| 0)
+    fn sync(&mut self) -> Result {
+        self.part.as_mut().map_or(Ok(()), |(part, _)| part.sync()).or_failed(self.place())
     }
 
     fn tick(&mut self) -> Result {
-        let since = self.part.as_ref().and_then(|part| part.since);
-        if since.is_some_and(|since| since.elapsed() >= self.roll.interval) { self.finish() } else { Ok(()) }
+        let is_due = self.part.as_ref().is_some_and(|(_, since)| since.elapsed() >= self.roll.interval);
+        if is_due { self.finish() } else { Ok(()) }
     }
 
     fn close(&mut self) -> Result {
@@ -175,6 +203,11 @@ impl Writer for RollingWriter {
     }
 
     fn finish(&mut self) -> Result {
-        self.part.take().map_or(Ok(()), |part| self.publish(part)).or_failed(self.place())
+        let Some((part, _)) = &mut self.part else { return Ok(()) };
+        // A part that fails stays, so that the next `sync` fails too, and no position moves past its records.
+        let path = part.path.clone();
+        part.sync().and_then(|()| part.verify()).and_then(|()| self.publish(&path)).or_failed(self.place())?;
+        self.part = None;
+        Ok(())
     }
 }

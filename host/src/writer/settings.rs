@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::file::{FileWriter, Output, part_path, publish};
+use super::file::{FileWriter, Output, PipeWriter, finish_killed};
 use super::rolling::{Roll, RollingWriter};
 #[cfg(feature = "mysql")]
 use super::table::{TableSettings, TableWriter};
@@ -11,6 +11,7 @@ use super::table::{TableSettings, TableWriter};
 use super::topic::TopicSettings;
 use super::{Discard, Format, Writer};
 use crate::error::Result;
+use crate::proof::Checksum;
 use crate::record::Watch;
 use crate::section::Section;
 
@@ -156,13 +157,15 @@ impl Settings {
         self.columns.iter().flatten().fold(place, |place, column| format!("{place} {column}"))
     }
 
-    /// `kept` is what `sync` said at the checkpoint that the run resumes from. A file of a stream rolls over.
-    pub fn open(&self, kept: u64, is_stream: bool, watch: &Arc<Watch>) -> Result<Box<dyn Writer>> {
+    /// A file of a stream rolls over.
+    pub fn open(&self, is_stream: bool, watch: &Arc<Watch>) -> Result<Box<dyn Writer>> {
         Ok(match &self.target {
             Target::File(Output::File(path), roll) if is_stream => {
                 Box::new(RollingWriter::new(path, self.format, *roll))
             }
-            Target::File(output, _) => Box::new(FileWriter::new(output.clone(), kept, self.is_adding)),
+            Target::File(Output::File(path), _) => Box::new(FileWriter::new(path.clone(), self.is_adding)),
+            Target::File(Output::Device(path), _) => Box::new(PipeWriter::new(Some(path.clone()))),
+            Target::File(Output::Stdout, _) => Box::new(PipeWriter::new(None)),
             #[cfg(feature = "mysql")]
             Target::Table(table) => Box::new(TableWriter::open(table, watch)?),
             #[cfg(feature = "kafka")]
@@ -171,10 +174,10 @@ impl Settings {
         })
     }
 
-    /// Puts a file in place that a killed run had completed. False if the writer is no file.
-    pub fn finish_file(&self) -> Result<bool> {
+    /// Puts a file in place that a killed run had completed. False if the writer is no file, or that is gone.
+    pub fn finish_file(&self, content: Option<Checksum>) -> Result<bool> {
         match self.output() {
-            Some(Output::File(path)) if part_path(path).exists() => publish(path).map(|()| true),
+            Some(Output::File(path)) => finish_killed(path, content),
             output => Ok(output.is_some()),
         }
     }

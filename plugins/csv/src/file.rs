@@ -1,22 +1,45 @@
-//! The file on disk: locking, repair and rotation.
+//! The file on disk: locking, appending and rotation.
 //!
 //! Every change happens under an exclusive lock and leaves only whole rows. A writer that was killed can
-//! still leave part of one, which the next writer removes.
+//! still leave part of one, which the next writer moves aside.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use dirtygate_plugin_api::{Error, Result};
 
+use crate::header::Header;
 use crate::row::HEADER;
+use crate::tail;
+
+const OWNER_ONLY: u32 = 0o600;
 
 pub struct DirtyFile {
     pub path: PathBuf,
     max_bytes: Option<u64>,
-    /// The inode and length at which this instance last knew the file to end in a whole row.
-    whole: (u64, u64),
+    /// It is given values that are masked in logs, so other users may not read it.
+    pub is_private: bool,
+    /// The file as this instance left it. While it is still so, its header and its end need no second look.
+    left_as: Option<Version>,
+    /// `None` for a file that has the standard header, or none yet.
+    edited_header: Option<Header>,
+    /// The number of the file that this instance last rotated.
+    last_rotated: Option<u64>,
+}
+
+#[derive(PartialEq)]
+struct Version {
+    inode: u64,
+    len: u64,
+    changed_at: (i64, i64),
+}
+
+impl Version {
+    fn of(file: &Metadata) -> Self {
+        Self { inode: file.ino(), len: file.len(), changed_at: (file.ctime(), file.ctime_nsec()) }
+    }
 }
 
 impl DirtyFile {
@@ -27,14 +50,14 @@ impl DirtyFile {
             return Err(refuse("is a folder, not a file"));
         }
         if path.is_file() {
-            let mut start = Vec::new();
-            File::open(&path)?.take(HEADER.len() as u64 + 3).read_to_end(&mut start)?;
-            let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start);
-            if !start.iter().zip(HEADER.trim_end().bytes()).all(|(&have, want)| have == want) {
-                return Err(refuse("exists and is not a file of dirty entries"));
-            }
+            match Header::read(&File::open(&path)?) {
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    return Err(refuse(&error.to_string()));
+                }
+                read => read?,
+            };
         }
-        Ok(Self { path, max_bytes, whole: (0, 0) })
+        Ok(Self { path, max_bytes, is_private: false, left_as: None, edited_header: None, last_rotated: None })
     }
 
     pub fn lock(&mut self) -> io::Result<Locked<'_>> {
@@ -44,61 +67,48 @@ impl DirtyFile {
 
     /// Opens and locks the file. The length is `None` for a pipe or a device, which is only written to.
     fn open_whole(&mut self) -> io::Result<(File, Option<u64>)> {
-        create_folder(self.folder())?;
+        create_folder(folder(&self.path))?;
+        let mut options = OpenOptions::new();
+        options.read(true).append(true).create(true).mode(if self.is_private { OWNER_ONLY } else { 0o666 });
         loop {
-            let file = OpenOptions::new().read(true).append(true).create(true).open(&self.path)?;
+            let file = options.open(&self.path)?;
             if !file.metadata()?.is_file() {
                 return Ok((file, None));
             }
             file.lock()?;
-            let metadata = file.metadata()?;
+            let found = file.metadata()?;
             // Another job may have rotated the file while this one waited for the lock.
-            if fs::metadata(&self.path).is_ok_and(|now| now.ino() == metadata.ino()) {
-                let known = self.whole.0 == metadata.ino() && self.whole.1 <= metadata.len();
-                let len = self.repair(&file, if known { self.whole.1 } else { 0 })?;
-                self.whole = (metadata.ino(), len);
-                return Ok((file, Some(len)));
+            if !fs::metadata(&self.path).is_ok_and(|now| now.ino() == found.ino()) {
+                continue;
             }
+            if self.is_private && found.mode() & 0o004 != 0 {
+                self.shut_out_others(&file);
+            }
+            let is_as_left = self.left_as.take() == Some(Version::of(&found));
+            let len = if is_as_left { found.len() } else { self.look_over(&file)? };
+            return Ok((file, Some(len)));
         }
     }
 
-    /// Makes the file end in a whole row, given that one ends at `from`, and returns its length.
-    fn repair(&self, mut file: &File, from: u64) -> io::Result<u64> {
-        let mut reader = BufReader::with_capacity(1 << 16, file);
-        reader.seek(SeekFrom::Start(from))?;
-        let (mut len, mut row_end, mut quoted) = (from, from, false);
-        loop {
-            let bytes = reader.fill_buf()?;
-            if bytes.is_empty() {
-                break;
-            }
-            for at in memchr::memchr2_iter(b'"', b'\n', bytes) {
-                if bytes[at] == b'"' {
-                    quoted = !quoted;
-                } else if !quoted {
-                    row_end = len + at as u64 + 1;
-                }
-            }
-            let read = bytes.len();
-            len += read as u64;
-            reader.consume(read);
+    fn shut_out_others(&self, file: &File) {
+        let path = self.path.display();
+        match file.set_permissions(Permissions::from_mode(OWNER_ONLY)) {
+            Ok(()) => tracing::info!("{path} holds values that are masked in logs, so only its owner may read it"),
+            Err(error) => tracing::warn!("{path} holds values that are masked in logs, and any user can read it: {error}"),
         }
-        if row_end == len {
-            return Ok(len);
-        }
-        let mut tail = vec![0; (len - row_end) as usize];
-        file.read_exact_at(&mut tail, row_end)?;
-        if !quoted && lacks_only_its_line_end(&tail) {
-            file.write_all(b"\n")?;
-            return Ok(len + 1);
-        }
-        tracing::warn!("{}: removed a torn last row of {} bytes", self.path.display(), tail.len());
-        file.set_len(row_end)?;
-        Ok(row_end)
     }
 
-    fn folder(&self) -> &Path {
-        self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    /// Takes in what others have made of the file, and returns its length.
+    fn look_over(&mut self, file: &File) -> io::Result<u64> {
+        self.edited_header = None;
+        let Some(header) = Header::read(file)? else {
+            return if file.metadata()?.len() > 0 { file.set_len(0).map(|()| 0) } else { Ok(0) };
+        };
+        let len = tail::repair(file, &self.path, &header)?;
+        if !header.is_standard() {
+            self.edited_header = Some(header);
+        }
+        Ok(len)
     }
 
     fn rotated_path(&self, number: u64) -> PathBuf {
@@ -111,7 +121,7 @@ impl DirtyFile {
     /// The numbers of the rotated files, in order. Users may have removed some.
     fn rotated_numbers(&self) -> io::Result<Vec<u64>> {
         let mut numbers = Vec::new();
-        for item in fs::read_dir(self.folder())? {
+        for item in fs::read_dir(folder(&self.path))? {
             let name = item?.file_name();
             let parts = name.to_str().unwrap_or_default().rsplit('.').take(2);
             let mut candidates = parts.filter_map(|part| part.parse().ok());
@@ -121,14 +131,36 @@ impl DirtyFile {
         Ok(numbers)
     }
 
-    /// Every file that holds entries, oldest first.
-    pub fn paths(&self) -> io::Result<Vec<PathBuf>> {
-        if !self.folder().is_dir() {
+    /// Moves the file to a number above those of the others. The folder is listed only the first time.
+    fn rotate(&mut self) -> io::Result<()> {
+        let mut number = match self.last_rotated {
+            Some(last) => last + 1,
+            None => self.rotated_numbers()?.last().map_or(1, |last| last + 1),
+        };
+        while self.rotated_path(number).symlink_metadata().is_ok() {
+            number += 1;
+        }
+        self.last_rotated = Some(number);
+        fs::rename(&self.path, self.rotated_path(number))
+    }
+
+    /// The rotated files, oldest first.
+    pub fn rotated_paths(&self) -> io::Result<Vec<PathBuf>> {
+        if !folder(&self.path).is_dir() {
             return Ok(Vec::new());
         }
         let rotated = self.rotated_numbers()?.into_iter().map(|number| self.rotated_path(number));
-        Ok(rotated.chain([self.path.clone()]).filter(|path| path.is_file()).collect())
+        Ok(rotated.filter(|path| path.is_file()).collect())
     }
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes the creation of the file at `path` durable.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    File::open(folder(path))?.sync_all()
 }
 
 /// Makes a folder and the missing ones above it, each durably.
@@ -136,13 +168,7 @@ fn create_folder(folder: &Path) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;
     let missing = folder.ancestors().take_while(|path| !path.is_dir()).count();
     fs::create_dir_all(&folder)?;
-    folder.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
-}
-
-/// An editor may save the file without its last line end; that row is whole and stays.
-fn lacks_only_its_line_end(tail: &[u8]) -> bool {
-    let row = csv::ReaderBuilder::new().has_headers(false).from_reader(tail).byte_records().next();
-    matches!(row, Some(Ok(row)) if row.len() == 16 && (tail.ends_with(b"}\"") || &row[15] == b"{}"))
+    folder.ancestors().take(missing).try_for_each(sync_folder)
 }
 
 pub struct Locked<'a> {
@@ -154,8 +180,13 @@ pub struct Locked<'a> {
 }
 
 impl Locked<'_> {
+    /// Every file that holds entries, oldest first.
     pub fn paths(&self) -> io::Result<Vec<PathBuf>> {
-        self.owner.paths()
+        let mut paths = self.owner.rotated_paths()?;
+        if self.len.is_some() {
+            paths.push(self.owner.path.clone());
+        }
+        Ok(paths)
     }
 
     /// Call after each row added to `rows`. If that row would take the file past `max-bytes`, writes the
@@ -167,8 +198,7 @@ impl Locked<'_> {
             if holds_a_row && len + rows.len() as u64 > max {
                 self.append(&rows[..self.rows_end])?;
                 rows.drain(..self.rows_end);
-                let number = self.owner.rotated_numbers()?.last().map_or(1, |last| last + 1);
-                fs::rename(&self.owner.path, self.owner.rotated_path(number))?;
+                self.owner.rotate()?;
                 (self.file, self.len) = self.owner.open_whole()?;
             }
         }
@@ -178,7 +208,10 @@ impl Locked<'_> {
 
     /// Appends whole rows, durably or not at all.
     pub fn append(&mut self, rows: &[u8]) -> io::Result<()> {
-        let header = if self.len.unwrap_or(self.owner.whole.1) == 0 { HEADER } else { "" };
+        let rearranged = self.owner.edited_header.as_ref().map(|header| header.rearrange(rows)).transpose()?;
+        let rows = rearranged.as_deref().unwrap_or(rows);
+        let is_new = self.len.map_or(self.owner.left_as.is_none(), |len| len == 0);
+        let header = if is_new { HEADER } else { "" };
         let written = self.file.write_all(header.as_bytes()).and_then(|()| self.file.write_all(rows));
         match self.len {
             None => written?,
@@ -187,13 +220,15 @@ impl Locked<'_> {
                     let _ = self.file.set_len(len);
                     return Err(error);
                 }
-                if len == 0 {
-                    File::open(self.owner.folder())?.sync_all()?;
+                if is_new {
+                    sync_folder(&self.owner.path)?;
                 }
+                self.len = Some(len + (header.len() + rows.len()) as u64);
             }
         }
-        self.owner.whole.1 += (header.len() + rows.len()) as u64;
-        self.len = self.len.and(Some(self.owner.whole.1));
+        // A person takes no lock, so the length shows whether one has emptied the file meanwhile.
+        let left = Version::of(&self.file.metadata()?);
+        self.owner.left_as = self.len.is_none_or(|len| len == left.len).then_some(left);
         Ok(())
     }
 }

@@ -1,10 +1,13 @@
 //! The `csv` collector: appends entries to one file, which several jobs may share.
 
 mod file;
+mod header;
 mod read;
 mod row;
 mod stored;
+mod tail;
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use dirtygate_plugin_api::{Batch, Collector, Config, Entry, Error, Result, Setting, export};
@@ -35,26 +38,27 @@ impl Collector for Csv {
     }
 
     fn read(&mut self, job_name: &str, visit: &mut dyn FnMut(&Entry) -> bool) -> Result {
-        for path in self.file.paths()? {
-            if !read::read(&path, job_name, visit)
-                .map_err(|error| Error::retry(format!("{}: {error}", path.display())))?
-            {
-                break;
-            }
-        }
-        Ok(())
+        let mut visit_own = |entry: &Entry| {
+            if entry.job_name != job_name || visit(entry) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        read::read_all(&self.file, &mut visit_own).map_err(|error| self.failed(&error))
     }
 
     fn write(&mut self, batch: &Batch) -> Result {
         if batch.entries().len() == 0 {
             return Ok(());
         }
-        self.append(batch).map_err(|error| Error::retry(format!("{}: {error}", self.file.path.display())))
+        self.append(batch).map_err(|error| self.failed(&error))
     }
 }
 
 impl Csv {
+    fn failed(&self, error: &std::io::Error) -> Error {
+        Error::retry(format!("{}: {error}", self.file.path.display()))
+    }
+
     fn append(&mut self, batch: &Batch) -> std::io::Result<()> {
+        self.file.is_private |= batch.entries().any(|entry| has_masked_values(&entry));
         let mut file = self.file.lock()?;
         let known = self.stored.take().filter(|stored| batch.is_repeat() && stored.covers(batch));
         let mut stored = match known {
@@ -73,6 +77,12 @@ impl Csv {
         self.stored = stored;
         Ok(())
     }
+}
+
+fn has_masked_values(entry: &Entry) -> bool {
+    // The host passes the very same text where nothing is hidden, which spares comparing it.
+    let differs = |shown: &str, stored: &str| !std::ptr::eq(shown, stored) && shown != stored;
+    differs(entry.display_data, entry.dirty_data) || differs(entry.display_message, entry.error_message)
 }
 
 export!(Csv);

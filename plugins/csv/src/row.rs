@@ -6,6 +6,10 @@ use wide::u8x32;
 
 pub const HEADER: &str = "job_id,job_name,operator_name,dirty_data,error_message,field_name,create_time,\
 entry_id,source,record_no,line_no,byte_offset,error_code,errors,raw_base64,attributes\n";
+pub const COLUMNS: usize = 16;
+/// Places in the header.
+pub const ERRORS: usize = 13;
+pub const ATTRIBUTES: usize = 15;
 
 /// Quoting takes three times the room of its text, so a long cell is quoted this many bytes at a time.
 const PIECE: usize = 4096;

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io;
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use dirtygate_plugin_api::{Batch, Entry};
@@ -22,20 +23,19 @@ impl Stored {
             let floor = floors.entry(entry.source.into()).or_insert(u64::MAX);
             *floor = entry.record_no.unwrap_or(0).min(*floor);
         }
-        let job_ids: HashSet<_> = batch.entries().map(|entry| entry.job_id.as_bytes()).collect();
+        let job_ids: HashSet<_> = batch.entries().map(|entry| entry.job_id).collect();
         let mut ids = HashSet::new();
-        for path in paths {
-            let mut reader = csv::ReaderBuilder::new().flexible(true).from_path(path)?;
-            let mut row = csv::ByteRecord::new();
-            while reader.read_byte_record(&mut row)? {
-                let text = |index| str::from_utf8(row.get(index).unwrap_or_default()).unwrap_or_default();
-                // A stream's entry has no line, and keeps its id from one run to the next.
-                let same_run = job_ids.contains(&row[0]) || text(10).is_empty();
-                let floor = floors.get(text(8)).copied().unwrap_or(0);
-                if same_run && text(9).parse().unwrap_or(u64::MAX) >= floor {
-                    ids.insert(text(7).as_bytes().into());
-                }
+        let mut note = |entry: &Entry| {
+            // A stream's entry has no line, and keeps its id from one run to the next.
+            let is_same_run = job_ids.contains(entry.job_id) || entry.line_no.is_none();
+            let floor = floors.get(entry.source).copied().unwrap_or(0);
+            if is_same_run && entry.record_no.unwrap_or(u64::MAX) >= floor {
+                ids.insert(entry.entry_id.as_bytes().into());
             }
+            ControlFlow::Continue(())
+        };
+        for path in paths {
+            let _ = crate::read::read_file(path, &mut note)?;
         }
         let job_id = batch.entries().next().map(|entry| entry.job_id.into()).unwrap_or_default();
         Ok(Self { job_id, ids, floors })

@@ -1,0 +1,116 @@
+//! A corrected export. Its rows are asked for in the collector's order, so they wait in a temporary file, and
+//! only their places are in memory.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::cells::{self, Cell, ENTRY_ID};
+use super::ledger::key;
+use crate::error::{Context, Error, Result};
+use crate::job::Handle;
+use crate::reader::{FileReader, FileSettings, Input, Parser, Reader, push_record};
+use crate::record::{Batch, Code, Fault, Mask, Row, Shape, Source, fold};
+use crate::section::Section;
+
+const PLACE: &str = "can't keep the corrected rows in a temporary file";
+
+struct Place {
+    line: u64,
+    start: u64,
+    len: u32,
+    /// Which of the files it is in, where a glob names several.
+    source: u32,
+}
+
+pub(super) struct Corrections {
+    /// It is JSON Lines, which no spreadsheet has saved.
+    pub is_typed: bool,
+    sources: Vec<Arc<Source>>,
+    rows: File,
+    /// By the key of the entry's id.
+    places: HashMap<[u64; 2], Place>,
+}
+
+fn in_words(fault: &Fault) -> String {
+    if fault.code == Code::Encoding {
+        return "it is not UTF-8; save the file as \"CSV UTF-8\"".into();
+    }
+    let mut words = String::new();
+    fault.describe(Mask::None, &mut words);
+    words
+}
+
+impl Corrections {
+    /// A row that can't be read refuses the file.
+    pub fn read(path: &Path, handle: &Handle) -> Result<Self> {
+        let is_typed = super::export::is_json_lines(path);
+        let defaults = FileSettings::read(&mut Section::default(), !is_typed)?;
+        let settings = FileSettings { null_values: Vec::new(), ..defaults };
+        let name = crate::reader::path_text(path);
+        let inputs = if path.exists() && !path.is_dir() {
+            vec![Input::at(name, path.into())]
+        } else {
+            Input::expand(&name, Path::new(""))?
+        };
+        let mut reader = FileReader::open(inputs, &settings, &[ENTRY_ID.into()], &handle.watch)?;
+
+        let mut rows = BufWriter::new(tempfile::tempfile().or_failed(PLACE)?);
+        let mut sources: Vec<Arc<Source>> = Vec::new();
+        let mut places = HashMap::new();
+        let mut start = 0;
+        let shape = Shape::default();
+        while let Some(batch) = reader.next_batch()? {
+            if sources.last().is_none_or(|last| !Arc::ptr_eq(last, &batch.source)) {
+                sources.push(Arc::clone(&batch.source));
+            }
+            let parser = Parser::new(&batch, &shape);
+            let mut row = Row::default();
+            for (index, record) in batch.records.iter().enumerate() {
+                let (name, line) = (&batch.source.name, record.line);
+                let wrong = |why: &str| Error::config(format!("{name} line {line}: {why}; nothing was replayed"));
+                parser.parse(index, &mut row).map_err(|fault| wrong(&in_words(&fault)))?;
+                let id = row.fields.iter().find(|field| field.name.trim().eq_ignore_ascii_case(ENTRY_ID));
+                let id = id.and_then(|field| Cell::of(field).text).map(|id| fold(&id));
+                let id = id.filter(|id| !id.is_empty()).ok_or_else(|| wrong("it has no entry_id"))?;
+
+                let text = batch.text(index);
+                rows.write_all(text).or_failed(PLACE)?;
+                let place = Place { line, start, len: text.len() as u32, source: sources.len() as u32 - 1 };
+                if let Some(first) = places.insert(key(&id), place) {
+                    return Err(wrong(&format!("it has the entry_id of line {}", first.line)));
+                }
+                start += text.len() as u64;
+            }
+        }
+        Ok(Self { is_typed, sources, rows: rows.into_inner().or_failed(PLACE)?, places })
+    }
+
+    /// Takes out the row of an entry: its line and its cells.
+    pub fn take(&mut self, entry_id: &str) -> Result<Option<(u64, Vec<Cell>)>> {
+        let Some(place) = self.places.remove(&key(entry_id)) else { return Ok(None) };
+        let len = place.len as usize;
+        let mut batch = Batch { bytes: vec![0; len], ..Batch::new(&self.sources[place.source as usize]) };
+        self.rows.read_exact_at(&mut batch.bytes, place.start).or_failed(PLACE)?;
+        push_record(&mut batch, 0..len, 0);
+
+        let shape = Shape::default();
+        let mut row = Row::default();
+        Parser::new(&batch, &shape).parse(0, &mut row).map_err(|fault| in_words(&fault)).or_failed(PLACE)?;
+        let unguarded = |cell: Cell| Cell {
+            name: cells::unguard(&cell.name).into(),
+            text: cell.text.as_deref().map(|text| cells::unguard(text).into()),
+            ..cell
+        };
+        let cells = row.fields.iter().map(Cell::of);
+        Ok(Some((place.line, if self.is_typed { cells.collect() } else { cells.map(unguarded).collect() })))
+    }
+
+    /// The rows that have not been taken: the key of each one's id, and its line.
+    pub fn left(&self) -> impl Iterator<Item = ([u64; 2], u64)> {
+        self.places.iter().map(|(key, place)| (*key, place.line))
+    }
+}

@@ -1,0 +1,160 @@
+//! What a report may show of one entry. Nothing that is masked gets past this file.
+
+use std::borrow::Cow;
+
+use dirtygate_plugin_api::Entry;
+use serde::{Deserialize, Serialize};
+
+use crate::check::Masks;
+use crate::record::{Field, HIDDEN, Kind, Mask, Shape};
+
+const MAX_CELLS: usize = 40;
+
+/// How much of the data a report has.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Values {
+    /// All that isn't masked.
+    Shown,
+    Hidden,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Fault<'a> {
+    #[serde(borrow)]
+    pub field: Option<Cow<'a, str>>,
+    #[serde(borrow)]
+    pub code: Cow<'a, str>,
+    #[serde(borrow)]
+    message: Cow<'a, str>,
+}
+
+pub(super) fn faults<'a>(entry: &Entry<'a>) -> Vec<Fault<'a>> {
+    let several = entry.errors.contains("},{").then(|| serde_json::from_str::<Vec<Fault>>(entry.errors).ok());
+    several.flatten().filter(|faults| !faults.is_empty()).unwrap_or_else(|| {
+        let field = Some(entry.field_name).filter(|name| !name.is_empty());
+        let code = if entry.error_code.is_empty() { "external" } else { entry.error_code };
+        vec![Fault { field: field.map(Cow::from), code: code.into(), message: entry.error_message.into() }]
+    })
+}
+
+pub(super) fn clip(text: &str, most: usize) -> Cow<'_, str> {
+    if text.len() <= most { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(most)]).into() }
+}
+
+#[derive(Serialize)]
+pub(super) struct Sample {
+    pub source: String,
+    pub record_no: Option<u64>,
+    pub line_no: Option<u64>,
+    pub error_message: String,
+    pub dirty_data: String,
+    /// Each cell's name and value, and whether it is at fault. Empty if the record doesn't split.
+    #[serde(skip)]
+    pub cells: Vec<(String, String, bool)>,
+}
+
+impl Sample {
+    pub fn place(&self) -> String {
+        let line = self.line_no.map(|line| format!(" line {line}"));
+        let number = line.or(self.record_no.map(|record| format!(" record {record}")));
+        format!("{}{}", self.source, number.unwrap_or_default())
+    }
+}
+
+/// An entry with its record's fields, of which there are none if it doesn't split.
+pub(super) struct Shown<'a> {
+    pub entry: &'a Entry<'a>,
+    pub fields: &'a [Field<'a>],
+    pub faults: &'a [Fault<'a>],
+    /// The declared columns.
+    pub shape: &'a Shape,
+    pub masks: &'a Masks,
+    pub values: Values,
+}
+
+impl<'a> Shown<'a> {
+    fn hides_something(&self) -> bool {
+        self.values == Values::Hidden || !self.masks.is_empty()
+    }
+
+    pub fn at_fault(&self, fault: &Fault) -> Option<&'a Field<'a>> {
+        let name = fault.field.as_deref()?;
+        let slot = self.shape.find(name, 0);
+        self.fields.iter().find(|field| if slot.is_some() { field.slot == slot } else { field.name == name })
+    }
+
+    pub fn is_hidden(&self, field: &Field) -> bool {
+        self.values == Values::Hidden
+            || !self.masks.is_empty() && self.masks.of_value(&field.name, &field.text()) != Mask::None
+    }
+
+    /// The name of the column at fault. A key that is no column comes from the data.
+    pub fn column(&self, fault: &'a Fault) -> Option<Cow<'a, str>> {
+        let name = fault.field.as_deref()?;
+        if self.values == Values::Hidden && fault.code == "columns" && self.shape.find(name, 0).is_none() {
+            return Some(HIDDEN.into());
+        }
+        Some(self.masks.hidden_name(name).map_or(name.into(), Cow::Owned))
+    }
+
+    /// What is counted among a group's commonest values.
+    pub fn value(&self, fault: &'a Fault) -> Option<Cow<'a, str>> {
+        match self.at_fault(fault).filter(|field| field.kind != Kind::Null) {
+            Some(field) if !self.is_hidden(field) => Some(field.text()),
+            None if fault.code == "external" && !self.hides_something() => fault.message.lines().next().map(Cow::from),
+            _ => None,
+        }
+    }
+
+    fn message(&self, fault: &'a Fault) -> Cow<'a, str> {
+        let column = self.column(fault);
+        // Only a message that this program wrote about a value that is shown is known to hold none that isn't.
+        let is_safe = match self.at_fault(fault) {
+            _ if !self.hides_something() => true,
+            _ if ["refused", "external"].contains(&&*fault.code) || column != fault.field => false,
+            Some(field) => !self.is_hidden(field),
+            None => fault.field.is_none() || ["null", "columns"].contains(&&*fault.code),
+        };
+        match column {
+            _ if is_safe => clip(&fault.message, 300),
+            Some(column) => format!("column \"{column}\": {HIDDEN} ({})", fault.code).into(),
+            None => format!("{HIDDEN} ({})", fault.code).into(),
+        }
+    }
+
+    fn cells(&self) -> Vec<(String, String, bool)> {
+        let bad: Vec<&Field> = self.faults.iter().take(2 * MAX_CELLS).filter_map(|fault| self.at_fault(fault)).collect();
+        let fields = self.fields.iter().filter(|field| !matches!(field.kind, Kind::Open | Kind::Close));
+        let mut cells = Vec::new();
+        for (at, field) in fields.enumerate() {
+            let is_bad = bad.iter().any(|bad| std::ptr::eq(*bad, field));
+            if (at < MAX_CELLS || is_bad) && cells.len() < 2 * MAX_CELLS {
+                let name = self.masks.hidden_name(&field.name).unwrap_or_else(|| clip(&field.name, 60).into());
+                let value = if self.is_hidden(field) { HIDDEN.into() } else { clip(&field.text(), 120).into() };
+                cells.push((name, value, is_bad));
+            }
+        }
+        cells
+    }
+
+    pub fn sample(&self) -> Sample {
+        let cells = if self.values == Values::Shown { self.cells() } else { Vec::new() };
+        let dirty_data = if !self.hides_something() {
+            clip(self.entry.dirty_data, 400).into()
+        } else if cells.is_empty() {
+            HIDDEN.into()
+        } else {
+            let values: Vec<&str> = cells.iter().map(|(_, value, _)| value.as_str()).collect();
+            clip(&values.join(","), 400).into()
+        };
+        let messages: Vec<_> = self.faults.iter().take(MAX_CELLS).map(|fault| self.message(fault)).collect();
+        Sample {
+            source: clip(self.entry.source, 200).into(),
+            record_no: self.entry.record_no,
+            line_no: self.entry.line_no,
+            error_message: messages.join("; "),
+            dirty_data,
+            cells,
+        }
+    }
+}
