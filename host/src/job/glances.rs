@@ -56,7 +56,8 @@ fn check(
     }
     let plan = Plan {
         run: Run::new("test"),
-        columns: vec![Column::read("a", section).unwrap()],
+        columns: [Column::read("a", section).unwrap()].into(),
+        masks: Arc::default(),
         format,
         writer_name: String::new(),
     };

@@ -135,7 +135,13 @@ fn run(fates: &[Fate], limits: Limits, steps: &[(usize, Then)]) -> Option<usize>
         let progress = table.lock().progress.clone();
         let run = Run { before: progress.counts, consecutive: progress.consecutive, ..Run::new("model") };
         let manager = &DirtyManager::start(&limits.settings(), Vec::new(), run.clone(), None).unwrap();
-        let plan = Plan { run, columns: Vec::new(), format: Format::Jsonl, writer_name: String::new() };
+        let plan = Plan {
+            run,
+            columns: Arc::default(),
+            masks: Arc::default(),
+            format: Format::Jsonl,
+            writer_name: String::new(),
+        };
         let writer = Box::new(Arc::clone(&table));
         let mut settler = Settler {
             manager,
