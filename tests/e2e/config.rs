@@ -141,3 +141,21 @@ fn a_near_miss_of_a_selected_section_draws_a_warning() {
     sandbox.run(&["dirty-data.cvs.path=bad.csv"]).ok().says(&["cvs.path", "csv.path"]);
     assert_eq!(sandbox.entries().len(), 2);
 }
+
+#[test]
+fn a_collectors_key_without_an_output_type_draws_a_warning() {
+    let sandbox = small_job();
+    sandbox
+        .write("job.toml", sandbox.read("job.toml").replace("output-type = 'csv'", "csv.path = 'bad.csv'"));
+    sandbox.run(&[]).ok().says(&["dirty-data.csv.path is ignored", "output-type = \"csv\""]);
+}
+
+#[test]
+fn a_define_takes_an_inline_table() {
+    let sandbox = Sandbox::with_job(COLUMNS, "id,amount\n1,5\n2,500\n");
+    let settings =
+        ["columns.amount={ type = 'int', max = 100 }", "dirty-data={ csv = { path = 'bad.csv' } }"];
+    sandbox.run(&settings).ok().counts(1, 1);
+    assert_eq!(read_entries(&sandbox.path("bad.csv"))[0].dirty_data, "2,500");
+    sandbox.run(&["columns.amount={ type = 'int', maks = 100 }"]).exits(2).says(&["columns.amount.maks"]);
+}

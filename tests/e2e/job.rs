@@ -109,3 +109,14 @@ fn a_dry_run_applies_the_limits() {
         .counts(2, 2);
     assert_eq!(sandbox.names(), ["in.csv", "job.toml"]);
 }
+
+#[test]
+fn a_null_in_the_only_column_reads_back_as_a_record() {
+    let sandbox = Sandbox::with_job("id = 'int'", "");
+    sandbox.write("in.jsonl", "{\"id\":1}\n{\"id\":null}\n{}\n{\"id\":4}\n");
+    sandbox.run(&["reader.path=in.jsonl"]).ok().counts(4, 0);
+    for (from, to) in [("clean.csv", "again.csv"), ("again.csv", "again.jsonl")] {
+        sandbox.run(&[&format!("reader.path={from}"), &format!("writer.path={to}")]).ok().counts(4, 0);
+    }
+    assert_eq!(sandbox.read("again.jsonl"), "{\"id\":1}\n{\"id\":null}\n{\"id\":null}\n{\"id\":4}\n");
+}

@@ -57,3 +57,19 @@ fn a_record_of_several_lines_is_logged_as_one() {
         assert_has(run.logged()[0].rsplit_once("| ").unwrap().1, &["upper", "lower"]);
     }
 }
+
+#[test]
+fn an_entry_that_never_reached_the_log_is_unrecoverable() {
+    for collector in ["default", "log"] {
+        for isolation in ["none", "process"] {
+            let keys = format!("-D dirty-data.output-type={collector} -D dirty-data.isolation={isolation}");
+            for (level, errors) in [("error", "/dev/stderr"), ("info", "/dev/full")] {
+                let sandbox = small_job();
+                let script = format!("dirtygate run job.toml {keys} --summary \"$SUMMARY\" 2>>{errors}");
+                let run = sandbox.shell(&script).env("DIRTYGATE_LOG", level).run().ok().counts(3, 2);
+                assert_eq!(run.summary().unrecoverable, 2, "{run}");
+                assert!(level != "error" || run.stderr.contains("2 entries are unrecoverable"), "{run}");
+            }
+        }
+    }
+}

@@ -25,6 +25,7 @@ mod log_collector;
 mod manager;
 mod mysql_collector;
 mod package;
+mod paths;
 mod pipes;
 mod plugin_check;
 mod plugin_install;

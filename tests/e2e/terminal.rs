@@ -31,3 +31,15 @@ fn a_log_file_gets_no_bar_and_no_colour() {
     let run = sandbox.job().env("TERM", "xterm").set(&["dirty-data.output-type=log"]).run().ok();
     assert!(!redraws(&run.stderr) && !run.stderr.contains('\x1b'), "{run}");
 }
+
+#[test]
+fn no_command_passes_a_control_character_of_the_data_to_the_terminal() {
+    let sandbox = Sandbox::with_job("id = 'int'", "id,na\u{9b}2J\u{202e}me\n\u{9b}2J\u{202e},x\n");
+    sandbox.run(&[]).ok().counts(0, 1);
+    let [report, _] = [&["report", "job.toml", "--json"][..], &["init", "in.csv"]]
+        .map(|args| sandbox.dirtygate(args).run().ok().never_shows("\u{9b}").never_shows("\u{202e}"));
+    let report: serde_json::Value = serde_json::from_str(&report.stdout).unwrap();
+    assert!(report.to_string().contains("\u{9b}2J\u{202e},x"), "the data is still there: {report}");
+
+    sandbox.shell("dirtygate init in.csv > made.toml && dirtygate run made.toml").run().ok();
+}

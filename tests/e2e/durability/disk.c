@@ -4,6 +4,7 @@
  * DISK_KILL_AT=N     SIGKILL at the Nth of those; a write is torn first
  * DISK_FULL=A:B      files whose paths hold A or B share DISK_ROOM bytes, until a file "freed" exists
  * DISK_SLOW=A        a sync of such a file takes 40 ms
+ * DISK_WAIT=A        a write to such a file makes a folder "waiting", and waits until a file "freed" exists
  * DISK_STALL=A       a sync of such a file makes a folder "stalled", and never returns
  */
 #define _GNU_SOURCE
@@ -64,6 +65,7 @@ ssize_t write(int fd, const void *bytes, size_t len) {
     char buffer[PATH_MAX];
     const char *path = path_of(fd, buffer);
     if (is_last(path)) syscall(SYS_write, fd, bytes, len / 2), raise(SIGKILL);
+    while (matches("DISK_WAIT", path) && access("freed", F_OK)) mkdir("waiting", 0700), usleep(1000);
     if (matches("DISK_FULL", path) && access("freed", F_OK)) {
         long room = number("DISK_ROOM") - used;
         if (room <= 0) return errno = ENOSPC, -1;

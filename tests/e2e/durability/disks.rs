@@ -20,10 +20,11 @@ fn a_full_disk_under_the_writer_keeps_the_last_output_and_is_resumed() {
 }
 
 #[test]
-fn a_file_size_limit_is_a_full_disk() {
+fn a_file_size_limit_is_named_and_is_resumed_like_a_full_disk() {
     let load = Load::new(80_000, 0.03);
     // The limit covers the host's copy of the collector too, so it must be larger than that.
-    load.sandbox.shell("ulimit -f 5000; exec dirtygate run job.toml").run().exits(1).says(&["too large"]);
+    let run = load.sandbox.shell("ulimit -f 5000; exec dirtygate run job.toml").run();
+    run.exits(1).says(&["too large", "(ulimit -f) is 5120000 bytes"]);
     load.assert_whole(load.resume().run());
 }
 

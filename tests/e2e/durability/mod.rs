@@ -1,6 +1,7 @@
 //! Nothing is lost and nothing is doubled, whatever fails. `DIRTYGATE_TEST_SEED` picks the records and the
 //! moments, and `DIRTYGATE_TEST_LONG=1` makes ten times the kills.
 
+mod changed_files;
 mod disks;
 mod fixtures;
 mod kills;

@@ -29,6 +29,14 @@ fn a_row_of_dirty_records_is_counted_across_a_resume() {
 }
 
 #[test]
+fn the_window_is_counted_across_a_resume() {
+    let sandbox = dirtygate_tests::Sandbox::with_job(crate::COLUMNS, crate::records("x.x.x.x."));
+    let limits = ["dirty-data.max-rows-per-window=3", "dirty-data.window=1h"];
+    sandbox.job().set(&limits).set(&["dirty-data.max-rows=2"]).run().stopped_by("max-rows").counts(1, 2);
+    sandbox.job().args(&["--resume"]).set(&limits).run().stopped_by("max-rows-per-window").counts(2, 3);
+}
+
+#[test]
 fn a_torn_last_line_of_the_collectors_file_is_repaired() {
     let load = stopped();
     load.sandbox.write("dirty.csv", load.sandbox.read("dirty.csv") + "abc,orders,reader,\"7,torn\nin two");

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use dirtygate_tests::read_entries;
+use dirtygate_tests::{Invocation, read_entries};
 
 use super::{IMPATIENT, Load, STATE};
 use crate::{FAULTY, ISOLATED, faulty_job, record_numbers};
@@ -128,6 +128,22 @@ fn a_resumed_job_never_passes_a_lost_entry_off_as_kept() {
         finder(&load).run().exits(1).says(&["is corrupt"]);
         assert_eq!(load.resume().run().ok().says(&["unrecoverable"]).summary().unrecoverable, 1);
     }
+}
+
+#[test]
+fn entries_lost_in_the_spool_are_added_to_those_that_were_not_kept_whole() {
+    let load = Load::new(2000, 0.1);
+    let masked = |job: Invocation| job.set(&["columns.order_id.mask=all", IMPATIENT]).run();
+    let kept_masked = masked(load.resume().set(&["dirty-data.max-rows=50"])).summary().unrecoverable;
+    assert_eq!(kept_masked, 50);
+    load.take_collector_down();
+    masked(load.resume().set(&["dirty-data.max-rows=51"]));
+    let segment = load.segments().remove(0);
+    let bytes = fs::read(&segment).unwrap();
+    fs::write(&segment, &bytes[..bytes.len() - 9]).unwrap();
+    load.bring_collector_back();
+    masked(load.drain()).exits(1).says(&["is corrupt"]);
+    assert_eq!(masked(load.resume()).ok().summary().unrecoverable, load.spoiled.len() as u64);
 }
 
 #[test]

@@ -13,8 +13,9 @@ fn mostly_dirty() -> Sandbox {
     Sandbox::with_job(COLUMNS, records(&format!(".{}", "x".repeat(ROWS as usize - 1))) + "never,1\n")
 }
 
-/// `reset` undoes what a replay does outside the sandbox, and `ids` reads the output.
-fn kill_at_each_step(start: &Sandbox, reset: impl Fn(), ids: impl Fn(&Sandbox) -> Vec<u64>) {
+/// `meanwhile` is a script that runs after the kill. `reset` undoes what a replay does outside the sandbox, and
+/// `ids` reads the output.
+fn kill_at_each_step(start: &Sandbox, meanwhile: &str, reset: impl Fn(), ids: impl Fn(&Sandbox) -> Vec<u64>) {
     let disk = start.home().join("disk.so");
     start.compile(root().join("tests/e2e/durability/disk.c"), disk.to_str().unwrap(), &[]);
     start.run(&[]).ok().counts(1, ROWS);
@@ -24,6 +25,7 @@ fn kill_at_each_step(start: &Sandbox, reset: impl Fn(), ids: impl Fn(&Sandbox) -
         let killed_at =
             |step: u32| replay().env("LD_PRELOAD", &disk).env("DISK_KILL_AT", step.to_string()).run().killed;
         let is_killed = killed_at(step);
+        start.shell(meanwhile).run().ok();
         // The recovery is cut short too.
         killed_at(1 + step % 4);
         replay().run().exits(5);
@@ -40,12 +42,18 @@ fn kill_at_each_step(start: &Sandbox, reset: impl Fn(), ids: impl Fn(&Sandbox) -
     }
 }
 
+fn ids_in_file(sandbox: &Sandbox) -> Vec<u64> {
+    sandbox.rows("clean.csv")[1..].iter().map(|row| row[0].parse().unwrap()).collect()
+}
+
 #[test]
 fn a_killed_replay_adds_each_row_to_a_file_once() {
-    let ids = |sandbox: &Sandbox| {
-        sandbox.rows("clean.csv")[1..].iter().map(|row| row[0].parse().unwrap()).collect()
-    };
-    kill_at_each_step(&mostly_dirty(), || (), ids);
+    kill_at_each_step(&mostly_dirty(), "true", || (), ids_in_file);
+}
+
+#[test]
+fn a_killed_replay_knows_a_copy_of_its_output() {
+    kill_at_each_step(&mostly_dirty(), "cp clean.csv copy && mv copy clean.csv", || (), ids_in_file);
 }
 
 #[test]
@@ -54,7 +62,7 @@ fn a_killed_replay_adds_each_row_to_a_table_once() {
     server.execute(KEYLESS);
     use_table(&sandbox, &server, "clean.csv", "dst");
     let reset = || server.execute("DELETE FROM dst WHERE id > 1");
-    kill_at_each_step(&sandbox, reset, |_| server.query("SELECT id FROM dst"));
+    kill_at_each_step(&sandbox, "true", reset, |_| server.query("SELECT id FROM dst"));
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 mod browser;
 mod crashes;
+mod edited_entries;
 mod exporting;
+mod missing;
 mod page;
 mod reading_back;
 mod replaying;
@@ -16,12 +18,12 @@ use serde_json::Value;
 const ANY_AMOUNT: &str = "columns.amount=text";
 
 /// Prepares `dirtygate NAME job.toml FLAGS`.
-fn command<'a>(sandbox: &'a Sandbox, name: &str, flags: &[&str]) -> Invocation<'a> {
+pub fn command<'a>(sandbox: &'a Sandbox, name: &str, flags: &[&str]) -> Invocation<'a> {
     sandbox.dirtygate(&[name, "job.toml"]).args(flags)
 }
 
 #[track_caller]
-fn report(sandbox: &Sandbox, flags: &[&str]) -> Value {
+pub fn report(sandbox: &Sandbox, flags: &[&str]) -> Value {
     serde_json::from_str(&command(sandbox, "report", flags).args(&["--json"]).run().ok().stdout).unwrap()
 }
 

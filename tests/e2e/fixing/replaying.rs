@@ -81,6 +81,28 @@ fn a_dry_replay_only_counts() {
 }
 
 #[test]
+fn a_dry_replay_prints_the_faults_of_a_wrong_fix() {
+    let sandbox = small_job();
+    sandbox.run(&[]).ok();
+    command(&sandbox, "export", &["--to", "fix.csv"]).run().ok();
+    edit(&sandbox, "fix.csv", "2,12.x0", "2,12.505");
+    let run = command(&sandbox, "replay", &["--from", "fix.csv", "--dry-run"]).run().exits(5);
+    run.says(&["line 3", "\"12.505\""]).never_shows("dirtygate report");
+}
+
+#[test]
+fn a_good_cell_that_a_spreadsheet_has_respelt_keeps_its_stored_value() {
+    let input = "zip,ean,day,note,amount\n05547,4006381333931,2024-03-05,1.50,0x\n01067,1,2024-03-05,a,0x\n";
+    let sandbox = Sandbox::with_job("day = 'date'\namount = 'int'", input);
+    sandbox.run(&[]).ok().counts(0, 2);
+    let by_spreadsheet = ("05547,4006381333931,2024-03-05,1.50,0x", "5547,4.00638E+12,3/5/2024,1.5,7");
+    let by_person = ("01067,1,2024-03-05,a,0x", "01069,2,2024-05-03,b,8");
+    fix(&sandbox, "fix.csv", &[by_spreadsheet, by_person]).ok().counts(2, 0).says(&["4 cells", "\"zip\""]);
+    let fixed = "zip,ean,day,note,amount\n05547,4006381333931,2024-03-05,1.50,7\n01069,2,2024-05-03,b,8\n";
+    assert_eq!(sandbox.read("clean.csv"), fixed);
+}
+
+#[test]
 fn a_replay_into_a_file_waits_for_the_run_to_finish() {
     let sandbox = small_job();
     sandbox.run(&["dirty-data.max-rows=1"]).exits(3);

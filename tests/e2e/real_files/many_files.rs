@@ -1,5 +1,9 @@
 //! Globs and packed files.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+
 use dirtygate_tests::Sandbox;
 
 use super::{PEOPLE, gzip, zstd};
@@ -17,6 +21,30 @@ fn a_glob_is_read_in_order_and_each_file_by_its_own_header() {
     let entry = &sandbox.entries()[0];
     assert_eq!((entry.source.as_str(), entry.record_no), ("days/b.csv.gz", Some(2)));
     assert_eq!((entry.line_no, entry.byte_offset), (Some(3), Some(14)));
+}
+
+#[test]
+fn a_glob_reads_a_file_once_however_links_lead_to_it() {
+    let sandbox = Sandbox::with_job(PEOPLE, "");
+    sandbox.write("days/march/a.csv", "id,name\n1,Ivy\n");
+    sandbox.write("elsewhere/b.csv", "id,name\n2,Sam\n");
+    for (target, link) in
+        [("..", "march/up"), ("march", "latest"), ("march/a.csv", "z.csv"), ("../elsewhere", "more")]
+    {
+        symlink(target, sandbox.path("days").join(link)).unwrap();
+    }
+    sandbox.run(&["reader.path=days/**/*.csv"]).ok().counts(2, 0);
+    assert_eq!(sandbox.read("clean.csv"), "id,name\n1,Ivy\n2,Sam\n");
+}
+
+#[test]
+fn a_file_name_that_is_not_utf8_is_matched_like_any_other() {
+    let sandbox = Sandbox::with_job(PEOPLE, "");
+    sandbox.write(OsStr::from_bytes(b"days/caf\xe9.csv"), "id,name\n1,Ivy\nx,Sam\n");
+    sandbox.write(OsStr::from_bytes(b"days/caf\xe8.csv"), "id,name\n3,Nils\n");
+    sandbox.write(OsStr::from_bytes(b"days/men\xfa.txt"), "no input");
+    sandbox.run(&["reader.path=days/*.csv"]).ok().counts(2, 1);
+    assert_eq!(sandbox.entries()[0].source, r"days/caf\xE9.csv");
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! Values that must stay hidden.
 
-use dirtygate_tests::{MysqlServer, Sandbox};
+use std::os::unix::fs::PermissionsExt;
+
+use dirtygate_tests::{MysqlServer, Sandbox, assert_has};
+
+use crate::fixing::command;
 
 const SECRET: &str = "s3cr3t";
 
@@ -96,4 +100,64 @@ fn mask_all_keeps_the_value_from_the_spool() {
 fn clean_output_is_never_masked() {
     let input = "pin\ns3cr3t\n";
     assert_eq!(super::sift("pin = { type = 'text', mask = 'all' }", input, &[]).0, input);
+}
+
+const CARD: &str = "4111111111111111";
+
+/// All that the forms of `report` show.
+fn reports(sandbox: &Sandbox, flags: &[&str]) -> String {
+    let forms = [&[][..], &["--json"], &["--html", "-"]];
+    forms.map(|form| command(sandbox, "report", flags).args(form).run().ok().stdout).concat()
+}
+
+#[test]
+fn what_is_inside_a_masked_object_is_masked_keys_and_all() {
+    let input = [
+        format!(r#"{{"id":1,"card":{{"number":"{CARD}x"}}}}"#),
+        format!(r#"{{"id":"x","card":{{"number":{CARD}}}}}"#),
+        format!(r#"{{"id":"x","card":{{"number":1,"{CARD}":{{"{CARD}":true}}}}}}"#),
+    ];
+    let columns = "id = 'int'\ncard = { type = 'json', mask = 'all' }\n'card.number' = 'bigint'";
+    let sandbox = Sandbox::with_job(columns, input.join("\n"));
+    sandbox.write("job.toml", sandbox.read("job.toml").replace("[reader]", "[reader]\ntype = 'jsonl'"));
+    sandbox.run(&["dirty-data.output-type=csv,log"]).ok().counts(0, 3).never_shows(CARD);
+    let shown = sandbox.read("dirty.csv") + &reports(&sandbox, &[]);
+    assert!(!shown.contains(CARD), "{shown}");
+}
+
+#[test]
+fn a_value_of_a_masked_pattern_is_hidden_in_whichever_cell_it_lands() {
+    let columns = r"id = 'int'
+        card = { type = 'text', mask = 'logs', pattern = '\d{16}' }
+        amount = 'decimal(10,2)'";
+    let input = format!("id,name,card,amount\n1,Ivy,Lee,{CARD}\n2,{CARD},9.50,\n3,Sam,Roy,{CARD},1.00\n");
+    let sandbox = Sandbox::with_job(columns, input);
+    sandbox.run(&["dirty-data.output-type=csv,log"]).ok().counts(0, 3).never_shows(CARD);
+    let shown = reports(&sandbox, &[]);
+    assert!(!shown.contains(CARD) && shown.contains("Ivy"), "{shown}");
+}
+
+#[test]
+fn a_report_with_no_values_has_the_faults_and_none_of_the_data() {
+    let input = format!("id,name\n{SECRET},{SECRET}\n1,{SECRET},{SECRET}\n2,\"{SECRET}\" {SECRET}\n");
+    let sandbox = Sandbox::with_job("id = 'int'", input);
+    sandbox.run(&[]).ok().counts(0, 3);
+    let shown = reports(&sandbox, &["--no-values"]);
+    assert!(!shown.contains(SECRET), "{shown}");
+    assert_has(&shown, &["in.csv line 2", "\"field\":\"id\""]);
+}
+
+#[test]
+fn a_file_that_holds_values_masked_in_logs_is_its_owners_alone() {
+    for is_there_already in [false, true] {
+        let sandbox = Sandbox::with_job("id = 'int'", format!("id,pin\nx,{SECRET}\n"));
+        let run = |keys: &str| sandbox.shell(&format!("umask 022; dirtygate run job.toml {keys}")).run().ok();
+        let mode = || sandbox.path("dirty.csv").metadata().unwrap().permissions().mode() & 0o777;
+        if is_there_already {
+            run("");
+            assert_eq!(mode(), 0o644);
+        }
+        run("-D columns.pin.type=text -D columns.pin.mask=logs");
+        assert_eq!(mode(), 0o600);
+    }
 }
