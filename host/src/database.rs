@@ -52,6 +52,9 @@ impl Database {
         let time_zone = section.parsed("time-zone", zones, |name| {
             Some((if name.eq_ignore_ascii_case("utc") { "+00:00" } else { name }.into(), time_zone(name)?))
         })?;
+        for warning in server.warnings(time_zone.is_some()) {
+            tracing::warn!("{}", section.invalid("url", warning));
+        }
         Ok(Self { server, time_zone, retry_for: section.duration("retry-for")?.unwrap_or(retry_for) })
     }
 

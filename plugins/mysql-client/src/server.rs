@@ -1,22 +1,31 @@
 //! Turns a `mysql://` or JDBC URL into a connection.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use mysql::prelude::Queryable;
-use mysql::{Conn, DriverError, Error, OptsBuilder, SslOpts};
+use mysql::{Conn, OptsBuilder};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-/// How much of TLS is demanded, named as in Connector/J's `sslMode`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Tls {
-    Disabled,
-    Preferred,
-    Required,
-    VerifyCa,
-    VerifyIdentity,
-}
+use crate::tls::Tls;
+
+/// Parameters that would change a job's result under Connector/J, each with the values that wouldn't.
+const UNFOLLOWED: &[(&str, &[&str])] = &[
+    ("charactersetresults", &["utf8", "utf8mb4"]),
+    ("connectioncollation", &[]),
+    ("createdatabaseifnotexist", &["false"]),
+    ("initsql", &[]),
+    ("jdbccomplianttruncation", &["true"]),
+    ("maxrows", &["0"]),
+    ("padcharswithspace", &["false"]),
+    ("sendfractionalseconds", &["true"]),
+    ("sessionvariables", &[]),
+    ("socksproxyhost", &[]),
+    ("tinyint1isbit", &["false"]),
+    ("transactionisolation", &[]),
+    ("yearisdatetype", &["false"]),
+    ("zerodatetimebehavior", &["exception"]),
+];
 
 /// Where a server is and how to sign in. It has no `Debug`, since it holds a password.
 #[derive(Clone)]
@@ -33,11 +42,19 @@ pub struct Server {
     pub read_timeout: Duration,
     connect_timeout: Duration,
     tls: Tls,
-    authority: Option<PathBuf>,
+    /// The parameter that names a time zone.
+    zone_parameter: Option<String>,
+    /// The other parameters that would matter, and are not followed.
+    unfollowed: Vec<String>,
+}
+
+/// A parameter's name or value, whatever its case and separators.
+pub(crate) fn fold(text: &str) -> String {
+    text.trim().to_ascii_lowercase().replace(['-', '_'], "")
 }
 
 impl Server {
-    /// Reads a URL. Parameters that only tune the Java driver are ignored. No error repeats the URL.
+    /// Reads a URL. Of a repeated parameter the last counts. No error repeats the URL.
     pub fn parse(url: &str) -> Result<Self, String> {
         // A `#` starts no fragment here, and is common in passwords.
         let url = url.trim().replace('#', "%23");
@@ -64,47 +81,52 @@ impl Server {
             database: part(url.path().trim_matches('/')),
             read_timeout: Duration::from_secs(600),
             connect_timeout: Duration::from_secs(5),
-            tls: Tls::Preferred,
-            authority: None,
+            tls: Tls::default(),
+            zone_parameter: None,
+            unfollowed: Vec::new(),
         };
-        let mut mode = None;
         // Not `query_pairs`: to JDBC a `+` in a password is a plus.
-        for (key, value) in url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='))
-        {
-            let millis = value.parse().ok().filter(|&millis| millis > 0).map(Duration::from_millis);
-            let lower = |text: &str| text.to_ascii_lowercase().replace(['-', '_'], "");
-            match (lower(key.trim_start_matches("amp;")).as_str(), lower(value).as_str()) {
-                ("user", _) => server.username = part(value),
-                ("password", _) => server.password = part(value),
-                ("connecttimeout", _) => server.connect_timeout = millis.unwrap_or(server.connect_timeout),
-                ("sockettimeout", _) => server.read_timeout = millis.unwrap_or(server.read_timeout),
-                ("usessl", "false") => mode = mode.or(Some(Tls::Disabled)),
-                ("usessl" | "requiressl", "true") => server.tls = server.tls.max(Tls::Required),
-                ("verifyservercertificate", "true") => server.tls = server.tls.max(Tls::VerifyCa),
-                ("sslca" | "serversslcert", _) => {
-                    server.authority = part(value).map(|path: String| path.into())
-                }
-                ("sslmode", "disabled" | "disable") => mode = Some(Tls::Disabled),
-                ("sslmode", "preferred") => mode = Some(Tls::Preferred),
-                ("sslmode", "required" | "trust") => mode = Some(Tls::Required),
-                ("sslmode", "verifyca") => mode = Some(Tls::VerifyCa),
-                ("sslmode", "verifyidentity" | "verifyfull") => mode = Some(Tls::VerifyIdentity),
-                ("sslmode", _) => {
-                    return Err("has an sslMode other than DISABLED, PREFERRED, REQUIRED, VERIFY_CA or \
-                                VERIFY_IDENTITY"
-                        .into());
-                }
-                ("trustcertificatekeystoreurl" | "clientcertificatekeystoreurl", _) => {
-                    return Err(format!("has {key}, a Java key store; name a PEM file with sslCa=FILE"));
-                }
-                _ => {}
-            }
+        for pair in url.query().unwrap_or_default().split('&') {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            server.set(&part(key.trim_start_matches("amp;")).unwrap_or_default(), part(value))?;
         }
-        if server.authority.is_some() {
-            server.tls = server.tls.max(Tls::VerifyCa);
-        }
-        server.tls = mode.unwrap_or(server.tls);
         Ok(server)
+    }
+
+    fn set(&mut self, key: &str, value: Option<String>) -> Result<(), String> {
+        let text = value.as_deref().unwrap_or_default();
+        if self.tls.set(key, text)? {
+            return Ok(());
+        }
+        let millis = text.parse().ok().filter(|&millis| millis > 0).map(Duration::from_millis);
+        match fold(key).as_str() {
+            "user" => self.username = value,
+            "password" => self.password = value,
+            "connecttimeout" => self.connect_timeout = millis.unwrap_or(self.connect_timeout),
+            "sockettimeout" => self.read_timeout = millis.unwrap_or(self.read_timeout),
+            "servertimezone" | "connectiontimezone" | "timezone" if fold(text) != "server" => {
+                self.zone_parameter = Some(key.into());
+            }
+            name if would_matter(name, &fold(text)) => self.unfollowed.push(key.into()),
+            // The rest only tune the Java driver.
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// What the URL asks for and doesn't get, each worded to follow the name of its setting. A time zone
+    /// goes unmentioned if the caller `has_zone` of its own.
+    pub fn warnings(&self, has_zone: bool) -> Vec<String> {
+        let mut warnings = Vec::from_iter(self.tls.warning());
+        if !has_zone && let Some(key) = &self.zone_parameter {
+            warnings
+                .push(format!("has {key}, which is ignored; set time-zone, or times are in the server's"));
+        }
+        for key in &self.unfollowed {
+            warnings
+                .push(format!("has {key}, which is ignored, so the job may not do what it does under JDBC"));
+        }
+        warnings
     }
 
     /// `host:port`, for messages.
@@ -125,19 +147,17 @@ impl Server {
             .tcp_connect_timeout(Some(self.connect_timeout))
             .read_timeout(Some(self.read_timeout))
             .write_timeout(Some(self.read_timeout));
-        let tls = SslOpts::default()
-            .with_root_cert_path(self.authority.clone())
-            .with_danger_accept_invalid_certs(self.tls < Tls::VerifyCa)
-            .with_danger_skip_domain_validation(self.tls < Tls::VerifyIdentity);
-        let mut conn = match Conn::new(options.clone().ssl_opts((self.tls != Tls::Disabled).then_some(tls))) {
-            Err(Error::DriverError(DriverError::TlsNotSupported)) if self.tls == Tls::Preferred => {
-                Conn::new(options)?
-            }
-            conn => conn?,
-        };
+        let mut conn = self.tls.connect(options)?;
         conn.query_drop("SET NAMES utf8mb4, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'")?;
         Ok(conn)
     }
+}
+
+fn would_matter(name: &str, value: &str) -> bool {
+    let is_about_tls = ["ssl", "tls", "certificate", "truststore", "keystore", "verify"]
+        .iter()
+        .any(|word| name.contains(word));
+    is_about_tls || UNFOLLOWED.iter().any(|(known, harmless)| *known == name && !harmless.contains(&value))
 }
 
 #[cfg(test)]
@@ -148,7 +168,7 @@ mod tests {
     fn a_pasted_jdbc_url_is_read() {
         let url = "jdbc:mysql://db:3307/shop?useSSL=false&characterEncoding=utf8&user=ada&password=a+b%26";
         let server = Server::parse(url).unwrap();
-        assert_eq!((server.address().as_str(), server.tls), ("db:3307", Tls::Disabled));
+        assert_eq!((server.address().as_str(), server.warnings(false)), ("db:3307", Vec::new()));
         assert_eq!((server.username.as_deref(), server.password.as_deref()), (Some("ada"), Some("a+b&")));
         assert_eq!(server.database.as_deref(), Some("shop"));
     }

@@ -4,6 +4,7 @@ mod read;
 mod table;
 
 use std::ops::Range;
+use std::sync::Once;
 use std::time::Duration;
 
 use dirtygate_mysql_client::rows::{Loaded, load};
@@ -17,6 +18,9 @@ use crate::table::Table;
 const STATEMENT_BYTES: usize = 4 << 20;
 /// Below this many rows, `LOAD DATA` saves less than its extra round trips cost.
 const FEWEST_LOADED: usize = 100;
+
+/// The collector is opened anew after each outage.
+static WARNED: Once = Once::new();
 
 struct Mysql {
     conn: Conn,
@@ -42,6 +46,10 @@ impl Collector for Mysql {
     fn open(config: &Config) -> Result<Self> {
         let mut server =
             Server::parse(config.text("url")?).map_err(|why| Error::refused(format!("jdbc.url {why}")))?;
+        // An entry's time is an instant, whatever zone the URL names.
+        WARNED.call_once(|| {
+            server.warnings(true).iter().for_each(|warning| tracing::warn!("jdbc.url {warning}"))
+        });
         let given = |name| config.get(name).filter(|value| !value.is_empty()).map(str::to_owned);
         server.username = given("username").or(server.username);
         server.password = given("password").or(server.password);

@@ -1,5 +1,7 @@
 //! `mysqlreader` and `mysqlwriter`.
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
 use super::object::Object;
 use super::{Out, columns};
 use crate::config::overrides::json_text;
@@ -9,8 +11,14 @@ fn connection(parameter: &mut Object, end: &str, out: &mut Out) -> Result {
     let mut connection = parameter.only_object("connection")?;
     out.set(&format!("{end}.type"), Some("mysql"));
     // A reader's further URLs are spares of the first.
-    let url =
+    let mut url =
         connection.list("jdbcUrl").ok_or_else(|| connection.invalid("jdbcUrl", "is not set"))?.remove(0);
+    // These go to the driver as the URL's parameters do, and outrank them.
+    for (key, value) in parameter.object("properties")?.pairs() {
+        let separator = if url.contains('?') { '&' } else { '?' };
+        let [key, value] = [&key, &value].map(|text| utf8_percent_encode(text, NON_ALPHANUMERIC));
+        url = format!("{}{separator}{key}={value}", url.trim_end());
+    }
     out.set(&format!("{end}.url"), Some(url));
     out.set(&format!("{end}.table"), connection.only("table")?.as_ref().map(json_text));
     for (theirs, ours) in [("schema", "database"), ("username", "username"), ("password", "password")] {
@@ -18,7 +26,7 @@ fn connection(parameter: &mut Object, end: &str, out: &mut Out) -> Result {
         out.set(&format!("{end}.{ours}"), connection.text(theirs));
     }
     // These tune the Java side, and change no result.
-    for key in ["properties", "fetchSize", "queryTimeOut", "connectTimeOut", "semantic", "driverName"] {
+    for key in ["fetchSize", "queryTimeOut", "connectTimeOut", "semantic", "driverName"] {
         parameter.take(key);
     }
     connection.finish(&[])
