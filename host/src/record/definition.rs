@@ -18,7 +18,7 @@ pub(crate) struct Definition {
     pub charset: Option<String>,
     /// What the most bytes that it holds are, for text and binary types.
     pub max_bytes: usize,
-    /// It takes a null, or makes a value of one.
+    /// It takes a null, or it or a trigger makes a value of one.
     pub takes_null: bool,
     /// A row may leave it out.
     pub has_default: bool,
@@ -46,6 +46,8 @@ pub(crate) struct Destination {
     /// The zone that `time-zone` sets, and whether the session is in UTC instead.
     pub zone: Option<(jiff::tz::TimeZone, bool)>,
     pub takes_zero_dates: bool,
+    /// The server may read a number in a `JSON` document as a double beside the nearest one.
+    pub misreads_json_doubles: bool,
 }
 
 impl Destination {
@@ -66,14 +68,14 @@ impl Destination {
                 })
         };
         let columns = shape.labels.iter().map(column).collect::<Result<Vec<_>, _>>()?;
-        match self
-            .columns
-            .iter()
-            .find(|column| !column.has_default && !columns.is_empty() && !columns.contains(column))
-        {
-            Some(needed) => {
-                Err(format!("the table {table} needs the column \"{}\", which the input lacks", needed.name))
-            }
+        match self.columns.iter().find(|column| {
+            !column.has_default && !column.takes_null && !columns.is_empty() && !columns.contains(column)
+        }) {
+            Some(needed) => Err(format!(
+                "the table {table} needs the column \"{}\", which the input lacks; if a trigger fills it, \
+                     the account needs the TRIGGER privilege to see that",
+                needed.name
+            )),
             None => Ok(Self { columns, ..self }),
         }
     }

@@ -89,6 +89,43 @@ pub fn statement(head: &str, rows: &[u8], tail: &str) -> String {
     String::from_utf8(sql).expect("rows are made of text")
 }
 
+/// `head`, then one row as `(?,…)`, then `tail`; and the bytes for each `?`. These are sent as they are,
+/// where a literal may be twice as long.
+pub fn prepared(head: &str, row: &[u8], tail: &str) -> (String, Vec<Vec<u8>>) {
+    let mut sql = format!("{head}(").into_bytes();
+    let mut values = Vec::new();
+    for cell in cells(row) {
+        match cell.and_then(bytes_of) {
+            Some(bytes) => {
+                values.push(bytes);
+                sql.push(b'?');
+            }
+            None => push_literal(&mut sql, cell),
+        }
+        sql.push(b',');
+    }
+    sql.pop();
+    (format!("{}){tail}", String::from_utf8_lossy(&sql)), values)
+}
+
+/// What a cell stands for, if it is text or a literal in hex.
+fn bytes_of(cell: &[u8]) -> Option<Vec<u8>> {
+    if let Some(expression) = cell.strip_prefix(EXPRESSION) {
+        let hex = expression.strip_prefix(b"X'")?.strip_suffix(b"'")?;
+        return hex.chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect();
+    }
+    let mut text = Vec::with_capacity(cell.len());
+    let mut bytes = cell.iter().copied();
+    while let Some(byte) = bytes.next() {
+        text.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
+            Some(b't') => b'\t',
+            Some(b'n') => b'\n',
+            _ => byte,
+        });
+    }
+    Some(text)
+}
+
 /// What came of [`load`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Loaded {
@@ -96,6 +133,8 @@ pub enum Loaded {
     All,
     /// Nothing has changed, and these rows need an `INSERT`.
     Nothing,
+    /// The server would have changed or refused a row, so the load was undone, but for the ids that it drew.
+    Undone,
     /// Nothing has changed, and this server takes no `LOAD DATA LOCAL`.
     Unavailable,
 }
@@ -125,10 +164,10 @@ pub fn load(
     conn.set_local_infile_handler(None);
     let verdict = match loaded {
         Ok(()) if conn.warnings() == 0 && conn.affected_rows() == count as u64 => return Ok(Loaded::All),
-        Ok(()) => Loaded::Nothing,
+        Ok(()) => Loaded::Undone,
         Err(error) => match crate::Failure::of(&error) {
             crate::Failure::Outage => return Err(error),
-            crate::Failure::Row => Loaded::Nothing,
+            crate::Failure::Row => Loaded::Undone,
             _ => Loaded::Unavailable,
         },
     };

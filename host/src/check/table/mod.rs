@@ -1,6 +1,7 @@
 //! Holds a row to its target table's own definition, so that what the server would round, clamp or cut is
 //! dirty first, and spells each value as the server reads it.
 
+mod document;
 mod time;
 
 use std::borrow::Cow;
@@ -25,7 +26,7 @@ enum Fitting {
     Bytes,
     /// A `CHAR`, which drops spaces at the end.
     Padded,
-    /// MySQL's `JSON`, which keeps a number as an integer of 64 bits or a double.
+    /// MySQL's `JSON`, which keeps a document's values and not its text.
     Document,
     Binary {
         is_fixed: bool,
@@ -178,15 +179,14 @@ impl TargetColumn {
             Fitting::Padded if plain.ends_with(' ') => {
                 return Err(self.misfit(Code::Length, "would lose the spaces at its end in"));
             }
-            Fitting::Document if has_number_that_rounds(&plain) => {
-                return Err(self.misfit(Code::Range, "has a number that would be rounded by"));
+            Fitting::Document => {
+                if let Some((code, why)) = document::loss(&plain, to.misreads_json_doubles) {
+                    return Err(self.misfit(code, why));
+                }
             }
             Fitting::Bytes => {
-                let is_utf8 =
-                    self.definition.charset.as_deref().is_none_or(|charset| charset.starts_with("utf8"));
-                if plain.len() > self.definition.max_bytes
-                    && (is_utf8 || plain.chars().count() > self.definition.max_bytes)
-                {
+                let charset = self.definition.charset.as_deref().unwrap_or("utf8mb4");
+                if fewest_bytes(&plain, charset) > self.definition.max_bytes {
                     return Err(self.misfit(Code::Length, "is too long for"));
                 }
             }
@@ -246,17 +246,16 @@ fn survives_as_float(plain: &str, is_single: bool) -> bool {
         .is_some_and(|(given, stored)| given.compare(&stored).is_eq())
 }
 
-fn has_number_that_rounds(json: &str) -> bool {
-    let unescaped = json.replace("\\\\", "").replace("\\\"", "");
-    let outside_strings = unescaped.split('"').step_by(2);
-    outside_strings
-        .flat_map(|text| text.split(|c: char| c.is_ascii_whitespace() || "[]{},:".contains(c)))
-        .filter(|word| word.starts_with(|c: char| c == '-' || c.is_ascii_digit()))
-        .any(|number| {
-            number.parse::<i64>().is_err()
-                && number.parse::<u64>().is_err()
-                && !survives_as_float(number, false)
-        })
+/// The fewest bytes that `text` can take in `charset`. Where it takes more, the server says so.
+fn fewest_bytes(text: &str, charset: &str) -> usize {
+    let wide = || text.chars().filter(|character| !character.is_ascii()).count();
+    match charset {
+        _ if charset.starts_with("utf8") => text.len(),
+        "gbk" | "gb2312" | "gb18030" | "big5" | "euckr" | "ujis" | "eucjpms" => text.chars().count() + wide(),
+        "ucs2" | "utf16" | "utf16le" => text.encode_utf16().count() * 2,
+        "utf32" => text.chars().count() * 4,
+        _ => text.chars().count(),
+    }
 }
 
 /// Adds the faults that the table would find in fields that have none yet.
@@ -292,7 +291,8 @@ pub(crate) fn check_for_table<'a>(
         let is_quick = match target.fitting {
             Fitting::Nothing | Fitting::Datetime(_) => true,
             Fitting::Padded => !field.value.ends_with(' '),
-            Fitting::Bytes => field.value.len() <= target.definition.max_bytes,
+            // No character set takes more than four bytes for one of UTF-8.
+            Fitting::Bytes => field.value.len() <= target.definition.max_bytes / 4,
             Fitting::Timestamp(_) => to.zone.as_ref().is_none_or(|(_, is_unknown)| !is_unknown),
             _ => false,
         };

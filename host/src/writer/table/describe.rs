@@ -4,14 +4,18 @@ use dirtygate_mysql_client::sql;
 use mysql::Conn;
 use mysql::prelude::Queryable;
 
+use super::tokens::{Token, tokens};
 use crate::database::UniqueKey;
 use crate::record::Definition;
 
 pub(super) struct Table {
     pub columns: Vec<Definition>,
+    /// The `AUTO_INCREMENT` column.
+    pub counted_column: Option<Definition>,
     pub unique_keys: Vec<UniqueKey>,
     pub is_transactional: bool,
     pub takes_zero_dates: bool,
+    pub misreads_json_doubles: bool,
     pub takes_local_files: bool,
     pub max_packet: usize,
 }
@@ -26,7 +30,8 @@ impl Table {
             "SELECT column_name, data_type, column_type, character_set_name, character_octet_length, is_nullable = 'YES', \
              column_default IS NOT NULL, extra FROM information_schema.columns {OF_TABLE} ORDER BY ordinal_position"
         );
-        let columns = conn.exec_map(
+        let mut counted_name = None;
+        let mut columns = conn.exec_map(
             query,
             &parts,
             |(name, data_type, column_type, charset, bytes, is_nullable, has_default, extra): Column| {
@@ -34,6 +39,9 @@ impl Table {
                 let is_generated =
                     ["virtual generated", "stored generated"].iter().any(|kind| extra.contains(kind));
                 let takes_null = is_nullable || is_generated || extra.contains("auto_increment");
+                if extra.contains("auto_increment") {
+                    counted_name = Some(name.clone());
+                }
                 let max_bytes = bytes.map_or(usize::MAX, |bytes| bytes as usize);
                 Definition {
                     name,
@@ -50,6 +58,12 @@ impl Table {
         if columns.is_empty() {
             return Ok(None);
         }
+        let triggers = before_insert_triggers(conn, table)?;
+        for column in &mut columns {
+            column.takes_null |=
+                triggers.iter().any(|body| body.as_ref().is_none_or(|body| sets(body, &column.name)));
+        }
+        let has_json = columns.iter().any(|column| column.data_type == "json");
         let query = format!(
             "SELECT e.transactions = 'YES' FROM information_schema.tables JOIN information_schema.engines e USING (engine) {OF_TABLE}"
         );
@@ -61,6 +75,11 @@ impl Table {
         let (takes_zero_dates, takes_local_files, max_packet) = server.unwrap_or((false, false, 1 << 20));
         let unique_keys = crate::database::unique_keys(conn, table)?;
         Ok(Some(Self {
+            counted_column: columns
+                .iter()
+                .find(|column| Some(&column.name) == counted_name.as_ref())
+                .cloned(),
+            misreads_json_doubles: has_json && misreads_json_doubles(conn)?,
             columns,
             unique_keys,
             is_transactional,
@@ -69,4 +88,33 @@ impl Table {
             max_packet,
         }))
     }
+}
+
+/// The body of each trigger that may fill a column; `None` for one that this account may not read.
+fn before_insert_triggers(conn: &mut Conn, table: &str) -> mysql::Result<Vec<Option<Vec<Token>>>> {
+    let query = "SELECT action_statement FROM information_schema.triggers WHERE action_timing = 'BEFORE' AND \
+                 event_manipulation = 'INSERT' AND event_object_schema = COALESCE(?, DATABASE()) AND event_object_table = ?";
+    conn.exec_map(query, sql::split_table(table), |body: Option<String>| {
+        body.map(|body| tokens(&body).into_iter().map(|(_, token)| token).collect())
+    })
+}
+
+/// Whether a trigger's `body` may assign to `column`: by `SET`, or as a procedure's `OUT` argument.
+fn sets(body: &[Token], column: &str) -> bool {
+    let calls = body.iter().any(|token| token.is("call"));
+    body.windows(5).any(|tokens| match tokens {
+        [before, new, Token::Symbol('.'), name, after] if new.names("new") && name.names(column) => {
+            calls
+                || (before.is("set") || *before == Token::Symbol(','))
+                    && matches!(after, Token::Symbol('=' | ':'))
+        }
+        _ => false,
+    })
+}
+
+/// Whether the server reads a number in JSON by a shortcut that may miss the nearest double, as MySQL 8.0 does.
+fn misreads_json_doubles(conn: &mut Conn) -> mysql::Result<bool> {
+    const MISREAD: &str = "449.49106478873813";
+    let read: Option<String> = conn.query_first(format!("SELECT JSON_EXTRACT('{MISREAD}', '$')"))?;
+    Ok(read.as_deref() != Some(MISREAD))
 }

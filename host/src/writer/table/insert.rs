@@ -2,193 +2,250 @@
 //!
 //! Duplicates are the common refusal, and can be foreseen: once one is met, each batch's keys are looked up
 //! first, and only the suspects go singly, so that the verdict and its words are still the server's. Any
-//! other refusal is found by halving the statement.
+//! other refusal is found by halving the statement, unless each failed half would use up ids.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
 use dirtygate_mysql_client::rows::{self, Loaded};
-use dirtygate_mysql_client::{Failure, describe, sql};
+use dirtygate_mysql_client::sql;
 use mysql::Conn;
-use mysql::prelude::Queryable;
 
+use super::counter::Counter;
 use super::describe::Table;
+use super::keys::Keys;
+use super::sender::{Refused, Sender};
 use super::{Mode, TableSettings};
-use crate::database::UniqueKey;
 use crate::record::Destination;
 use crate::writer::{Refusal, Rows};
 
 const DUPLICATE: u16 = 1062;
 /// Below this many rows, `LOAD DATA` saves less than its extra round trips cost.
 const FEWEST_LOADED: usize = 100;
+/// Rows that draw ids go singly until a statement may hold this many.
+const FEWEST_STAKED: usize = 50;
 
 pub(super) struct Inserter {
     table: String,
     /// The written columns as the table names them, each with its slot.
     columns: Vec<(usize, String)>,
     list: String,
-    head: String,
-    tail: String,
-    /// Each unique key whose columns are all written, by their places in a row.
-    keys: Vec<Vec<usize>>,
-    /// The places of the integer columns.
-    integers: Vec<usize>,
     /// The name of each unique key of one column, and that column's.
     sole_columns: Vec<(String, String)>,
+    sender: Sender,
+    keys: Keys,
+    counter: Option<Counter>,
+    mode: Mode,
     max_rows: usize,
-    max_packet: usize,
     may_load: bool,
     expects_duplicates: bool,
     /// The last batch had a refusal that no lookup foresaw, so a load would likely be undone.
     expects_others: bool,
 }
 
+/// A batch on its way into the table.
+struct Batch<'a> {
+    conn: &'a mut Conn,
+    rows: Rows<'a>,
+    /// Some rows leave their id to the table's counter.
+    draws_ids: bool,
+    refusals: Vec<Refusal>,
+}
+
 impl Inserter {
     pub fn new(settings: &TableSettings, table: &Table, to: &Destination) -> Self {
-        let written = to.columns.iter().enumerate().filter(|(_, column)| !column.is_generated);
-        let columns: Vec<_> = written.map(|(slot, column)| (slot, column.name.clone())).collect();
-        let (name, quoted) =
-            (sql::table(&settings.table), || columns.iter().map(|(_, name)| sql::name(name)));
-        let list = quoted().collect::<Vec<_>>().join(",");
-        let update = |column| {
-            if settings.keeps_old_on_null {
-                format!("{column}=IFNULL(VALUES({column}),{column})")
-            } else {
-                format!("{column}=VALUES({column})")
-            }
-        };
-        let tail = format!(" ON DUPLICATE KEY UPDATE {}", quoted().map(update).collect::<Vec<_>>().join(","));
-        let places = |key: &UniqueKey| {
-            key.columns.iter().map(|part| columns.iter().position(|(_, name)| name == part)).collect()
-        };
+        let written = || to.columns.iter().enumerate().filter(|(_, column)| !column.is_generated);
+        let definitions: Vec<_> = written().map(|(_, column)| column.clone()).collect();
+        let counter = table.counted_column.as_ref().map(|counted| {
+            Counter::new(counted, definitions.iter().position(|column| column.name == counted.name))
+        });
         Self {
-            head: format!(
-                "{} INTO {name} ({list}) VALUES ",
-                if settings.mode == Mode::Replace { "REPLACE" } else { "INSERT" }
-            ),
-            tail: if settings.mode == Mode::Update { tail } else { String::new() },
-            keys: table
-                .unique_keys
-                .iter()
-                .filter(|_| settings.mode == Mode::Insert)
-                .filter_map(places)
-                .collect(),
-            integers: (0..columns.len()).filter(|&place| to.columns[columns[place].0].is_integer()).collect(),
+            table: sql::table(&settings.table),
+            columns: written().map(|(slot, column)| (slot, column.name.clone())).collect(),
+            list: written().map(|(_, column)| sql::name(&column.name)).collect::<Vec<_>>().join(","),
             sole_columns: table
                 .unique_keys
                 .iter()
                 .filter(|key| key.columns.len() == 1)
                 .map(|key| (key.name.clone(), key.columns[0].clone()))
                 .collect(),
+            sender: Sender::new(settings, table, definitions.clone()),
+            keys: Keys::new(settings, table, definitions),
+            counter,
+            mode: settings.mode,
             // Without transactions a failed statement keeps its first rows, which halving would double.
             max_rows: if table.is_transactional { settings.batch_size.unwrap_or(usize::MAX) } else { 1 },
-            max_packet: table.max_packet,
             may_load: table.takes_local_files && table.is_transactional && settings.mode == Mode::Insert,
             expects_duplicates: false,
             expects_others: false,
-            table: name,
-            columns,
-            list,
         }
     }
 
     pub fn insert(&mut self, conn: &mut Conn, rows: Rows) -> mysql::Result<Vec<Refusal>> {
-        let (mut refusals, count) = (Vec::new(), rows.ends.len());
-        for start in (0..count).step_by(self.max_rows) {
-            self.insert_some(
-                conn,
-                rows,
-                start..count.min(start.saturating_add(self.max_rows)),
-                &mut refusals,
-            )?;
+        self.sender.forget_savepoint();
+        let draws_ids = self.counter.as_ref().is_some_and(|counter| {
+            (0..rows.ends.len()).any(|row| counter.is_drawn_by(rows.slice(row..row + 1)))
+        });
+        let mut batch = Batch { conn, rows, draws_ids, refusals: Vec::new() };
+        let inserted = self.insert_all(&mut batch);
+        if draws_ids && let Some(counter) = &self.counter {
+            inserted.map_err(|error| counter.explain(error))?;
+            // MySQL hands out the last id again and again, and each such row would update the one before.
+            if self.mode == Mode::Update
+                && self.keys.greatest(batch.conn, &counter.column)? == Some(counter.last_id)
+            {
+                return Err(counter.full());
+            }
+        } else {
+            inserted?;
         }
-        refusals.sort_by_key(|refusal| refusal.row);
-        Ok(refusals)
+        batch.refusals.sort_by_key(|refusal| refusal.row);
+        Ok(batch.refusals)
     }
 
-    fn insert_some(
-        &mut self,
-        conn: &mut Conn,
-        rows: Rows,
-        all: Range<usize>,
-        refusals: &mut Vec<Refusal>,
-    ) -> mysql::Result<()> {
-        let looks_up = self.expects_duplicates && all.len() > 1;
-        let suspects = if looks_up { self.suspects(conn, rows, all.clone())? } else { Vec::new() };
-        let (starts, ends) = (
-            [all.start].into_iter().chain(suspects.iter().map(|row| row + 1)),
-            suspects.iter().copied().chain([all.end]),
-        );
-        let runs: Vec<Range<usize>> = starts.zip(ends).map(|(start, end)| start..end).collect();
-        let (others, before) = (all.len() - suspects.len(), refusals.len());
-        let mut is_loaded = false;
-        if self.may_load && !self.expects_others && others >= FEWEST_LOADED {
-            let bytes = runs.iter().map(|run| rows.slice(run.clone())).collect::<Vec<_>>().concat();
-            let loaded = rows::load(conn, &self.table, &self.list, bytes, others)?;
-            (is_loaded, self.may_load) = (loaded == Loaded::All, loaded != Loaded::Unavailable);
-        }
-        self.expects_duplicates = !suspects.is_empty();
-        for run in runs {
-            if !is_loaded && !self.halve(conn, rows, run.clone(), !looks_up, refusals)? {
-                self.expects_duplicates = true;
-                return self.insert_some(conn, rows, all, refusals);
+    fn insert_all(&mut self, batch: &mut Batch) -> mysql::Result<()> {
+        let count = batch.rows.ends.len();
+        let mut start = 0;
+        while start < count {
+            let stake = self.stake(batch);
+            let end = start + (count - start).min(self.max_rows).min(stake.max(FEWEST_STAKED));
+            if let Some(counter) = &mut self.counter {
+                counter.count(end - start);
             }
-            if run.end < all.end {
-                self.halve(conn, rows, run.end..run.end + 1, false, refusals)?;
+            if stake < end - start {
+                self.singly(batch, start..end)?;
+            } else {
+                // A load rounds the ids that it draws up, so many small ones would leave many gaps.
+                let may_load = stake >= count.min(self.max_rows);
+                self.insert_some(batch, start..end, may_load)?;
             }
+            start = end;
         }
-        self.expects_others = refusals[before..].iter().any(|refusal| !suspects.contains(&refusal.row));
         Ok(())
     }
 
+    /// The most rows that one statement may hold, for the sake of the table's ids.
+    fn stake(&self, batch: &Batch) -> usize {
+        self.counter.as_ref().filter(|_| batch.draws_ids).map_or(usize::MAX, Counter::stake)
+    }
+
+    fn insert_some(&mut self, batch: &mut Batch, all: Range<usize>, may_load: bool) -> mysql::Result<()> {
+        let looks_up = self.expects_duplicates && all.len() > 1;
+        let mut suspects = Vec::new();
+        if looks_up {
+            suspects = self.keys.suspects(batch.conn, &self.sender, batch.rows, all.clone())?;
+        }
+        let starts = [all.start].into_iter().chain(suspects.iter().map(|row| row + 1));
+        let ends = suspects.iter().copied().chain([all.end]);
+        let runs: Vec<Range<usize>> = starts.zip(ends).map(|(start, end)| start..end).collect();
+        let before = batch.refusals.len();
+        let loaded = if may_load { self.load(batch, &runs)? } else { Loaded::Nothing };
+        if batch.draws_ids && loaded == Loaded::Undone {
+            self.singly_after_failure(batch, all)?;
+            // If no row was at fault, the table warns at every load.
+            self.may_load = batch.refusals.len() > before;
+            return Ok(());
+        }
+        // A duplicate that comes unforeseen costs ids, so the lookups then go on.
+        self.expects_duplicates = !suspects.is_empty() || batch.draws_ids && self.expects_duplicates;
+        for run in runs {
+            if loaded != Loaded::All && !self.halve(batch, run.clone(), !looks_up)? {
+                self.expects_duplicates = true;
+                return self.insert_some(batch, all, may_load);
+            }
+            if run.end < all.end {
+                self.halve(batch, run.end..run.end + 1, false)?;
+            }
+        }
+        self.expects_others = batch.refusals[before..].iter().any(|refusal| !suspects.contains(&refusal.row));
+        Ok(())
+    }
+
+    fn load(&mut self, batch: &mut Batch, runs: &[Range<usize>]) -> mysql::Result<Loaded> {
+        let count = runs.iter().map(Range::len).sum();
+        if !self.may_load || self.expects_others || count < FEWEST_LOADED {
+            return Ok(Loaded::Nothing);
+        }
+        let bytes = runs.iter().map(|run| batch.rows.slice(run.clone())).collect::<Vec<_>>().concat();
+        self.sender.forget_savepoint();
+        let loaded = rows::load(batch.conn, &self.table, &self.list, bytes, count)?;
+        self.may_load = loaded != Loaded::Unavailable;
+        Ok(loaded)
+    }
+
     /// False, with nothing written, if it `may_yield` and met a duplicate that a lookup could have foreseen.
-    fn halve(
-        &self,
-        conn: &mut Conn,
-        rows: Rows,
-        run: Range<usize>,
-        may_yield: bool,
-        refusals: &mut Vec<Refusal>,
-    ) -> mysql::Result<bool> {
+    fn halve(&mut self, batch: &mut Batch, run: Range<usize>, may_yield: bool) -> mysql::Result<bool> {
         if run.is_empty() {
             return Ok(true);
         }
-        let statement = rows::statement(&self.head, rows.slice(run.clone()), &self.tail);
-        let (message, code) = if !self.fits(&statement) {
-            ("the row is larger than the server's max_allowed_packet".into(), 1153)
-        } else {
-            match conn.query_drop(statement) {
-                Ok(()) => return Ok(true),
-                Err(error) if Failure::of(&error) == Failure::Row => {
-                    (describe(&error), crate::database::code(&error).unwrap_or(0))
-                }
-                Err(error) => return Err(error),
-            }
+        let Some(refused) = self.sender.together(batch.conn, batch.rows, run.clone())? else {
+            return Ok(true);
         };
         if run.len() == 1 {
-            let slot = self.named_column(&message, code);
-            refusals.push(Refusal {
-                row: run.start,
-                slot,
-                message,
-                without_values: format!("the table refused the row (error {code})"),
-            });
-            return Ok(true);
-        }
-        if code == DUPLICATE && may_yield && !self.keys.is_empty() {
+            self.refuse(batch, run.start, refused)?;
+        } else if batch.draws_ids {
+            self.singly_after_failure(batch, run)?;
+        } else if may_yield && self.is_foreseeable(&refused) {
             return Ok(false);
+        } else {
+            let middle = run.start + run.len() / 2;
+            self.halve(batch, run.start..middle, false)?;
+            self.halve(batch, middle..run.end, false)?;
         }
-        let middle = run.start + run.len() / 2;
-        self.halve(conn, rows, run.start..middle, false, refusals)?;
-        self.halve(conn, rows, middle..run.end, false, refusals)
+        Ok(true)
     }
 
-    fn fits(&self, statement: &str) -> bool {
-        statement.len() + 64 <= self.max_packet
+    fn singly_after_failure(&mut self, batch: &mut Batch, run: Range<usize>) -> mysql::Result<()> {
+        if let Some(counter) = &mut self.counter {
+            counter.start_over();
+        }
+        self.singly(batch, run)
     }
 
-    /// The slot of the column that a server's message names, itself or by its key.
-    fn named_column(&self, message: &str, code: u16) -> Option<usize> {
+    /// Gives each row a statement of its own, so that a refused one uses up no id but its own.
+    fn singly(&mut self, batch: &mut Batch, mut run: Range<usize>) -> mysql::Result<()> {
+        while !run.is_empty() {
+            let (taken, refused) = self.sender.singly(batch.conn, batch.rows, run.clone())?;
+            run.start += taken;
+            let Some(refused) = refused else { continue };
+            if self.is_foreseeable(&refused) {
+                self.expects_duplicates = true;
+            } else if let Some(counter) = &mut self.counter {
+                counter.start_over();
+            }
+            self.refuse(batch, run.start, refused)?;
+            run.start += 1;
+        }
+        Ok(())
+    }
+
+    fn is_foreseeable(&self, refused: &Refused) -> bool {
+        refused.code == DUPLICATE && !self.keys.is_empty()
+    }
+
+    /// Fails if the fault is the table's after all.
+    fn refuse(&self, batch: &mut Batch, row: usize, refused: Refused) -> mysql::Result<()> {
+        let name = self.named_column(&refused);
+        // MySQL hands out the last id again and again, and calls each such row a duplicate.
+        if let Some(counter) = &self.counter
+            && refused.code == DUPLICATE
+            && name == counter.column
+            && refused.message.contains(&format!("'{}'", counter.last_id))
+            && counter.is_drawn_by(batch.rows.slice(row..row + 1))
+        {
+            return Err(counter.full());
+        }
+        let column = self.columns.iter().find(|(_, column)| column.eq_ignore_ascii_case(name));
+        batch.refusals.push(Refusal {
+            row,
+            slot: column.map(|(slot, _)| *slot),
+            without_values: format!("the table refused the row (error {})", refused.code),
+            message: refused.message,
+        });
+        Ok(())
+    }
+
+    /// The column that a server's message names, itself or by its key.
+    fn named_column<'a>(&'a self, Refused { message, code }: &'a Refused) -> &'a str {
         // The value comes first in a message, and may hold anything.
         let leads = [" for key ", "FOREIGN KEY (", "CONSTRAINT ", "Check constraint ", "olumn ", "Field "];
         let named = leads.iter().find_map(|lead| message.rsplit_once(lead)).map_or("", |(_, rest)| rest);
@@ -196,89 +253,7 @@ impl Inserter {
             .iter()
             .fold(named, |named, end| named.split(end).next().unwrap_or(named));
         let name = named.trim_matches(['\'', '`']).rsplit(['`', '.']).next().unwrap_or_default();
-        let key = self.sole_columns.iter().find(|(key, _)| code == DUPLICATE && key == name);
-        let name = key.map_or(name, |(_, column)| column);
-        self.columns.iter().find(|(_, column)| column.eq_ignore_ascii_case(name)).map(|(slot, _)| *slot)
+        let key = self.sole_columns.iter().find(|(key, _)| *code == DUPLICATE && key == name);
+        key.map_or(name, |(_, column)| column)
     }
-
-    /// The rows whose key is in the table or in an earlier row. A miss here only costs time.
-    fn suspects(&self, conn: &mut Conn, rows: Rows, all: Range<usize>) -> mysql::Result<Vec<usize>> {
-        let alike = |parts: &mut dyn Iterator<Item = &[u8]>| {
-            parts
-                .flat_map(|part| part.trim_ascii_end().iter().chain(b"\t"))
-                .map(u8::to_ascii_lowercase)
-                .collect::<Vec<u8>>()
-        };
-        let mut suspects = Vec::new();
-        for key in &self.keys {
-            let parts = |row: usize| {
-                key.iter()
-                    .map(|&place| rows::cells(rows.slice(row..row + 1)).nth(place).flatten())
-                    .collect::<Option<Vec<_>>>()
-            };
-            let keyed: Vec<(usize, Vec<&[u8]>)> =
-                all.clone().filter_map(|row| Some((row, parts(row)?))).collect();
-            let names =
-                key.iter().map(|&place| sql::name(&self.columns[place].1)).collect::<Vec<_>>().join(",");
-            // Keys mostly rise, and one above the table's greatest needs no lookup.
-            let greatest = self.greatest(conn, key)?;
-            let asked: Vec<_> = keyed
-                .iter()
-                .filter(|(_, parts)| {
-                    integer(parts[0]).zip(greatest).is_none_or(|(id, greatest)| id <= greatest)
-                })
-                .collect();
-            let mut taken = HashSet::new();
-            // MariaDB turns a longer list into a subquery, which may scan the table.
-            for chunk in asked.chunks(900) {
-                let tuples = chunk
-                    .iter()
-                    .flat_map(|(_, parts)| [parts.join(&b'\t'), b"\n".to_vec()])
-                    .collect::<Vec<_>>()
-                    .concat();
-                let query = rows::statement(
-                    &format!("SELECT {names} FROM {} WHERE ({names}) IN (", self.table),
-                    &tuples,
-                    ")",
-                );
-                if self.fits(&query) {
-                    let found = look_up(conn, query)?;
-                    taken.extend(found.iter().map(|row| alike(&mut row.iter().map(Vec::as_slice))));
-                }
-            }
-            suspects.extend(
-                keyed
-                    .into_iter()
-                    .filter(|(_, parts)| !taken.insert(alike(&mut parts.iter().copied())))
-                    .map(|(row, _)| row),
-            );
-        }
-        suspects.sort_unstable();
-        suspects.dedup();
-        Ok(suspects)
-    }
-
-    /// What no value of `key` in the table is above, if it is one integer column that may be read.
-    fn greatest(&self, conn: &mut Conn, key: &[usize]) -> mysql::Result<Option<i128>> {
-        let name = match key {
-            [place] if self.integers.contains(place) => sql::name(&self.columns[*place].1),
-            _ => return Ok(None),
-        };
-        let found = look_up(conn, format!("SELECT MAX({name}) FROM {}", self.table))?;
-        // An empty table answers NULL.
-        Ok(found.first().map(|row| integer(&row[0]).unwrap_or(i128::MIN)))
-    }
-}
-
-/// The cells of each row found, with NULL as empty. A query that isn't allowed finds nothing.
-fn look_up(conn: &mut Conn, query: String) -> mysql::Result<Vec<Vec<Vec<u8>>>> {
-    let bytes = |cell| if let mysql::Value::Bytes(bytes) = cell { bytes } else { Vec::new() };
-    match conn.query_map(query, |row: mysql::Row| row.unwrap().into_iter().map(bytes).collect()) {
-        Err(error) if Failure::of(&error) != Failure::Outage => Ok(Vec::new()),
-        found => found,
-    }
-}
-
-fn integer(cell: &[u8]) -> Option<i128> {
-    str::from_utf8(cell).ok()?.parse().ok()
 }

@@ -1,8 +1,13 @@
 //! The MySQL writer. Each batch is one transaction, which also records how far the job has come.
 
+mod counter;
 mod describe;
 mod insert;
+mod keys;
 mod progress;
+mod script;
+mod sender;
+mod tokens;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,11 +18,17 @@ use mysql::prelude::Queryable;
 use self::describe::Table;
 use self::insert::Inserter;
 use self::progress::Ledger;
+use self::script::Script;
 use super::{Refusal, Rows, Writer};
 use crate::database::{Database, Session};
 use crate::error::{Error, Result};
 use crate::record::{Destination, Kind, Row, Watch};
 use crate::section::Section;
+
+/// The input may pause for any time, with a transaction open. And no warning may go unrecorded.
+const WRITING_SESSION: &str = "SET wait_timeout = 31536000, sql_notes = 1, max_error_count = 65535 \
+    /*M!100300 , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0, \
+    idle_write_transaction_timeout = 0 */";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -35,8 +46,8 @@ pub(crate) struct TableSettings {
     pub is_atomic: bool,
     /// In `update`, a null leaves the old value as it is.
     keeps_old_on_null: bool,
-    pre_sql: Vec<String>,
-    post_sql: Vec<String>,
+    pre_sql: Script,
+    post_sql: Script,
 }
 
 impl TableSettings {
@@ -49,14 +60,10 @@ impl TableSettings {
             batch_size: section.positive("batch-size")?,
             is_atomic: section.boolean("atomic")?.unwrap_or(false),
             keeps_old_on_null: section.boolean("keep-old-on-null")?.unwrap_or(false),
-            pre_sql: section.list("pre-sql")?.unwrap_or_default(),
-            post_sql: section.list("post-sql")?.unwrap_or_default(),
+            pre_sql: Script::read(section, "pre-sql")?,
+            post_sql: Script::read(section, "post-sql")?,
         };
-        let commits = |statement: &String| {
-            let verb = statement.split_whitespace().next().unwrap_or_default().to_lowercase();
-            !["delete", "insert", "update", "replace", "select"].contains(&verb.as_str())
-        };
-        if settings.is_atomic && settings.pre_sql.iter().any(commits) {
+        if settings.is_atomic && settings.pre_sql.may_commit() {
             return Err(section.invalid("atomic", "can't undo this pre-sql; use DELETE in place of TRUNCATE"));
         }
         Ok(settings)
@@ -68,9 +75,7 @@ impl TableSettings {
 
     /// Whether a statement that runs first may give the table other columns.
     pub fn may_be_redefined(&self) -> bool {
-        self.pre_sql.iter().any(|statement| {
-            ["create", "alter", "rename", "call"].iter().any(|verb| statement.to_lowercase().contains(verb))
-        })
+        self.pre_sql.may_change(&self.table)
     }
 
     pub fn make_adding(&mut self, overwrites: bool) {
@@ -79,7 +84,9 @@ impl TableSettings {
             Mode::Insert => Mode::Update,
             mode => mode,
         };
-        (self.is_atomic, self.pre_sql, self.post_sql) = (false, Vec::new(), Vec::new());
+        self.is_atomic = false;
+        self.pre_sql = self.pre_sql.settings();
+        self.post_sql = Script::default();
     }
 
     pub fn identity(&self) -> String {
@@ -112,6 +119,8 @@ pub(super) struct TableWriter {
     /// The rows of the open transaction that the server took, for writing them again if it is lost.
     open_rows: Option<(Vec<u8>, Vec<u32>)>,
     is_in_transaction: bool,
+    /// `pre-sql` has run, in this run or an earlier one, so each new session needs its settings.
+    is_prepared: bool,
 }
 
 impl TableWriter {
@@ -129,9 +138,10 @@ impl TableWriter {
             is_in_utc: false,
             open_rows: None,
             is_in_transaction: false,
+            is_prepared: false,
         };
         writer.describe()?;
-        if writer.table.is_none() && !writer.settings.may_be_redefined() {
+        if writer.table.is_none() && !writer.settings.pre_sql.may_create(&writer.settings.table) {
             return Err(writer.no_such_table());
         }
         Ok(writer)
@@ -157,6 +167,19 @@ impl TableWriter {
         &mut self.session.as_mut().expect("connected").conn
     }
 
+    fn connect(&self) -> mysql::Result<Session> {
+        let mut session = self.settings.database.connect()?;
+        session.conn.query_drop(WRITING_SESSION)?;
+        if self.is_prepared {
+            self.settings.pre_sql.settings().run(&mut session.conn)?;
+            self.settings.pre_sql.warn_of_lost_settings();
+        }
+        if self.is_in_utc {
+            session.conn.query_drop("SET time_zone = '+00:00'")?;
+        }
+        Ok(session)
+    }
+
     /// Runs `work` on a live session, and again on a new one after an outage. What can't be rolled back to
     /// the last commit can't be done again, so an outage then is a failure at once.
     fn attempt<T>(
@@ -169,11 +192,7 @@ impl TableWriter {
         let done = database.retry(&place, &watch.is_interrupted, || {
             let is_final = self.settings.is_atomic && self.is_in_transaction;
             if self.session.is_none() {
-                let mut session = database.connect()?;
-                if self.is_in_utc {
-                    session.conn.query_drop("SET time_zone = '+00:00'")?;
-                }
-                self.session = Some(session);
+                self.session = Some(self.connect()?);
             }
             let done = work(self);
             if done.is_err() {
@@ -201,18 +220,12 @@ impl TableWriter {
     }
 
     /// Statements are not tried twice, since the first try may have run.
-    fn execute(&mut self, key: &str, statements: &[String]) -> Result {
+    fn execute(&mut self, script: &Script) -> Result {
         self.attempt(true, |writer| writer.conn().ping())?;
-        for statement in statements.iter().filter(|statement| !statement.trim().is_empty()) {
-            let ran = self.conn().query_iter(statement).and_then(|mut results| {
-                while let Some(mut rows) = results.iter() {
-                    rows.try_for_each(|row| row.map(drop))?;
-                }
-                Ok(())
-            });
-            ran.map_err(|error| self.settings.database.error(key, &error, false))?;
-        }
-        Ok(())
+        script.run(self.conn()).map_err(|error| {
+            self.session = None;
+            self.settings.database.error(&script.key, &error, false)
+        })
     }
 }
 
@@ -226,6 +239,7 @@ impl Writer for TableWriter {
             columns: table.columns.clone(),
             zone,
             takes_zero_dates: table.takes_zero_dates,
+            misreads_json_doubles: table.misreads_json_doubles,
         })
     }
 
@@ -258,8 +272,16 @@ impl Writer for TableWriter {
         if self.settings.is_atomic {
             self.attempt(true, Self::begin_transaction)?;
         }
-        if is_fresh && !self.settings.pre_sql.is_empty() {
-            self.execute("writer.pre-sql", &self.settings.pre_sql.clone())?;
+        let pre_sql = self.settings.pre_sql.clone();
+        if is_fresh {
+            pre_sql.check_files()?;
+            self.execute(&pre_sql)?;
+        } else {
+            self.execute(&pre_sql.settings())?;
+            pre_sql.warn_of_lost_settings();
+        }
+        self.is_prepared = true;
+        if is_fresh && !pre_sql.is_empty() {
             self.describe()?;
         }
         self.table.as_ref().map(drop).ok_or_else(|| self.no_such_table())
@@ -322,7 +344,7 @@ impl Writer for TableWriter {
             self.attempt(false, |writer| writer.conn().query_drop("COMMIT"))?;
             self.is_in_transaction = false;
         }
-        self.execute("writer.post-sql", &self.settings.post_sql.clone())
+        self.execute(&self.settings.post_sql.clone())
     }
 
     fn forget(&mut self) {

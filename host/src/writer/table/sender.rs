@@ -1,0 +1,212 @@
+//! Sends rows as `INSERT` statements, and tells whether the server took them as they are.
+//!
+//! Even a strict server cuts some values with only a note. So a statement's warnings are read, and one that
+//! changed a value is undone like one that failed.
+
+use std::ops::Range;
+
+use dirtygate_mysql_client::{Failure, describe, rows, sql};
+use mysql::Conn;
+use mysql::prelude::Queryable;
+
+use super::describe::Table;
+use super::{Mode, TableSettings};
+use crate::record::Definition;
+use crate::writer::Rows;
+
+const PACKET_TOO_LARGE: u16 = 1153;
+/// The warnings that say that a value was stored as another.
+const CHANGES: [u16; 7] = [1048, 1263, 1264, 1265, 1292, 1366, 1406];
+/// What follows a refused row in its packet is sent again, so such packets are short.
+const MOST_PIPELINED_BYTES: usize = 32 << 10;
+
+/// A row of `SHOW WARNINGS`: the level, the number and the message.
+type Warning = (String, u16, Vec<u8>);
+
+/// Why a statement wrote nothing.
+pub(super) struct Refused {
+    pub message: String,
+    pub code: u16,
+}
+
+impl Refused {
+    /// Hands back an `error` that is no row's fault.
+    fn by(error: mysql::Error) -> mysql::Result<Self> {
+        match crate::database::code(&error) {
+            Some(code) if Failure::of(&error) == Failure::Row => Ok(Self { message: describe(&error), code }),
+            _ => Err(error),
+        }
+    }
+}
+
+pub(super) struct Sender {
+    head: String,
+    tail: String,
+    columns: Vec<Definition>,
+    max_packet: usize,
+    can_undo: bool,
+    /// The savepoint is set, and nothing has been written since.
+    is_at_savepoint: bool,
+}
+
+impl Sender {
+    /// `columns` are those that are written.
+    pub fn new(settings: &TableSettings, table: &Table, columns: Vec<Definition>) -> Self {
+        let quoted: Vec<String> = columns.iter().map(|column| sql::name(&column.name)).collect();
+        let update = |column| {
+            if settings.keeps_old_on_null {
+                format!("{column}=IFNULL(VALUES({column}),{column})")
+            } else {
+                format!("{column}=VALUES({column})")
+            }
+        };
+        let updates: Vec<String> = quoted.iter().map(update).collect();
+        let (verb, tail) = match settings.mode {
+            Mode::Insert => ("INSERT", String::new()),
+            Mode::Replace => ("REPLACE", String::new()),
+            Mode::Update => ("INSERT", format!(" ON DUPLICATE KEY UPDATE {}", updates.join(","))),
+        };
+        Self {
+            head: format!("{verb} INTO {} ({}) VALUES ", sql::table(&settings.table), quoted.join(",")),
+            tail,
+            columns,
+            max_packet: table.max_packet,
+            can_undo: table.is_transactional,
+            is_at_savepoint: false,
+        }
+    }
+
+    /// To be called when something else may have been written.
+    pub fn forget_savepoint(&mut self) {
+        self.is_at_savepoint = false;
+    }
+
+    pub fn fits(&self, bytes: usize) -> bool {
+        bytes + 64 <= self.max_packet
+    }
+
+    /// Writes all of `run` in one statement, or none of it.
+    pub fn together(
+        &mut self,
+        conn: &mut Conn,
+        rows: Rows,
+        run: Range<usize>,
+    ) -> mysql::Result<Option<Refused>> {
+        let bytes = rows.slice(run.clone());
+        let statement = rows::statement(&self.head, bytes, &self.tail);
+        self.set_savepoint(conn)?;
+        let sent = if self.fits(statement.len()) {
+            conn.query_drop(statement)
+        } else if let Some((prepared, values)) =
+            (run.len() == 1).then(|| rows::prepared(&self.head, bytes, &self.tail))
+            && self.fits(values.iter().map(|value| value.len() + 12).sum())
+            && self.fits(prepared.len())
+        {
+            conn.exec_drop(prepared, values)
+        } else {
+            let message = "the row is larger than the server's max_allowed_packet".into();
+            return Ok(Some(Refused { message, code: PACKET_TOO_LARGE }));
+        };
+        if let Err(error) = sent {
+            return Refused::by(error).map(Some);
+        }
+        self.is_at_savepoint = false;
+        if conn.warnings() == 0 {
+            return Ok(None);
+        }
+        let warnings: Vec<Warning> = conn.query("SHOW WARNINGS")?;
+        match warnings.iter().find_map(|warning| self.change(warning)) {
+            Some(change) if self.can_undo => self.undo(conn).map(|()| Some(change)),
+            Some(Refused { code, .. }) => {
+                tracing::warn!(
+                    "the table changed a value (warning {code}), and has no transactions to undo that"
+                );
+                Ok(None)
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// Writes the first rows of `run` with a statement each, in one round trip. Returns how many went in, and
+    /// why the next one didn't, if it was tried.
+    pub fn singly(
+        &mut self,
+        conn: &mut Conn,
+        rows: Rows,
+        run: Range<usize>,
+    ) -> mysql::Result<(usize, Option<Refused>)> {
+        let mut packet = String::new();
+        for row in run.clone().take_while(|_| self.can_undo) {
+            let statement =
+                rows::statement(&self.head, rows.slice(row..row + 1), &self.tail) + ";SHOW WARNINGS;";
+            let bytes = packet.len() + statement.len();
+            if bytes > MOST_PIPELINED_BYTES || !self.fits(bytes) {
+                break;
+            }
+            packet += &statement;
+        }
+        if packet.is_empty() {
+            let refused = self.together(conn, rows, run.start..run.start + 1)?;
+            return Ok((refused.is_none().into(), refused));
+        }
+        self.set_savepoint(conn)?;
+        self.is_at_savepoint = false;
+        let mut warnings = Vec::new();
+        let refused = pipeline(conn, &packet, &mut warnings).err().map(Refused::by).transpose()?;
+        let change = |(index, warnings): (usize, &Vec<Warning>)| {
+            Some((index, warnings.iter().find_map(|warning| self.change(warning))?))
+        };
+        let Some((unchanged, change)) = warnings.iter().enumerate().find_map(change) else {
+            return Ok((warnings.len(), refused));
+        };
+        self.undo(conn)?;
+        if unchanged == 0 {
+            Ok((0, Some(change)))
+        } else {
+            self.singly(conn, rows, run.start..run.start + unchanged)
+        }
+    }
+
+    fn set_savepoint(&mut self, conn: &mut Conn) -> mysql::Result<()> {
+        if self.can_undo && !self.is_at_savepoint {
+            conn.query_drop("SAVEPOINT dirtygate_insert")?;
+            self.is_at_savepoint = true;
+        }
+        Ok(())
+    }
+
+    fn undo(&mut self, conn: &mut Conn) -> mysql::Result<()> {
+        self.is_at_savepoint = true;
+        conn.query_drop("ROLLBACK TO SAVEPOINT dirtygate_insert")
+    }
+
+    /// The refusal that a warning amounts to, if it says that a value that was sent has been changed.
+    fn change(&self, (level, code, message): &Warning) -> Option<Refused> {
+        if !CHANGES.contains(code) {
+            return None;
+        }
+        let message = String::from_utf8_lossy(message);
+        // A number was checked to fit, so a note on one is about the table's own arithmetic.
+        let mut suspects = self.columns.iter().filter(|column| level != "Note" || column.charset.is_some());
+        let is_named = |Definition { name, .. }: &Definition| {
+            message.contains(&format!("'{name}'")) || message.contains(&format!("`{name}`"))
+        };
+        suspects
+            .any(is_named)
+            .then(|| Refused { message: format!("{message} (warning {code})"), code: *code })
+    }
+}
+
+/// Runs `packet`, in which a `SHOW WARNINGS` follows each statement, up to the first that fails. Adds the
+/// warnings of each one that ran to `warnings`.
+fn pipeline(conn: &mut Conn, packet: &str, warnings: &mut Vec<Vec<Warning>>) -> mysql::Result<()> {
+    let mut results = conn.query_iter(packet)?;
+    while let Some(result) = results.iter() {
+        let is_warnings = !result.columns().as_ref().is_empty();
+        let rows = result.map(|row| row.map(mysql::from_row)).collect::<mysql::Result<_>>()?;
+        if is_warnings {
+            warnings.push(rows);
+        }
+    }
+    Ok(())
+}
