@@ -5,6 +5,7 @@
 
 mod checkpoints;
 mod collect;
+mod growth;
 mod isolation;
 mod json;
 mod kafka_connect;
@@ -34,6 +35,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("collect", collect::run),
     ("start", start::run),
     ("report", report::run),
+    ("growth", growth::run),
     ("isolation", isolation::run),
     ("checkpoints", checkpoints::run),
     ("table", load::run),

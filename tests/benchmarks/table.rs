@@ -38,6 +38,19 @@ impl Row {
         }
     }
 
+    /// The target of taking at most `times` as long as a tenth of the size does.
+    pub fn growth(workload: &str, ours: Figures, tenth: Figures, times: f64) -> Self {
+        let growth = ours.seconds / tenth.seconds;
+        Self {
+            workload: workload.into(),
+            ours: format!("{:.3} s ({growth:.1} times as long)", ours.seconds),
+            peer: format!("a tenth: {:.3} s", tenth.seconds),
+            ratio: None,
+            target: format!("at most {times} times as long"),
+            met: growth <= times,
+        }
+    }
+
     /// The target of staying within `mebibytes`.
     pub fn memory(workload: &str, ours: Figures, mebibytes: f64) -> Self {
         Self {

@@ -16,6 +16,7 @@ mod entries;
 mod failures;
 mod fixing;
 mod formats;
+mod frozen_library;
 mod header;
 mod hot_swap;
 mod isolation;
