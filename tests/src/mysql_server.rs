@@ -15,6 +15,8 @@ use crate::{Entry, Process, free_port, succeed, wait_until};
 
 /// A server on a free loopback port, with an empty database and an account that may do anything. It is
 /// killed on drop.
+///
+/// It is set up as servers in China are: at +08:00, with no time zone tables.
 pub struct MysqlServer {
     process: Option<Process>,
     /// The port, which stays the same over restarts.
@@ -136,6 +138,7 @@ impl MysqlServer {
                 "--skip-name-resolve",
                 "--skip-log-bin",
                 "--performance-schema=OFF",
+                "--default-time-zone=+08:00",
             ])
             .args(Self::is_mysql().then_some("--mysqlx=OFF"))
             .args(&self.options)
