@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use dirtygate_mysql_client::{Failure, Server, describe, sql};
+use dirtygate_mysql_client::{Failure, Server, describe, session, sql};
+use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use mysql::Conn;
 use mysql::prelude::Queryable;
@@ -12,6 +13,8 @@ use crate::error::{Error, Result};
 use crate::section::Section;
 
 const UNKNOWN_TIME_ZONE: u16 = 1298;
+/// A zone whose offset has stayed the same for this long is as good as that offset.
+const SETTLED: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 
 #[derive(Clone)]
 pub(crate) struct Database {
@@ -23,8 +26,22 @@ pub(crate) struct Database {
 
 pub(crate) struct Session {
     pub conn: Conn,
-    /// The session is in UTC, because the server doesn't know the zone that is set.
-    pub is_zone_unknown: bool,
+    /// Its fixed offset, if the server doesn't know the zone that is set: the one that the zone has now.
+    pub stand_in: Option<Offset>,
+}
+
+impl Session {
+    fn stand_in_for(&mut self, zone: &TimeZone) -> mysql::Result<()> {
+        let offset = zone.to_offset(Timestamp::now());
+        self.stand_in = Some(match session::set_offset(&mut self.conn, offset.seconds()) {
+            // MariaDB has no offset beyond +13:00.
+            Err(error) if code(&error) == Some(UNKNOWN_TIME_ZONE) => {
+                session::set_offset(&mut self.conn, 0).map(|()| Offset::UTC)?
+            }
+            set => set.map(|()| offset)?,
+        });
+        Ok(())
+    }
 }
 
 fn time_zone(name: &str) -> Option<TimeZone> {
@@ -75,18 +92,36 @@ impl Database {
         format!("{}/{}", self.server.address(), self.name_of(table))
     }
 
+    /// Opens a [session] in `time-zone`.
     pub fn connect(&self) -> mysql::Result<Session> {
-        let mut conn = self.server.connect()?;
-        // A slow end must not make the server hang up on the other.
-        conn.query_drop("SET sql_mode = CONCAT(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO'), net_write_timeout = 86400, autocommit = 1")?;
-        let is_zone_unknown =
-            match self.time_zone.as_ref().map(|(name, _)| conn.exec_drop("SET time_zone = ?", (name,))) {
-                Some(Err(error)) if code(&error) == Some(UNKNOWN_TIME_ZONE) => {
-                    conn.query_drop("SET time_zone = '+00:00'").map(|()| true)?
-                }
-                set => set.transpose().map(|_| false)?,
-            };
-        Ok(Session { conn, is_zone_unknown })
+        let mut session = Session { conn: self.server.connect()?, stand_in: None };
+        if let Some((name, zone)) = &self.time_zone {
+            match session.conn.exec_drop("SET time_zone = ?", (name,)) {
+                Err(error) if code(&error) == Some(UNKNOWN_TIME_ZONE) => session.stand_in_for(zone)?,
+                set => set?,
+            }
+        }
+        Ok(session)
+    }
+
+    /// Moves a session that stands in for `time-zone` on, if that zone's clocks have changed.
+    pub fn follow_clocks(&self, session: &mut Session) -> mysql::Result<()> {
+        match self.zone().zip(session.stand_in) {
+            Some((zone, offset)) if zone.to_offset(Timestamp::now()) != offset => session.stand_in_for(zone),
+            _ => Ok(()),
+        }
+    }
+
+    /// Warns if SQL that runs in `session` can mean another time than it would in `time-zone`.
+    pub fn warn_of_stand_in(&self, place: &str, session: &Session) {
+        let (Some((name, zone)), Some(offset)) = (&self.time_zone, session.stand_in) else { return };
+        let since = Timestamp::now() - SETTLED;
+        if zone.to_offset(since) != offset || zone.following(since).any(|change| change.offset() != offset) {
+            tracing::warn!(
+                "{place}: the server doesn't know the zone {name}, so SQL that runs on it takes every time at \
+                 UTC{offset}, whatever its date; load the server's time zone tables. Values are still copied exactly"
+            );
+        }
     }
 
     /// `error` as the job's own. Before any record is read, a wrong account or table is a wrong job.

@@ -20,6 +20,8 @@ pub(crate) struct Column {
     pub is_required: bool,
     pub mask: Mask,
     pub format: Option<String>,
+    /// A value is a date or a time, and is written in this format wherever it is written as text.
+    pub output_format: Option<String>,
     /// Bounds and choices are held in their plain spelling.
     min: Option<String>,
     max: Option<String>,
@@ -31,8 +33,8 @@ pub(crate) struct Column {
 }
 
 impl Column {
-    pub const KEYS: [&str; 9] =
-        ["type", "min", "max", "pattern", "one-of", "format", "mask", "min-length", "max-length"];
+    pub const KEYS: [&str; 10] =
+        ["type", "min", "max", "pattern", "one-of", "format", "output-format", "mask", "min-length", "max-length"];
 
     pub fn new(name: &str, kind: Type, format: Option<String>) -> Self {
         let article = if kind.to_string().starts_with('i') { "an" } else { "a" };
@@ -44,6 +46,7 @@ impl Column {
             is_required: false,
             mask: Mask::None,
             format,
+            output_format: None,
             min: None,
             max: None,
             one_of: None,
@@ -73,6 +76,13 @@ impl Column {
             if sample.is_none_or(|sample| kind.read(sample.trim(), DecimalMark::Point, Some(format)).is_err())
             {
                 return Err(section.invalid("format", format!("\"{format}\" can't spell a {kind}; it takes strftime's letters, such as \"%d/%m/%Y\", and is for dates and times")));
+            }
+        }
+        column.output_format = section.text("output-format")?;
+        if let Some(format) = &column.output_format {
+            let sample = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(jiff::tz::TimeZone::UTC);
+            if jiff::fmt::strtime::format(format, &sample).is_err() {
+                return Err(section.invalid("output-format", format!("\"{format}\" is not in strftime's letters")));
             }
         }
         let plain = |section: &Section, key: &str, text: &str| {
@@ -166,7 +176,7 @@ impl Column {
 
     /// The glance that stands in for reading the type. Constraints come on top.
     pub(super) fn quick(&self, mark: DecimalMark) -> Quick {
-        if self.format.is_some() { Quick::Never } else { Quick::of(self.kind, mark) }
+        if self.format.is_some() || self.output_format.is_some() { Quick::Never } else { Quick::of(self.kind, mark) }
     }
 
     pub(super) fn mistyped(&self) -> Misfit<'_> {
@@ -184,6 +194,22 @@ impl Column {
             .read(text, mark, self.format.as_deref())
             .map_err(|misfit| misfit.unwrap_or_else(|| self.mistyped()))?;
         self.constrain(&plain).map(|()| plain)
+    }
+
+    /// `text` in `format`, or as a table's column of the type `table_type` takes it. It may come in that format too.
+    pub(super) fn reformat(&self, text: &str, format: &str, table_type: &str) -> std::result::Result<String, Misfit<'_>> {
+        let text = text.trim();
+        let given = Moment::read_as(text, self.format.as_deref().unwrap_or(format));
+        let misfit = || (Code::Type, format!("is not a date or time that fits the format \"{format}\"").into());
+        let moment = given.or_else(|| Moment::read(text).ok()).ok_or_else(misfit)?;
+        let formatted = moment.format(format).ok_or_else(misfit)?;
+        self.constrain(&moment.plain())?;
+        Ok(match table_type {
+            "datetime" | "timestamp" => moment.plain(),
+            // Only what the format leaves out may be lost.
+            "date" | "time" => Moment::read_as(&formatted, format).unwrap_or(moment).plain(),
+            _ => formatted,
+        })
     }
 
     /// Holds a plain value to the constraints.

@@ -133,6 +133,9 @@ impl<'a> Checker<'a> {
         let is_nested = matches!(field.kind, Kind::Json | Kind::Open);
         let checked = if is_nested && column.kind != Type::Json {
             Err(column.mistyped())
+        } else if let Some(format) = &column.output_format {
+            let table_type = field.slot.and_then(|slot| self.shape.table_types.get(slot));
+            column.reformat(&text, format, table_type.map_or("", String::as_str)).map(Cow::Owned)
         } else {
             column.check(&text, mark)
         };
@@ -140,7 +143,8 @@ impl<'a> Checker<'a> {
             Ok(_) if is_nested => Ok(()),
             Ok(plain) => {
                 let respelt = (plain != text).then(|| Cow::Owned(plain.into_owned()));
-                (field.kind, field.value) = (column.kind.kind(), respelt.unwrap_or(text));
+                let kind = if column.output_format.is_some() { Kind::Text } else { column.kind.kind() };
+                (field.kind, field.value) = (kind, respelt.unwrap_or(text));
                 Ok(())
             }
             // An object may hold a masked column.

@@ -221,6 +221,18 @@ impl Moment {
         Some(Self { date, time, fraction, offset })
     }
 
+    /// In strftime's letters. `None` if they ask for a date or an offset that it lacks.
+    pub fn format(&self, format: &str) -> Option<String> {
+        let nanoseconds = format!("{:0<9.9}", self.fraction).parse().ok()?;
+        let time = self.time.unwrap_or_default().with().subsec_nanosecond(nanoseconds).build().ok()?;
+        let mut parts = match self.date {
+            Some(date) => BrokenDownTime::from(date.to_datetime(time)),
+            None => BrokenDownTime::from(time),
+        };
+        parts.set_offset(self.offset_seconds().and_then(|seconds| jiff::tz::Offset::from_seconds(seconds).ok()));
+        parts.to_string(format).ok()
+    }
+
     pub fn is_midnight(&self) -> bool {
         self.time.is_none_or(|time| time == Time::midnight())
             && self.fraction.bytes().all(|digit| digit == b'0')

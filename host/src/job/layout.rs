@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::check::TargetColumn;
 use crate::error::{Error, Result};
+use crate::reader::Reader;
 use crate::record::{Definition, Destination, Shape, fold};
 use crate::writer::{self, Format};
 
@@ -21,6 +22,8 @@ pub(super) struct Blueprint {
     format: Format,
     /// The output's names, by position.
     labels: Option<Vec<String>>,
+    /// They are the table's own, since `writer.columns` is `["*"]`.
+    has_all_labels: bool,
     /// The reader gives the declared columns and no others.
     is_projected: bool,
     table: Option<Destination>,
@@ -37,7 +40,26 @@ impl Blueprint {
             || table.as_ref().map(|table| table.columns.iter().map(|column| column.name.clone()).collect());
         let labels =
             writer.columns.clone().and_then(|labels| if labels == ["*"] { all() } else { Some(labels) });
-        Self { declared, format: writer.format, labels, is_projected, table }
+        let has_all_labels = writer.columns.as_ref().is_some_and(|labels| labels == &["*"]);
+        Self { declared, format: writer.format, labels, has_all_labels, is_projected, table }
+    }
+
+    /// Settles which columns `reader` gives, and then does as [`Self::early`].
+    pub fn for_reader(&self, fixed: Option<&[String]>, reader: &mut dyn Reader) -> Result<Option<Arc<Layout>>> {
+        if self.is_projected {
+            return self.early(fixed, reader.header());
+        }
+        if let Some(fixed) = fixed {
+            reader.reveal_columns(fixed)?;
+            reader.keep_columns(fixed);
+        } else if let Some(table) = &self.table {
+            let given = reader.header().map_or(0, <[_]>::len);
+            if self.labels.is_none() || self.has_all_labels && given < table.columns.len() {
+                let names: Vec<String> = table.columns.iter().map(|column| column.name.clone()).collect();
+                reader.reveal_columns(&names)?;
+            }
+        }
+        self.early(fixed, reader.header())
     }
 
     /// The layout, if it is known before any record. `fixed` holds the columns of the run that is resumed.
@@ -78,18 +100,32 @@ impl Blueprint {
         &self.declared
     }
 
+    /// Where the input has too few columns for all of the table's, `["*"]` leaves out the invisible ones that it lacks.
+    fn labels(&self, shape: &Shape) -> Option<Vec<String>> {
+        match &self.table {
+            Some(table) if self.has_all_labels && shape.names.len() < table.columns.len() => {
+                let is_given = |column: &&Definition| !column.is_invisible || shape.find(&column.name, 0).is_some();
+                Some(table.columns.iter().filter(is_given).map(|column| column.name.clone()).collect())
+            }
+            _ => self.labels.clone(),
+        }
+    }
+
     fn complete(&self, mut shape: Shape) -> Result<Arc<Layout>> {
-        if let Some(labels) = &self.labels {
+        if let Some(labels) = self.labels(&shape) {
             if labels.len() != shape.names.len() {
                 let (given, taken) = (shape.names.join(", "), labels.join(", "));
                 return Err(Error::config(format!(
                     "columns map by position, and the reader's ({given}) are not as many as the writer's ({taken})"
                 )));
             }
-            shape.labels = labels.clone();
+            shape.labels = labels;
         }
         let table =
             self.table.clone().map(|table| table.for_shape(&shape).map_err(Error::config)).transpose()?;
+        if let Some(table) = &table {
+            shape.table_types = table.columns.iter().map(|column| column.data_type.clone()).collect();
+        }
         Ok(Arc::new(Layout {
             shape,
             table: table.map(|to| (to.columns.iter().map(TargetColumn::new).collect(), to)),

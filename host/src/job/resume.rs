@@ -106,6 +106,7 @@ impl Ends {
             return Ok(true);
         }
         let (mut reader, mut last) = (self.reader.open(&[], &job.declared(), watch)?, None);
+        reader.reveal_columns(done.columns.as_deref().unwrap_or_default())?;
         reader.give_offsets(&done.with_offsets.iter().collect::<Vec<_>>());
         while let Some(batch) = reader.next_batch()? {
             last = Some(batch.position(batch.records.len() - 1));

@@ -80,7 +80,7 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
     progress.position.as_ref().map_or(Ok(()), |position| reader.resume_after(position))?;
     let blueprint = |table| Blueprint::new(job.declared(), job.is_projected, &ends.writer, table);
     if !ends.writer.may_change_its_table() || is_resumed {
-        blueprint(writer.table()).early(progress.columns.as_deref(), reader.header())?;
+        blueprint(writer.table()).for_reader(progress.columns.as_deref(), &mut *reader)?;
     }
 
     let run = Run {
@@ -97,7 +97,7 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
     state_dir.filter(|_| !is_resumed).map_or(Ok(()), Checkpoint::remove)?;
     writer.prepare(!is_resumed || ends.writer.is_atomic() && progress.position.is_none())?;
     let blueprint = blueprint(writer.table());
-    let layout = blueprint.early(progress.columns.as_deref(), reader.header())?;
+    let layout = blueprint.for_reader(progress.columns.as_deref(), &mut *reader)?;
     let (with_offsets, are_instants) = match_kinds(&mut *reader, layout.as_deref())?;
     let plan = Plan::new(job, manager.run.clone(), &ends.writer);
     let progress = super::checkpoint::Progress { with_offsets, ..progress };

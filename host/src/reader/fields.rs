@@ -31,6 +31,16 @@ fn strip_quotes(cell: &str, quote: u8) -> Cow<'_, str> {
     if start == 0 { inner.into() } else { (text + &inner[start..]).into() }
 }
 
+/// The fault of a table's row in which a value starts with a byte that is not UTF-8.
+fn not_unicode<'a>(record: &[u8]) -> Fault<'a> {
+    let fault = Fault::new(Code::Encoding, "it has bytes that are no Unicode character, and is kept in hex");
+    let before = record.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    match before.strip_suffix("\":\"").and_then(|before| before.rsplit('"').next()) {
+        Some(name) => fault.in_field(name.to_owned()),
+        None => fault,
+    }
+}
+
 pub(crate) struct Parser<'a> {
     batch: &'a Batch,
     shape: &'a Shape,
@@ -68,6 +78,9 @@ impl<'a> Parser<'a> {
         }
         let text = self.text.and_then(|text| text.get(widen(&record.span)));
         let Some(text) = text.or_else(|| str::from_utf8(self.batch.text(index)).ok()) else {
+            if source.binary_columns.is_some() {
+                return Err(not_unicode(self.batch.text(index)));
+            }
             let encoding = source.encoding.unwrap_or("UTF-8");
             return Err(Fault::new(
                 Code::Encoding,

@@ -40,6 +40,14 @@ pub(crate) trait Reader: Send {
         &[]
     }
 
+    /// Asks for those of these columns that the input has, and gives only when they are named.
+    fn reveal_columns(&mut self, _names: &[String]) -> Result {
+        Ok(())
+    }
+
+    /// Asks for no column that the input has gained since it had these.
+    fn keep_columns(&mut self, _names: &[String]) {}
+
     /// Asks for these columns' times to come with their offsets, and says whether all will.
     fn give_offsets(&mut self, _columns: &[&String]) -> bool {
         false

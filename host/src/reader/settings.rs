@@ -182,7 +182,7 @@ impl Settings {
                 Box::new(FileReader::open(inputs.to_vec(), &files.settings, declared, watch)?)
             }
             #[cfg(feature = "mysql")]
-            Origin::Table(table) => Box::new(TableReader::open(table, watch)?),
+            Origin::Table(table) => Box::new(TableReader::open(table, declared, watch)?),
             #[cfg(feature = "kafka")]
             Origin::Topic(topic) => Box::new(TopicReader::open(topic, declared, watch)?),
             Origin::MadeUp(made_up) => Box::new(made_up.open(watch)),

@@ -23,6 +23,8 @@ pub(crate) struct Definition {
     /// A row may leave it out.
     pub has_default: bool,
     pub is_generated: bool,
+    /// `SELECT *` leaves it out.
+    pub is_invisible: bool,
 }
 
 impl Definition {
@@ -32,7 +34,7 @@ impl Definition {
 
     pub fn is_binary(&self) -> bool {
         let shapes = ["geometry", "point", "linestring", "polygon", "geomcollection", "geometrycollection"];
-        ["binary", "blob"].iter().chain(&shapes).any(|kind| self.data_type.ends_with(kind))
+        ["binary", "blob", "vector"].iter().chain(&shapes).any(|kind| self.data_type.ends_with(kind))
     }
 }
 
@@ -43,7 +45,7 @@ pub(crate) struct Destination {
     pub name: String,
     /// The table's column for each slot of the shape.
     pub columns: Vec<Definition>,
-    /// The zone that `time-zone` sets, and whether the session is in UTC instead.
+    /// The zone that `time-zone` sets, and whether the session has a fixed offset in its place.
     pub zone: Option<(jiff::tz::TimeZone, bool)>,
     pub takes_zero_dates: bool,
     /// The server may read a number in a `JSON` document as a double beside the nearest one.

@@ -13,6 +13,8 @@ pub(crate) struct Shape {
     pub names: Vec<String>,
     /// What the output calls them.
     pub labels: Vec<String>,
+    /// Their types, such as `datetime`, if the output is a table.
+    pub table_types: Vec<String>,
     /// A field that is none of these is left out, and is no fault.
     pub drops_others: bool,
     /// The writer takes these columns and no other. Otherwise they are just the declared ones.
@@ -33,6 +35,7 @@ impl Shape {
             folded: slots().map(|(slot, name)| (fold(name), slot)).collect(),
             parents: parents.collect(),
             labels: names.clone(),
+            table_types: Vec::new(),
             drops_others: false,
             names,
             is_fixed,

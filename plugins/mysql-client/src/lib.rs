@@ -5,6 +5,7 @@ mod authorities;
 mod failure;
 pub mod rows;
 mod server;
+pub mod session;
 pub mod sql;
 mod tls;
 

@@ -58,10 +58,15 @@ pub fn cells(row: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
         .map(|cell| (cell != NULL).then_some(cell))
 }
 
+/// The SQL of a cell that [`push_expression`] made.
+pub fn expression(cell: &[u8]) -> Option<&[u8]> {
+    cell.strip_prefix(EXPRESSION)
+}
+
 /// Appends a cell as SQL.
 pub fn push_literal(sql: &mut Vec<u8>, cell: Option<&[u8]>) {
     let Some(cell) = cell else { return sql.extend_from_slice(b"NULL") };
-    if let Some(expression) = cell.strip_prefix(EXPRESSION) {
+    if let Some(expression) = expression(cell) {
         return sql.extend_from_slice(expression);
     }
     sql.push(b'\'');

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use mysql::prelude::Queryable;
 use mysql::{Conn, OptsBuilder};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::tls::Tls;
+
+/// The protocol's limit. A server's `max_allowed_packet` bounds what it takes, and not the rows that it sends.
+const LARGEST_PACKET: usize = 1 << 30;
 
 /// Parameters that would change a job's result under Connector/J, each with the values that wouldn't.
 const UNFOLLOWED: &[(&str, &[&str])] = &[
@@ -134,8 +136,7 @@ impl Server {
         format!("{}:{}", self.host, self.port)
     }
 
-    /// Opens a session that speaks `utf8mb4`, and refuses a value rather than change it, whatever the
-    /// server's own `sql_mode`.
+    /// Opens a [session](crate::session), in its strict mode.
     pub fn connect(&self) -> mysql::Result<Conn> {
         let options = OptsBuilder::new()
             .ip_or_hostname(Some(&self.host))
@@ -144,11 +145,12 @@ impl Server {
             .pass(self.password.as_ref())
             .db_name(self.database.as_ref())
             .prefer_socket(false)
+            .max_allowed_packet(Some(LARGEST_PACKET))
             .tcp_connect_timeout(Some(self.connect_timeout))
             .read_timeout(Some(self.read_timeout))
             .write_timeout(Some(self.read_timeout));
         let mut conn = self.tls.connect(options)?;
-        conn.query_drop("SET NAMES utf8mb4, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'")?;
+        crate::session::start(&mut conn)?;
         Ok(conn)
     }
 }

@@ -27,7 +27,7 @@ pub fn table(table: &str) -> String {
 }
 
 /// Appends UTF-8 `text` as a literal. Doubling the quote keeps it a literal in every `sql_mode`;
-/// [`Server::connect`](crate::Server::connect) makes sure that the doubled backslash means one.
+/// a [session](crate::session)'s strict mode makes sure that the doubled backslash means one.
 pub fn push_text(sql: &mut Vec<u8>, text: &[u8]) {
     sql.push(b'\'');
     let mut from = 0;

@@ -5,10 +5,10 @@ mod table;
 
 use std::ops::Range;
 use std::sync::Once;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dirtygate_mysql_client::rows::{Loaded, load};
-use dirtygate_mysql_client::{Failure, Server, describe};
+use dirtygate_mysql_client::{Failure, Server, describe, session};
 use dirtygate_plugin_api::{Batch, Collector, Config, Entry, Error, Result, Setting, export};
 use mysql::{Conn, prelude::Queryable};
 
@@ -18,6 +18,8 @@ use crate::table::Table;
 const STATEMENT_BYTES: usize = 4 << 20;
 /// Below this many rows, `LOAD DATA` saves less than its extra round trips cost.
 const FEWEST_LOADED: usize = 100;
+/// How long the server's offset from UTC is taken to stay the same.
+const OFFSET_AGE: Duration = Duration::from_secs(10);
 
 /// The collector is opened anew after each outage.
 static WARNED: Once = Once::new();
@@ -25,6 +27,8 @@ static WARNED: Once = Once::new();
 struct Mysql {
     conn: Conn,
     table: Table,
+    /// When the session's offset was last set to the server's.
+    offset_set: Option<Instant>,
 }
 
 impl Collector for Mysql {
@@ -65,9 +69,8 @@ impl Collector for Mysql {
             if Failure::of(&error) == Failure::Setup { Error::refused(why) } else { Error::retry(why) }
         };
         let mut conn = server.connect().map_err(at_open)?;
-        conn.query_drop("SET time_zone = '+00:00', autocommit = 1").map_err(at_open)?;
         let table = Table::open(&mut conn, name).map_err(at_open)?.map_err(Error::refused)?;
-        Ok(Mysql { conn, table })
+        Ok(Mysql { conn, table, offset_set: None })
     }
 
     fn read(&mut self, job_name: &str, visit: &mut dyn FnMut(&Entry) -> bool) -> Result {
@@ -76,6 +79,7 @@ impl Collector for Mysql {
     }
 
     fn write(&mut self, batch: &Batch) -> Result {
+        self.follow_clocks()?;
         let entries: Vec<Entry> = batch.entries().collect();
         let mut values = Vec::new();
         let mut rows = Vec::new();
@@ -98,6 +102,17 @@ impl Collector for Mysql {
 }
 
 impl Mysql {
+    /// Keeps the session at the offset of the server's zone. Defaults and triggers then see the server's own time,
+    /// and an entry's time can be written as text without being one that the clocks repeat.
+    fn follow_clocks(&mut self) -> Result {
+        if self.offset_set.is_none_or(|set| set.elapsed() >= OFFSET_AGE) {
+            let seconds = session::set_servers_offset(&mut self.conn);
+            self.table.set_offset(seconds.map_err(|error| Error::retry(describe(&error)))?);
+            self.offset_set = Some(Instant::now());
+        }
+        Ok(())
+    }
+
     /// Loads `rows` if that works without a warning, as it does not for an `entry_id` that is there already.
     fn store(&mut self, values: &[u8], rows: &[(usize, Range<usize>)], batch: &Batch) -> Result {
         let Self { conn, table } = self;

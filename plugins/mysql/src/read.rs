@@ -32,7 +32,6 @@ pub fn read(
         tracing::warn!("no row of {} has the job_name \"{job_name}\", so all its rows are read", table.name);
         filter = "? = ?";
     }
-    conn.query_drop("SET net_write_timeout = 86400")?;
     let query =
         format!("SELECT {} FROM {} WHERE {filter}", columns.collect::<Vec<_>>().join(","), table.name);
     for row in conn.exec_iter(query, (job_name, job_name))? {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use dirtygate_mysql_client::{rows, sql};
 use dirtygate_plugin_api::Entry;
+use jiff::tz::Offset;
 use mysql::{Conn, prelude::Queryable};
 
 /// The first seven are ChunJun's.
@@ -70,6 +71,8 @@ pub struct Table {
     pub takes_local_files: bool,
     pub is_atomic: bool,
     pub max_packet: usize,
+    /// The session's offset from UTC.
+    offset: Offset,
     /// The last `create_time` and its text.
     time: (i64, String),
 }
@@ -115,8 +118,14 @@ impl Table {
             columns,
             is_atomic: engine.flatten().is_some_and(|engine| engine.eq_ignore_ascii_case("InnoDB")),
             max_packet: conn.query_first("SELECT @@max_allowed_packet")?.unwrap_or(1 << 20),
+            offset: Offset::UTC,
             time: (i64::MIN, String::new()),
         }))
+    }
+
+    pub fn set_offset(&mut self, seconds: i32) {
+        self.offset = Offset::from_seconds(seconds).unwrap_or(Offset::UTC);
+        self.time.0 = i64::MIN;
     }
 
     pub fn has(&self, column: &str) -> bool {
@@ -134,6 +143,7 @@ impl Table {
     pub fn push_row(&mut self, entry: &Entry, out: &mut Vec<u8>) -> bool {
         if self.time.0 != entry.create_time {
             let time = jiff::Timestamp::from_microsecond(entry.create_time).unwrap_or_default();
+            let time = self.offset.to_datetime(time);
             self.time = (entry.create_time, time.strftime("%Y-%m-%d %H:%M:%S%.6f").to_string());
         }
         let start = out.len();

@@ -13,23 +13,13 @@ pub(super) struct Column {
     /// In our own spelling, where we have such a type.
     pub kind: Option<String>,
     pub constant: Option<String>,
-    pub format: Option<String>,
+    /// For reading a date, and for writing one.
+    pub format: Option<(String, String)>,
 }
 
-/// A Java pattern such as `yyyy-MM-dd` in strftime's letters.
-fn strftime(java: &str) -> Option<String> {
-    let (mut format, mut is_quoted) = (String::new(), false);
-    let characters: Vec<char> = java.chars().collect();
-    for run in characters.chunk_by(|one, other| one == other) {
-        match (run[0], run.len()) {
-            ('\'', count) => {
-                format.push_str(&"'".repeat(count / 2));
-                is_quoted ^= count % 2 == 1;
-            }
-            (other, _) if is_quoted || !other.is_ascii_alphabetic() => {
-                format.push_str(&String::from_iter(run).replace('%', "%%"))
-            }
-            letters => format.push_str(match letters {
+/// A run of one of Java's letters in strftime's.
+fn letter(letters: (char, usize)) -> Option<String> {
+ let letter = match letters {
                 ('y', 2) => "%y",
                 ('y' | 'u', _) => "%Y",
                 ('M', 1 | 2) => "%m",
@@ -47,7 +37,33 @@ fn strftime(java: &str) -> Option<String> {
                 ('X' | 'x', 3) => "%:z",
                 ('Z' | 'X' | 'x', _) => "%z",
                 _ => return None,
-            }),
+};
+Some(letter.into())
+}
+
+/// The same for writing, with as many digits as Java writes.
+fn with_width(letters: (char, usize)) -> Option<String> {
+    match letters {
+        ('S', count) => Some(format!("%{count}f")),
+        ('M' | 'd' | 'H' | 'h' | 'm' | 's', 1) => Some(letter(letters)?.replace('%', "%-")),
+        _ => letter(letters),
+    }
+}
+
+/// A Java pattern such as `yyyy-MM-dd` in strftime's letters, each of which `letter` gives.
+fn strftime(java: &str, letter: fn((char, usize)) -> Option<String>) -> Option<String> {
+    let (mut format, mut is_quoted) = (String::new(), false);
+    let characters: Vec<char> = java.chars().collect();
+    for run in characters.chunk_by(|one, other| one == other) {
+        match (run[0], run.len()) {
+            ('\'', count) => {
+                format.push_str(&"'".repeat(count / 2));
+                is_quoted ^= count % 2 == 1;
+            }
+            (other, _) if is_quoted || !other.is_ascii_alphabetic() => {
+                format.push_str(&String::from_iter(run).replace('%', "%%"))
+            }
+            letters => format.push_str(&letter(letters)?),
         }
     }
     Some(format)
@@ -87,7 +103,7 @@ pub(super) fn read(parameter: &mut Object) -> Result<Vec<Column>> {
             ));
         }
         let format = column.text("format").map(|java| {
-            strftime(&java).ok_or_else(|| {
+            strftime(&java, letter).zip(strftime(&java, with_width)).ok_or_else(|| {
                 column.invalid("format", format!("\"{java}\" has a letter that is not supported"))
             })
         });
@@ -115,8 +131,16 @@ impl Column {
         let is_moment = kind.and_then(Type::parse).is_some_and(|(kind, _)| kind.is_moment());
         let section = out.tree.column(&self.name);
         section.set("type", kind.unwrap_or("text").into(), out.base);
-        if let Some(format) = self.format.as_deref().filter(|_| is_moment) {
-            section.set("format", format.into(), out.base);
+        if let Some((format, _)) = self.format.as_ref().filter(|_| is_moment) {
+            section.set("format", format.as_str().into(), out.base);
+        }
+    }
+
+    /// Has the job write the column in its format, if it has one.
+    pub fn reformat(&self, out: &mut Out) {
+        if let Some((_, format)) = &self.format {
+            self.declare(out);
+            out.tree.column(&self.name).set("output-format", format.as_str().into(), out.base);
         }
     }
 }

@@ -36,15 +36,21 @@ pub(super) fn read_reader(parameter: &mut Object, out: &mut Out) -> Result {
     connection(parameter, "reader", out)?;
     let columns = columns::read(parameter)?;
     columns::select(&columns, out);
-    // The server's own types are exact, so a column is declared only to read its text by a format.
-    columns.iter().filter(|column| column.format.is_some()).for_each(|column| column.declare(out));
+    // The server's own types are exact, so a column is declared only for its format.
+    columns.iter().for_each(|column| column.reformat(out));
     out.set("reader.where", parameter.text("where"));
     out.set("reader.query", parameter.text("customSql"));
     if let Some(column) = parameter.text("increColumn") {
         let by_place = column.parse().ok().and_then(|place: usize| columns.get(place));
-        out.set("reader.increment-column", Some(by_place.map_or(column, |column| column.name.clone())));
+        let column = by_place.map_or(column, |column| column.name.clone());
+        out.set("reader.increment-column", Some(column.clone()));
         let key = if parameter.flag("useMaxFunc") { "reader.start-at" } else { "reader.start-after" };
-        out.set(key, parameter.text("startLocation").filter(|start| !start.eq_ignore_ascii_case("null")));
+        let start = parameter.text("startLocation").filter(|start| !start.eq_ignore_ascii_case("null"));
+        // Each channel has a start of its own, and the rows whose `splitPk` leaves its number as the remainder.
+        if start.as_ref().is_some_and(|start| start.contains(',')) {
+            out.set("reader.start-split-by", Some(parameter.text("splitPk").unwrap_or(column)));
+        }
+        out.set(key, start);
     }
     let interval = parameter.number("pollingInterval")?.unwrap_or(5000);
     out.set("reader.poll-interval", parameter.flag("polling").then(|| format!("{interval}ms")));

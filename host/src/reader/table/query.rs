@@ -1,153 +1,282 @@
 //! The `SELECT` that a reader's settings come to, from any key onwards.
 
-use dirtygate_mysql_client::sql;
-use mysql::consts::ColumnType;
-use mysql::prelude::Queryable;
-use mysql::{Column, Conn};
+use dirtygate_mysql_client::{Failure, sql};
+use mysql::Conn;
 
-use super::TableSettings;
+use super::column::{self, Column, Defined, LegacyCharsets};
+use super::start::Increment;
+use super::{TableSettings, key};
+use crate::database::{code, unique_keys};
+use crate::record::fold;
 
-/// A result row is the record's columns, then the key's, then an instant for each of `with_offsets`.
+/// The account may not read the table, or a column of it.
+const DENIED: [u16; 2] = [1142, 1143];
+
+/// A result row is the record's columns, then the key's parts, then the details of those that have one.
+///
+/// Every column is selected by name, so that a change to the table can't move one into another's place.
 pub(super) struct Query {
     pub columns: Vec<Column>,
     pub key: Vec<Column>,
-    /// Places in `columns`.
-    pub with_offsets: Vec<usize>,
-    list: String,
+    /// The `TIMESTAMP`s that are read as instants.
+    with_offsets: Vec<String>,
+    /// The table's own columns, unless the job names those to read.
+    defined: Vec<Defined>,
+    /// The job names no columns.
+    reads_all: bool,
+    /// The columns that a warning has said are not read.
+    left_out: Vec<String>,
     from: String,
-    /// The user's own query, if nothing needs to be put around it.
+    /// The user's own query, while nothing needs to be put around it.
     whole: Option<String>,
     conditions: Vec<String>,
-    key_parts: Vec<String>,
+    legacy: LegacyCharsets,
+    place: String,
 }
 
-fn literal(text: &str) -> String {
-    let mut literal = Vec::new();
-    sql::push_text(&mut literal, text.as_bytes());
-    String::from_utf8(literal).expect("made of text")
+fn is_among(name: &str, names: &[String]) -> bool {
+    names.iter().any(|other| fold(other) == fold(name))
 }
 
-fn is_time(column: &Column) -> bool {
-    use ColumnType::{MYSQL_TYPE_DATE, MYSQL_TYPE_DATETIME, MYSQL_TYPE_TIMESTAMP};
-    matches!(column.column_type(), MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_DATETIME | MYSQL_TYPE_DATE)
-}
-
-/// For a column of times, digits alone count from 1970, in seconds or a thousandth, millionth or billionth.
-fn start_literal(column: &Column, start: &str) -> String {
-    let is_epoch = is_time(column)
-        && start.bytes().all(|digit| digit.is_ascii_digit())
-        && start.len() != 8
-        && !start.is_empty();
-    if !is_epoch {
-        return literal(start);
-    }
-    let (seconds, fraction) = start.split_at(start.len() - start.len().saturating_sub(8) / 3 * 3);
-    format!("FROM_UNIXTIME({seconds}.{fraction:0<6.6})")
+/// The line break ends a comment at the end of the user's SQL.
+fn derived(query: &str) -> String {
+    format!("({query}\n) source")
 }
 
 impl Query {
-    pub fn plan(conn: &mut Conn, settings: &TableSettings) -> mysql::Result<Self> {
+    /// The inner error says what is wrong with the job.
+    pub fn plan(conn: &mut Conn, settings: &TableSettings) -> mysql::Result<Result<Self, String>> {
         let own = settings.query.as_ref().map(|query| query.trim().trim_end_matches(';'));
-        // The line breaks end a comment at the end of the user's SQL.
-        let from = own.map_or_else(
-            || sql::table(settings.table.as_deref().unwrap_or_default()),
-            |query| format!("({query}\n) source"),
-        );
-        let column = |(name, value): &(String, Option<String>)| {
-            value
-                .as_ref()
-                .map_or(sql::name(name), |value| format!("{} AS {}", literal(value), sql::name(name)))
-        };
-        let list = if settings.columns.is_empty() {
-            "*".into()
-        } else {
-            settings.columns.iter().map(column).collect::<Vec<_>>().join(",")
-        };
-        let mut key_names = Vec::from_iter(settings.increment.as_ref().map(|(column, ..)| column.clone()));
-        if let (Some(table), None) = (&settings.table, own)
-            && let Some(key) =
-                crate::database::unique_keys(conn, table)?.into_iter().find(|key| key.name == "PRIMARY")
-        {
-            key_names.extend(key.columns);
-        }
-        let mut key_parts: Vec<String> = key_names.iter().map(|name| sql::name(name)).collect();
-        key_parts.dedup();
-        let conditions = settings.condition.iter().map(|condition| format!("({condition}\n)")).collect();
-        let is_alone = settings.columns.is_empty() && settings.condition.is_none() && key_parts.is_empty();
-        let whole = own.filter(|_| is_alone).map(str::to_owned);
+        let table = settings.table.as_deref().filter(|_| own.is_none());
         let mut query = Self {
             columns: Vec::new(),
             key: Vec::new(),
             with_offsets: Vec::new(),
-            list,
-            from,
-            whole,
-            conditions,
-            key_parts,
+            defined: Vec::new(),
+            reads_all: settings.columns.is_empty(),
+            left_out: Vec::new(),
+            from: own.map_or_else(|| sql::table(table.unwrap_or_default()), derived),
+            whole: None,
+            conditions: settings.condition.iter().map(|condition| format!("({condition}\n)")).collect(),
+            legacy: LegacyCharsets::read(conn)?,
+            place: settings.place(),
         };
-        query.columns = conn.prep(query.text(None))?.columns().to_vec();
-        query.key = query.columns.split_off(query.columns.len() - query.key_parts.len());
-        for (part, column) in query.key_parts.iter_mut().zip(&query.key) {
-            // These sort by a member's number, but would compare with a literal as text.
-            if column
-                .flags()
-                .intersects(mysql::consts::ColumnFlags::ENUM_FLAG | mysql::consts::ColumnFlags::SET_FLAG)
-            {
-                part.push_str("+0");
+        if let Some(own) = own
+            && query.reads_all
+            && settings.condition.is_none()
+            && settings.increment.is_none()
+        {
+            query.plan_whole(conn, own)?;
+            return Ok(Ok(query));
+        }
+
+        if let Some(table) = table.filter(|_| query.reads_all) {
+            query.defined = column::readable(conn, table)?;
+        }
+        query.columns = match query.describe_columns(conn, settings) {
+            Err(error) if !query.defined.is_empty() && code(&error).is_some_and(|code| DENIED.contains(&code)) => {
+                let names: Vec<&str> = query.defined.iter().map(|column| column.name.as_str()).collect();
+                return Ok(Err(format!(
+                    "{}; the account may read {}, so name those in reader.columns",
+                    dirtygate_mysql_client::describe(&error),
+                    names.join(", ")
+                )));
+            }
+            columns => columns?,
+        };
+        if let Some(increment) = &settings.increment {
+            query.key = query.describe(conn, &[sql::name(&increment.column)])?;
+            let column = &query.key[0];
+            if let Some(start) = &increment.start {
+                match increment.condition(start, conn, column, settings.database.zone())? {
+                    Ok(condition) => query.conditions.push(condition),
+                    Err(why) => return Ok(Err(why)),
+                }
+            } else if settings.poll_interval.is_some() {
+                query.conditions.push(format!("{} IS NOT NULL", column.sql));
             }
         }
-        if let Some((_, start, is_included)) = &settings.increment {
-            let operator = if *is_included { ">=" } else { ">" };
-            let bound =
-                start.as_ref().map(|start| format!("{operator} {}", start_literal(&query.key[0], start)));
-            query.conditions.extend(
-                bound
-                    .or(settings.poll_interval.map(|_| "IS NOT NULL".into()))
-                    .map(|bound| format!("{} {bound}", query.key_parts[0])),
-            );
+        if let Some(table) = table {
+            query.add_primary_key(conn, table, settings.increment.as_ref())?;
         }
-        Ok(query)
+        // What is wrong with the user's condition is found now, before any output is touched.
+        column::describe(conn, &query.text(None, false), &query.legacy)?;
+        Ok(Ok(query))
+    }
+
+    fn plan_whole(&mut self, conn: &mut Conn, own: &str) -> mysql::Result<()> {
+        self.columns = column::describe(conn, own, &self.legacy)?;
+        self.whole = Some(own.into());
+        let is_inexact = |column: &&Column| column.is_bit() || column.legacy_charset.is_some();
+        let Some(inexact) = self.columns.iter().find(is_inexact).map(|column| column.name.clone()) else {
+            return Ok(());
+        };
+        // MariaDB drops the order of a derived table that has no limit.
+        let is_ordered = own.to_lowercase().split(|c: char| !c.is_alphabetic()).any(|word| word == "order");
+        let limited = is_ordered.then(|| format!("{own}\nLIMIT {}", i64::MAX));
+        for inner in limited.as_deref().into_iter().chain([own]) {
+            (self.from, self.whole) = (derived(inner), None);
+            match column::describe(conn, &self.text(None, false), &self.legacy) {
+                Err(error) if Failure::of(&error) != Failure::Outage => {}
+                described => return described.map(drop),
+            }
+        }
+        tracing::warn!(
+            "{}: reader.query can't be a subquery, so \"{inexact}\" is taken as it comes: a computed BIT as its digits' bytes, and \"?\" for bytes that have no Unicode character",
+            self.place
+        );
+        self.whole = Some(own.into());
+        self.columns.iter_mut().for_each(|column| column.legacy_charset = None);
+        Ok(())
+    }
+
+    /// The columns that these pieces of SQL select.
+    fn describe(&self, conn: &mut Conn, list: &[String]) -> mysql::Result<Vec<Column>> {
+        column::describe(conn, &format!("SELECT {} FROM {}", list.join(","), self.from), &self.legacy)
+    }
+
+    fn describe_columns(&self, conn: &mut Conn, settings: &TableSettings) -> mysql::Result<Vec<Column>> {
+        if self.reads_all {
+            return self.describe(conn, &["*".into()]);
+        }
+        let mut list = Vec::new();
+        for (name, constant) in &settings.columns {
+            list.push(match constant {
+                Some(constant) => format!("{} AS {}", key::text_literal(constant), sql::name(name)),
+                None => sql::name(name),
+            });
+        }
+        let mut columns = self.describe(conn, &list)?;
+        for (column, (name, constant)) in columns.iter_mut().zip(&settings.columns) {
+            column.sql = constant.as_deref().map_or_else(|| sql::name(name), key::text_literal);
+        }
+        Ok(columns)
+    }
+
+    fn add_primary_key(&mut self, conn: &mut Conn, table: &str, increment: Option<&Increment>) -> mysql::Result<()> {
+        let Some(mut primary) = unique_keys(conn, table)?.into_iter().find(|key| key.name == "PRIMARY") else {
+            return Ok(());
+        };
+        if primary.columns.first() == increment.map(|increment| &increment.column) {
+            primary.columns.remove(0);
+        }
+        if primary.columns.is_empty() {
+            return Ok(());
+        }
+        match self.describe(conn, &primary.columns.iter().map(|name| sql::name(name)).collect::<Vec<_>>()) {
+            Err(error) if code(&error).is_some_and(|code| DENIED.contains(&code)) => tracing::warn!(
+                "{}: the account may not read the primary key, so the table is read as one that has none",
+                self.place
+            ),
+            parts => self.key.extend(parts?),
+        }
+        Ok(())
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.columns.iter().map(|column| column.name.clone()).collect()
+    }
+
+    /// Reads those of the table's invisible columns too that are among `names`, each in its place.
+    pub fn reveal(&mut self, conn: &mut Conn, names: &[String]) -> mysql::Result<()> {
+        let read = self.names();
+        let is_new = |column: &&Defined| {
+            column.is_invisible && is_among(&column.name, names) && !is_among(&column.name, &read)
+        };
+        let list: Vec<String> = self.defined.iter().filter(is_new).map(|column| sql::name(&column.name)).collect();
+        if !list.is_empty() {
+            let revealed = self.describe(conn, &list)?;
+            self.columns.extend(revealed);
+            let defined = &self.defined;
+            self.columns.sort_by_key(|column| defined.iter().position(|defined| defined.name == column.name));
+        }
+        Ok(())
+    }
+
+    /// Leaves out the columns that the table has gained since it had just `names`.
+    pub fn keep(&mut self, names: &[String]) {
+        if self.reads_all && self.whole.is_none() {
+            self.columns.retain(|column| is_among(&column.name, names));
+        }
+    }
+
+    /// Learns what has become of the columns, and warns of each that is not read. The inner error names one that
+    /// is no longer what the output was made for.
+    pub fn refresh(&mut self, conn: &mut Conn) -> mysql::Result<Result<(), String>> {
+        if self.whole.is_some() {
+            return Ok(Ok(()));
+        }
+        let list: Vec<String> = self.columns.iter().chain(&self.key).map(|column| column.sql.clone()).collect();
+        let described = self.describe(conn, &list)?;
+        for (column, now) in self.columns.iter_mut().chain(&mut self.key).zip(described) {
+            if (now.is_binary, now.is_timestamp()) != (column.is_binary, column.is_timestamp()) {
+                return Ok(Err(format!("the column \"{}\" has changed its type", column.name)));
+            }
+            *column = Column { name: column.name.clone(), sql: column.sql.clone(), ..now };
+        }
+        if self.reads_all {
+            for column in self.describe(conn, &["*".into()])? {
+                self.warn_if_unread(column.name, "is newer than the run; --restart would read it");
+            }
+        }
+        let invisible = self.defined.iter().filter(|column| column.is_invisible && !column.is_generated);
+        for name in invisible.map(|column| column.name.clone()).collect::<Vec<_>>() {
+            self.warn_if_unread(name, "is invisible; a new run reads it if it is named in reader.columns");
+        }
+        Ok(Ok(()))
+    }
+
+    fn warn_if_unread(&mut self, name: String, why: &str) {
+        let is_read = self.columns.iter().any(|column| column.name.eq_ignore_ascii_case(&name));
+        if !is_read && !self.left_out.contains(&name) {
+            tracing::warn!("{}: the column \"{name}\" is left out, since it {why}", self.place);
+            self.left_out.push(name);
+        }
     }
 
     /// Has the `TIMESTAMP`s among `names` read as instants. Says whether all of them are.
     pub fn give_offsets(&mut self, names: &[&String]) -> bool {
-        let is_instant = |column: &Column| {
-            column.column_type() == ColumnType::MYSQL_TYPE_TIMESTAMP
-                && names.iter().any(|name| name.eq_ignore_ascii_case(&column.name_str()))
+        let is_instant = |column: &&Column| {
+            column.is_timestamp() && names.iter().any(|name| name.eq_ignore_ascii_case(&column.name))
         };
-        self.with_offsets = (0..self.columns.len()).filter(|&at| is_instant(&self.columns[at])).collect();
+        self.with_offsets = self.columns.iter().filter(is_instant).map(|column| column.name.clone()).collect();
+        if !self.with_offsets.is_empty() {
+            self.whole = None;
+        }
         !names.is_empty() && self.with_offsets.len() == names.len()
     }
 
-    /// `after` holds a literal for each part of the key.
-    pub fn text(&self, after: Option<&[String]>) -> String {
-        if let Some(whole) = self.whole.as_ref().filter(|_| self.with_offsets.is_empty()) {
+    /// SQL for what the value alone doesn't tell, for each column and then each part of the key.
+    pub fn details(&self) -> impl Iterator<Item = Option<String>> {
+        let of_column = |column: &Column| {
+            if self.with_offsets.contains(&column.name) {
+                Some(format!("FLOOR(UNIX_TIMESTAMP({}))", column.sql))
+            } else {
+                column.unconverted()
+            }
+        };
+        self.columns.iter().map(of_column).chain(self.key.iter().map(key::detail))
+    }
+
+    /// `after` holds a literal for each part of the key, with a `TIMESTAMP` in UTC if it `is_in_utc`.
+    pub fn text(&self, after: Option<&[String]>, is_in_utc: bool) -> String {
+        if let Some(whole) = &self.whole {
             return whole.clone();
         }
-        let instants = self
-            .with_offsets
-            .iter()
-            .map(|&at| format!("FLOOR(UNIX_TIMESTAMP({}))", sql::name(&self.columns[at].name_str())));
-        let extras = self
-            .key_parts
-            .iter()
-            .cloned()
-            .chain(instants)
-            .enumerate()
-            .map(|(at, extra)| format!(",{extra} AS `dirtygate {at}`"));
-        // Spelt out, since not every server uses an index for `(a, b) > (1, 2)`.
-        let beyond = after.map(|after| {
-            let parts = self.key_parts.iter().zip(after).rev();
-            parts.fold("FALSE".to_owned(), |rest, (part, value)| match value.as_str() {
-                "NULL" => format!("({part} IS NOT NULL OR {rest})"),
-                _ => format!("({part} > {value} OR {part} = {value} AND {rest})"),
-            })
-        });
-        let conditions: Vec<&str> = self.conditions.iter().chain(&beyond).map(String::as_str).collect();
-        let clause =
-            |word: &str, text: String| if text.is_empty() { text } else { format!(" {word} {text}") };
-        let (filter, order) =
-            (clause("WHERE", conditions.join(" AND ")), clause("ORDER BY", self.key_parts.join(",")));
-        format!("SELECT {}{} FROM {}{filter}{order}", self.list, extras.collect::<String>(), self.from)
+        let key = self.key.iter().map(|part| if part.has_members { key::sorted(part) } else { part.value() });
+        let selected = self.columns.iter().map(Column::value).chain(key).chain(self.details().flatten());
+        // `ORDER BY` would take a constant for the column whose name it has.
+        let list: Vec<String> = selected.enumerate().map(|(at, sql)| format!("{sql} AS `dirtygate {at}`")).collect();
+        let mut text = format!("SELECT {} FROM {}", list.join(","), self.from);
+
+        let mut conditions = self.conditions.clone();
+        conditions.extend(after.map(|after| key::after(&self.key, after, is_in_utc)));
+        if !conditions.is_empty() {
+            text += &format!(" WHERE {}", conditions.join(" AND "));
+        }
+        if !self.key.is_empty() {
+            text += &format!(" ORDER BY {}", self.key.iter().map(key::sorted).collect::<Vec<_>>().join(","));
+        }
+        text
     }
 }

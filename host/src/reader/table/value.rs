@@ -2,24 +2,19 @@
 
 use std::io::Write;
 
-use dirtygate_mysql_client::sql;
+use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
-use mysql::consts::ColumnType::{
-    self, MYSQL_TYPE_BIT, MYSQL_TYPE_DATE, MYSQL_TYPE_NEWDECIMAL, MYSQL_TYPE_TIMESTAMP,
-};
-use mysql::{Column, Value};
+use mysql::Value;
+use mysql::consts::ColumnType::MYSQL_TYPE_DATE;
 
+use super::column::Column;
+use super::key;
 use super::query::Query;
 use crate::record::json::push_string;
 
-const BINARY_CHARSET: u16 = 63;
-
-pub(super) fn is_binary(column: &Column) -> bool {
-    let kind = column.column_type();
-    column.character_set() == BINARY_CHARSET
-        && (kind.is_character_type() || kind == ColumnType::MYSQL_TYPE_GEOMETRY)
-}
+/// A column's `decimals` from here on say that it has no fixed number of places.
+const FLOATING: u8 = 31;
 
 fn push_hex(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend(
@@ -30,28 +25,62 @@ fn push_hex(bytes: &[u8], out: &mut Vec<u8>) {
     );
 }
 
-fn civil(value: &Value) -> Option<DateTime> {
+pub(super) fn hex(bytes: &[u8]) -> String {
+    let mut hex = Vec::new();
+    push_hex(bytes, &mut hex);
+    String::from_utf8(hex).expect("made of digits")
+}
+
+/// The stored bytes of a text, if the server has put a mark for some that have no Unicode character. Two
+/// spellings of one character don't come back from Unicode either, but their text is right.
+pub(super) fn lost_bytes<'v>(text: &Value, unconverted: Option<&'v Value>) -> Option<&'v [u8]> {
+    let (Value::Bytes(text), Some(Value::Bytes(stored))) = (text, unconverted) else { return None };
+    let marks = |bytes: &[u8]| memchr::memchr_iter(b'?', bytes).count();
+    let is_replaced = memchr::memmem::find(text, "\u{fffd}".as_bytes()).is_some();
+    (is_replaced || marks(text) > marks(stored)).then_some(stored)
+}
+
+/// The instant of a `TIMESTAMP` that is shown at `offset`, to the second. The zero date has none.
+fn instant(column: &Column, value: &Value, offset: Offset) -> Option<Timestamp> {
     let &Value::Date(year, month, day, hour, minute, second, _) = value else { return None };
-    DateTime::new(year as i16, month as i8, day as i8, hour as i8, minute as i8, second as i8, 0).ok()
+    if !column.is_timestamp() {
+        return None;
+    }
+    let shown = DateTime::new(year as i16, month as i8, day as i8, hour as i8, minute as i8, second as i8, 0);
+    offset.to_timestamp(shown.ok()?).ok()
 }
 
-/// `value`, which is a date, with the date and the time of `civil`.
-fn moved(value: &Value, civil: DateTime) -> Value {
+/// A `TIMESTAMP` that is shown at the offset `from`, as it is shown at the offset that `to` gives for it.
+pub(super) fn at_offset(
+    column: &Column,
+    value: &Value,
+    from: Offset,
+    to: impl FnOnce(Timestamp) -> Offset,
+) -> Option<Value> {
+    let instant = instant(column, value, from)?;
+    let time = to(instant).to_datetime(instant);
     let micros = if let Value::Date(.., micros) = value { *micros } else { 0 };
-    Value::Date(
-        civil.year() as u16,
-        civil.month() as u8,
-        civil.day() as u8,
-        civil.hour() as u8,
-        civil.minute() as u8,
-        civil.second() as u8,
+    Some(Value::Date(
+        time.year() as u16,
+        time.month() as u8,
+        time.day() as u8,
+        time.hour() as u8,
+        time.minute() as u8,
+        time.second() as u8,
         micros,
-    )
+    ))
 }
 
-/// Appends a value that isn't text. Says whether it is a number.
-fn push_plain(column: &Column, value: &Value, out: &mut Vec<u8>) -> bool {
-    let fraction = |micros: u32| match usize::from(column.decimals()) {
+/// The number that a `DOUBLE(M,D)` stands for. The server rounds the fraction apart from the whole and adds
+/// them, which can miss the nearest double. What is computed from such a column keeps its further places.
+fn with_places(number: f64, places: u8) -> f64 {
+    let rounded = format!("{number:.*}", usize::from(places)).parse().unwrap_or(number);
+    if (rounded - number).abs() <= f64::EPSILON * number.abs().max(1.0) { rounded } else { number }
+}
+
+/// Appends a value that isn't text.
+pub(super) fn push_plain(column: &Column, value: &Value, out: &mut Vec<u8>) {
+    let fraction = |micros: u32| match usize::from(column.decimals) {
         places @ 1..=6 => format!(".{:.places$}", format!("{micros:06}")),
         _ if micros > 0 => format!(".{micros:06}"),
         _ => String::new(),
@@ -61,7 +90,7 @@ fn push_plain(column: &Column, value: &Value, out: &mut Vec<u8>) -> bool {
         Value::UInt(number) => write!(out, "{number}"),
         Value::Float(number) => serde_json::to_writer(&mut *out, &number).map_err(Into::into),
         Value::Double(number) => serde_json::to_writer(&mut *out, &number).map_err(Into::into),
-        Value::Date(year, month, day, ..) if column.column_type() == MYSQL_TYPE_DATE => {
+        Value::Date(year, month, day, ..) if column.kind == MYSQL_TYPE_DATE => {
             write!(out, "{year:04}-{month:02}-{day:02}")
         }
         Value::Date(year, month, day, hour, minute, second, micros) => {
@@ -71,7 +100,7 @@ fn push_plain(column: &Column, value: &Value, out: &mut Vec<u8>) -> bool {
             let (sign, hours) = (if is_negative { "-" } else { "" }, days * 24 + u32::from(hours));
             write!(out, "{sign}{hours:02}:{minutes:02}:{seconds:02}{}", fraction(micros))
         }
-        Value::Bytes(ref bits) if column.column_type() == MYSQL_TYPE_BIT => {
+        Value::Bytes(ref bits) if column.is_bit() => {
             write!(out, "{}", bits.iter().fold(0u64, |number, &byte| number << 8 | u64::from(byte)))
         }
         // ZEROFILL pads a decimal with zeros that JSON doesn't allow.
@@ -80,110 +109,92 @@ fn push_plain(column: &Column, value: &Value, out: &mut Vec<u8>) -> bool {
         ),
         Value::NULL => out.write_all(b"null"),
     };
-    !matches!(value, Value::Date(..) | Value::Time(..))
 }
 
-fn is_string(column: &Column) -> bool {
-    ![MYSQL_TYPE_BIT, MYSQL_TYPE_NEWDECIMAL].contains(&column.column_type())
+fn push_bytes(column: &Column, bytes: &[u8], lost: Option<&[u8]>, out: &mut Vec<u8>) {
+    if column.is_binary {
+        out.extend_from_slice(b"\"0x");
+    } else if let (Ok(text), None) = (str::from_utf8(bytes), lost) {
+        return push_string(text, out);
+    } else {
+        // Text that isn't text gets a byte that fails the check of the record's encoding.
+        out.extend_from_slice(b"\"\xff");
+    }
+    push_hex(lost.unwrap_or(bytes), out);
+    out.push(b'"');
 }
 
-pub(super) struct Speller<'a> {
+/// Makes a record and a key of each row of a query's result.
+pub(super) struct Encoder<'a> {
     query: &'a Query,
-    /// The zone to show `TIMESTAMP`s in, which the session has in UTC.
-    zone: Option<&'a TimeZone>,
+    /// A zone that the server doesn't know, and the offset that the session has in its place.
+    unknown_zone: Option<(&'a TimeZone, Offset)>,
     /// `{"id":`, `,"name":` and so on.
-    keys: Vec<Vec<u8>>,
+    members: Vec<Vec<u8>>,
+    /// Where the detail of each column and each part of the key is in a row.
+    details: Vec<Option<usize>>,
 }
 
-impl<'a> Speller<'a> {
-    pub fn new(query: &'a Query, zone: Option<&'a TimeZone>) -> Self {
-        let keys = query.columns.iter().enumerate().map(|(at, column)| {
-            let mut key = vec![if at == 0 { b'{' } else { b',' }];
-            push_string(&column.name_str(), &mut key);
-            key.push(b':');
-            key
+impl<'a> Encoder<'a> {
+    pub fn new(query: &'a Query, unknown_zone: Option<(&'a TimeZone, Offset)>) -> Self {
+        let members = query.columns.iter().enumerate().map(|(at, column)| {
+            let mut member = vec![if at == 0 { b'{' } else { b',' }];
+            push_string(&column.name, &mut member);
+            member.push(b':');
+            member
         });
-        Self { query, zone, keys: keys.collect() }
+        let mut places = query.columns.len() + query.key.len()..;
+        let details = query.details().map(|detail| detail.and_then(|_| places.next())).collect();
+        Self { query, unknown_zone, members: members.collect(), details }
     }
 
     pub fn push_object(&self, values: &[Value], out: &mut Vec<u8>) {
-        let instants = &values[self.query.columns.len() + self.query.key.len()..];
-        for (at, ((column, key), value)) in self.query.columns.iter().zip(&self.keys).zip(values).enumerate()
-        {
-            out.extend_from_slice(key);
+        for (at, (column, value)) in self.query.columns.iter().zip(values).enumerate() {
+            out.extend_from_slice(&self.members[at]);
+            let detail = self.details[at].map(|place| &values[place]);
             match value {
-                Value::Bytes(bytes) if is_string(column) => match str::from_utf8(bytes) {
-                    Ok(text) if !is_binary(column) => push_string(text, out),
-                    text => {
-                        // Text that isn't text gets a byte that fails the check of the record's encoding.
-                        out.extend_from_slice(if is_binary(column) || text.is_ok() {
-                            b"\"0x"
-                        } else {
-                            b"\"\xff"
-                        });
-                        push_hex(bytes, out);
-                        out.push(b'"');
-                    }
-                },
+                Value::Bytes(bytes) if column.is_string() => {
+                    push_bytes(column, bytes, lost_bytes(value, detail), out);
+                }
                 Value::Date(..) | Value::Time(..) => {
-                    let instant = self
-                        .query
-                        .with_offsets
-                        .iter()
-                        .position(|&place| place == at)
-                        .map(|extra| &instants[extra]);
                     out.push(b'"');
-                    self.push_time(column, value, instant, out);
+                    self.push_time(column, value, detail, out);
                     out.push(b'"');
                 }
-                _ => _ = push_plain(column, value, out),
+                Value::Double(number) if column.decimals < FLOATING => {
+                    push_plain(column, &Value::Double(with_places(*number, column.decimals)), out);
+                }
+                _ => push_plain(column, value, out),
             }
         }
         out.push(b'}');
     }
 
-    fn push_time(&self, column: &Column, value: &Value, instant: Option<&Value>, out: &mut Vec<u8>) {
-        let as_utc = civil(value)
-            .filter(|_| column.column_type() == MYSQL_TYPE_TIMESTAMP)
-            .and_then(|civil| Offset::UTC.to_timestamp(civil).ok());
-        let seconds = instant.and_then(|instant| mysql::from_value_opt::<i64>(instant.clone()).ok());
-        match (as_utc, seconds, self.zone) {
-            (Some(as_utc), Some(seconds), _) => {
-                let minutes = (as_utc.as_second() - seconds) / 60;
-                push_plain(column, value, out);
-                let _ = write!(
-                    out,
-                    "{}{:02}:{:02}",
-                    if minutes < 0 { '-' } else { '+' },
-                    minutes.abs() / 60,
-                    minutes.abs() % 60
-                );
-            }
-            (Some(instant), None, Some(zone)) => {
-                _ = push_plain(column, &moved(value, zone.to_datetime(instant)), out)
-            }
-            _ => _ = push_plain(column, value, out),
+    /// With its `seconds` since 1970, a `TIMESTAMP` gets an offset.
+    fn push_time(&self, column: &Column, value: &Value, seconds: Option<&Value>, out: &mut Vec<u8>) {
+        let seconds = seconds.and_then(|seconds| mysql::from_value_opt::<i64>(seconds.clone()).ok());
+        // An instant is spelt in UTC, so that a row's digest doesn't depend on the season in which it is read.
+        let moved = self.unknown_zone.and_then(|(zone, stand_in)| {
+            let to = |instant| if seconds.is_some() { Offset::UTC } else { zone.to_offset(instant) };
+            at_offset(column, value, stand_in, to)
+        });
+        let value = moved.as_ref().unwrap_or(value);
+        push_plain(column, value, out);
+        if let Some(seconds) = seconds
+            && let Some(as_utc) = instant(column, value, Offset::UTC)
+        {
+            let minutes = (as_utc.as_second() - seconds) / 60;
+            let sign = if minutes < 0 { '-' } else { '+' };
+            let _ = write!(out, "{sign}{:02}:{:02}", minutes.abs() / 60, minutes.abs() % 60);
         }
     }
 
     /// The row's key as SQL literals, if the query has one.
     pub fn key(&self, values: &[Value]) -> Option<Vec<String>> {
-        let parts = self.query.key.iter().zip(&values[self.query.columns.len()..]).map(|(column, value)| {
-            let (mut literal, mut text) = (Vec::new(), Vec::new());
-            match value {
-                Value::NULL => literal.extend_from_slice(b"NULL"),
-                Value::Bytes(bytes) if is_binary(column) => {
-                    push_hex(bytes, &mut text);
-                    literal = [b"X'", &text[..], b"'"].concat();
-                }
-                Value::Bytes(bytes) if is_string(column) => sql::push_text(&mut literal, bytes),
-                // A column of single floats is compared as doubles.
-                Value::Float(number) => literal = format!("{:e}", f64::from(*number)).into(),
-                _ if push_plain(column, value, &mut text) => literal = text,
-                _ => sql::push_text(&mut literal, &text),
-            }
-            String::from_utf8_lossy(&literal).into_owned()
+        let stand_in = self.unknown_zone.map(|(_, offset)| offset);
+        let literals = self.query.key.iter().zip(self.query.columns.len()..).map(|(part, at)| {
+            key::literal(part, &values[at], self.details[at].map(|place| &values[place]), stand_in)
         });
-        Some(parts.collect::<Vec<_>>()).filter(|parts| !parts.is_empty())
+        (!self.query.key.is_empty()).then(|| literals.collect())
     }
 }

@@ -52,6 +52,7 @@ impl Table {
                     takes_null,
                     has_default: has_default || takes_null,
                     is_generated,
+                    is_invisible: extra.contains("invisible"),
                 }
             },
         )?;

@@ -1,6 +1,7 @@
 //! The MySQL writer. Each batch is one transaction, which also records how far the job has come.
 
 mod counter;
+mod clock;
 mod describe;
 mod insert;
 mod keys;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use dirtygate_mysql_client::rows;
 use mysql::prelude::Queryable;
 
+use self::clock::Clock;
 use self::describe::Table;
 use self::insert::Inserter;
 use self::progress::Ledger;
@@ -114,8 +116,8 @@ pub(super) struct TableWriter {
     table: Option<Table>,
     inserter: Option<Inserter>,
     ledger: Option<Ledger>,
-    /// Each `TIMESTAMP` arrives with its offset, so the session can be in a zone whose clocks never change.
-    is_in_utc: bool,
+    /// Empty unless each `TIMESTAMP` arrives with its offset, and so means the same in any zone.
+    clock: Clock,
     /// The rows of the open transaction that the server took, for writing them again if it is lost.
     open_rows: Option<(Vec<u8>, Vec<u32>)>,
     is_in_transaction: bool,
@@ -135,7 +137,7 @@ impl TableWriter {
             table: None,
             inserter: None,
             ledger: None,
-            is_in_utc: false,
+            clock: Clock::default(),
             open_rows: None,
             is_in_transaction: false,
             is_prepared: false,
@@ -143,6 +145,9 @@ impl TableWriter {
         writer.describe()?;
         if writer.table.is_none() && !writer.settings.pre_sql.may_create(&writer.settings.table) {
             return Err(writer.no_such_table());
+        }
+        if let Some(session) = &writer.session {
+            writer.settings.database.warn_of_stand_in(&writer.place, session);
         }
         Ok(writer)
     }
@@ -173,9 +178,6 @@ impl TableWriter {
         if self.is_prepared {
             self.settings.pre_sql.settings().run(&mut session.conn)?;
             self.settings.pre_sql.warn_of_lost_settings();
-        }
-        if self.is_in_utc {
-            session.conn.query_drop("SET time_zone = '+00:00'")?;
         }
         Ok(session)
     }
@@ -215,8 +217,10 @@ impl TableWriter {
 
     fn insert(&mut self, rows: Rows) -> mysql::Result<Vec<Refusal>> {
         self.begin_transaction()?;
-        let conn = &mut self.session.as_mut().expect("connected").conn;
-        self.inserter.as_mut().map_or(Ok(Vec::new()), |inserter| inserter.insert(conn, rows))
+        let session = self.session.as_mut().expect("connected");
+        let Some(inserter) = &mut self.inserter else { return Ok(Vec::new()) };
+        self.settings.database.follow_clocks(session)?;
+        self.clock.insert(&mut session.conn, rows, |conn, rows| inserter.insert(conn, rows))
     }
 
     /// Statements are not tried twice, since the first try may have run.
@@ -232,7 +236,7 @@ impl TableWriter {
 impl Writer for TableWriter {
     fn table(&self) -> Option<Destination> {
         let (table, database) = (self.table.as_ref()?, &self.settings.database);
-        let is_zone_unknown = self.session.as_ref().is_some_and(|session| session.is_zone_unknown);
+        let is_zone_unknown = self.session.as_ref().is_some_and(|session| session.stand_in.is_some());
         let zone = database.zone().map(|zone| (zone.clone(), is_zone_unknown));
         Some(Destination {
             name: self.settings.name(),
@@ -290,13 +294,10 @@ impl Writer for TableWriter {
     fn begin(&mut self, _: &[u8], to: Option<&Destination>, are_instants: bool) -> Result {
         let (Some(table), Some(to)) = (&self.table, to) else { return Ok(()) };
         self.inserter = Some(Inserter::new(&self.settings, table, to));
-        // The session's zone also decides what a default of the current time puts in a `DATETIME`.
-        let has_local_default =
-            table.columns.iter().any(|column| column.data_type == "datetime" && !to.columns.contains(column));
-        self.is_in_utc = are_instants && !has_local_default;
-        self.attempt(true, |writer| {
-            if writer.is_in_utc { writer.conn().query_drop("SET time_zone = '+00:00'") } else { Ok(()) }
-        })
+        if are_instants {
+            self.clock = self.attempt(true, |writer| Clock::of_session(writer.conn()))?;
+        }
+        Ok(())
     }
 
     fn may_refuse(&self) -> bool {

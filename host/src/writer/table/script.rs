@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 
 use dirtygate_mysql_client::sql;
+use dirtygate_mysql_client::session;
 use mysql::prelude::Queryable;
 use mysql::{Conn, LocalInfileHandler};
 
@@ -200,6 +201,7 @@ impl Script {
             };
             io::copy(&mut File::open(name)?, out).map(drop)
         })));
+        session::use_users_mode(conn, &[])?;
         for item in &self.items {
             let mut results = conn.query_iter(item)?;
             while let Some(mut rows) = results.iter() {
@@ -211,7 +213,7 @@ impl Script {
             }
         }
         conn.set_local_infile_handler(None);
-        Ok(())
+        session::use_strict_mode(conn)
     }
 }
 

@@ -1,0 +1,176 @@
+//! Where reading starts in the increment column. A server would make 0 of a start that it can't read, or drop a
+//! part of it, so the start is read here, by the column's type.
+
+use dirtygate_mysql_client::sql;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::{Offset, TimeZone};
+use mysql::Conn;
+use mysql::consts::ColumnType::{
+    MYSQL_TYPE_DATE, MYSQL_TYPE_DATETIME, MYSQL_TYPE_FLOAT, MYSQL_TYPE_TIME, MYSQL_TYPE_TIMESTAMP,
+};
+use mysql::prelude::Queryable;
+
+use super::column::Column;
+use super::key::{compare_instant, seconds, sorted, text_literal};
+use crate::check::{self, Type};
+use crate::error::Result;
+use crate::record::DecimalMark;
+use crate::section::Section;
+
+/// A rising column, and where to start in it.
+#[derive(Clone)]
+pub(super) struct Increment {
+    pub column: String,
+    pub start: Option<String>,
+    /// The start itself is read too.
+    pub is_included: bool,
+    /// With this, `start` is a list of n, and a row's own is at this column's value modulo n.
+    split_column: Option<String>,
+}
+
+impl Increment {
+    pub fn read(section: &mut Section) -> Result<Option<Self>> {
+        let after = section.text("start-after")?;
+        let is_included = after.is_none();
+        let start = after.or(section.text("start-at")?);
+        let split_column = section.text("start-split-by")?;
+        match section.text("increment-column")? {
+            Some(column) => Ok(Some(Self { column, start, is_included, split_column })),
+            None if start.is_some() => {
+                Err(section.invalid("increment-column", "is not set, and a start needs it"))
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// The condition for the rows from `start` on. The inner error says why it is no value of `column`.
+    pub fn condition(
+        &self,
+        start: &str,
+        conn: &mut Conn,
+        column: &Column,
+        zone: Option<&TimeZone>,
+    ) -> mysql::Result<Result<String, String>> {
+        let (key, operator) = if self.is_included { ("start-at", ">=") } else { ("start-after", ">") };
+        let starts = if self.split_column.is_some() { start.split(',').collect() } else { vec![start] };
+        let mut conditions = Vec::new();
+        for (at, start) in starts.iter().enumerate() {
+            let condition = match compare(conn, column, operator, start, zone)? {
+                Ok(condition) => condition,
+                Err(wanted) => {
+                    let name = &self.column;
+                    return Ok(Err(format!("reader.{key} is \"{start}\", and \"{name}\" needs {wanted}")));
+                }
+            };
+            conditions.push(match &self.split_column {
+                Some(split) => {
+                    let share = format!("COALESCE(FLOOR(ABS(MOD({}, {}))), 0)", sql::name(split), starts.len());
+                    format!("{share} = {at} AND {condition}")
+                }
+                None => condition,
+            });
+        }
+        Ok(Ok(format!("({})", conditions.join(" OR "))))
+    }
+}
+
+/// The inner error says what kind of start the column needs.
+fn compare(
+    conn: &mut Conn,
+    column: &Column,
+    operator: &str,
+    start: &str,
+    zone: Option<&TimeZone>,
+) -> mysql::Result<Result<String, &'static str>> {
+    let with = |value: String| format!("{} {operator} {value}", sorted(column));
+    Ok(match column.kind {
+        // Every date is above the zero date.
+        MYSQL_TYPE_DATE | MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP if is_zero_date(start) => {
+            Ok(with("0".into()))
+        }
+        MYSQL_TYPE_DATE | MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP => Time::read(conn, start.trim())?
+            .and_then(|time| time.compare(column, operator, zone))
+            .ok_or("a time, such as \"2024-03-05 10:00:00\""),
+        MYSQL_TYPE_TIME => {
+            let time = cast(conn, start, "TIME(6)")?;
+            time.map(|time| with(text_literal(&time))).ok_or("a time of day, such as \"10:00:00\"")
+        }
+        kind if kind.is_numeric_type() || column.is_bit() || column.has_members => {
+            match start.trim().parse::<f64>() {
+                // A column of single floats is compared as doubles.
+                Ok(number) if kind == MYSQL_TYPE_FLOAT && (number as f32).is_finite() => {
+                    Ok(with(format!("{:e}", f64::from(number as f32))))
+                }
+                // In quotes, a long number would be compared as a double.
+                Ok(number) if number.is_finite() => Ok(with(start.trim().into())),
+                _ => Err("a number"),
+            }
+        }
+        _ => Ok(with(text_literal(start))),
+    })
+}
+
+fn is_zero_date(text: &str) -> bool {
+    text.starts_with("0000-00-00") && text.trim_matches(['0', '-', ':', ' ', '.']).is_empty()
+}
+
+/// `text` as the server spells it in the type `kind`, if it reads all of it.
+fn cast(conn: &mut Conn, text: &str, kind: &str) -> mysql::Result<Option<String>> {
+    let query = format!("SELECT CAST(CAST({} AS {kind}) AS CHAR)", text_literal(text));
+    let value: Vec<Option<String>> = conn.query(query)?;
+    Ok(value.into_iter().flatten().next().filter(|_| conn.warnings() == 0))
+}
+
+enum Time {
+    /// As the session's clocks show it.
+    Local(DateTime),
+    Instant(Timestamp),
+}
+
+impl Time {
+    fn read(conn: &mut Conn, text: &str) -> mysql::Result<Option<Self>> {
+        let is_digits = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        let column = check::Column::new("", Type::Timestamp, None);
+        let plain = match column.check(text, DecimalMark::Point) {
+            // Of digits alone, only 20240305 and 20240305100000 are a date.
+            Ok(plain) if !is_digits || [8, 14].contains(&text.len()) => Some(plain.into_owned()),
+            _ if is_digits && text.len() != 8 => return Ok(since_1970(text).map(Self::Instant)),
+            // The server knows a few more spellings, such as 24-03-05.
+            _ => cast(conn, text, "DATETIME(6)")?,
+        };
+        Ok(plain.and_then(|plain| {
+            plain.parse().map(Self::Instant).or_else(|_| plain.parse().map(Self::Local)).ok()
+        }))
+    }
+
+    fn compare(self, column: &Column, operator: &str, zone: Option<&TimeZone>) -> Option<String> {
+        let literal = |time: DateTime| format!("'{}'", time.strftime("%Y-%m-%d %H:%M:%S%.6f"));
+        let value = match (self, zone) {
+            (Self::Instant(instant), _) if column.is_timestamp() => {
+                return Some(compare_instant(column, operator, &seconds(instant)));
+            }
+            // The server may not know the zone.
+            (Self::Local(time), Some(zone)) if column.is_timestamp() => {
+                let instant = zone.to_ambiguous_timestamp(time).earlier().ok()?;
+                return Some(compare_instant(column, operator, &seconds(instant)));
+            }
+            (Self::Local(time), _) => literal(time),
+            (Self::Instant(instant), Some(zone)) => literal(zone.to_datetime(instant)),
+            // Out of the range of a `TIMESTAMP`, the function gives null.
+            (Self::Instant(instant), None) => format!(
+                "COALESCE(FROM_UNIXTIME({}), {} + INTERVAL TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW()) SECOND)",
+                seconds(instant),
+                literal(Offset::UTC.to_datetime(instant))
+            ),
+        };
+        Some(format!("{} {operator} {value}", column.sql))
+    }
+}
+
+/// Digits that count seconds, or by their length a thousandth, a millionth or a billionth of one.
+fn since_1970(digits: &str) -> Option<Timestamp> {
+    let (seconds, fraction) = digits.split_at(digits.len() - digits.len().saturating_sub(8) / 3 * 3);
+    let micros: i32 = format!("{fraction:0<6.6}").parse().ok()?;
+    Timestamp::new(seconds.parse().ok()?, micros * 1000).ok()
+}
