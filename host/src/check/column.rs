@@ -204,10 +204,12 @@ impl Column {
         let moment = given.or_else(|| Moment::read(text).ok()).ok_or_else(misfit)?;
         let formatted = moment.format(format).ok_or_else(misfit)?;
         self.constrain(&moment.plain())?;
-        Ok(match table_type {
-            "datetime" | "timestamp" => moment.plain(),
-            // Only what the format leaves out may be lost.
-            "date" | "time" => Moment::read_as(&formatted, format).unwrap_or(moment).plain(),
+        // Only what the format leaves out may be lost.
+        let kept = Moment::read_as(&formatted, format);
+        Ok(match (table_type, kept) {
+            ("date", Some(Moment { time: None, .. })) => Moment { date: moment.date, ..Moment::default() }.plain(),
+            ("time", Some(time @ Moment { date: None, .. })) => time.plain(),
+            ("date" | "time" | "datetime" | "timestamp", _) => moment.plain(),
             _ => formatted,
         })
     }

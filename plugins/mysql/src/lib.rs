@@ -115,7 +115,7 @@ impl Mysql {
 
     /// Loads `rows` if that works without a warning, as it does not for an `entry_id` that is there already.
     fn store(&mut self, values: &[u8], rows: &[(usize, Range<usize>)], batch: &Batch) -> Result {
-        let Self { conn, table } = self;
+        let Self { conn, table, .. } = self;
         if let Some((_, last)) =
             rows.last().filter(|_| table.takes_local_files && table.is_atomic && rows.len() >= FEWEST_LOADED)
         {

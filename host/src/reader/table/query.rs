@@ -7,6 +7,7 @@ use super::column::{self, Column, Defined, LegacyCharsets};
 use super::start::Increment;
 use super::{TableSettings, key};
 use crate::database::{code, unique_keys};
+use crate::error::{Error, Result};
 use crate::record::fold;
 
 /// The account may not read the table, or a column of it.
@@ -45,7 +46,7 @@ fn derived(query: &str) -> String {
 
 impl Query {
     /// The inner error says what is wrong with the job.
-    pub fn plan(conn: &mut Conn, settings: &TableSettings) -> mysql::Result<Result<Self, String>> {
+    pub fn plan(conn: &mut Conn, settings: &TableSettings) -> mysql::Result<Result<Self>> {
         let own = settings.query.as_ref().map(|query| query.trim().trim_end_matches(';'));
         let table = settings.table.as_deref().filter(|_| own.is_none());
         let mut query = Self {
@@ -76,11 +77,12 @@ impl Query {
         query.columns = match query.describe_columns(conn, settings) {
             Err(error) if !query.defined.is_empty() && code(&error).is_some_and(|code| DENIED.contains(&code)) => {
                 let names: Vec<&str> = query.defined.iter().map(|column| column.name.as_str()).collect();
-                return Ok(Err(format!(
-                    "{}; the account may read {}, so name those in reader.columns",
+                return Ok(Err(Error::config(format!(
+                    "{}: {}; the account may read {}, so name those in reader.columns",
+query.place,
                     dirtygate_mysql_client::describe(&error),
                     names.join(", ")
-                )));
+                ))));
             }
             columns => columns?,
         };
@@ -90,7 +92,7 @@ impl Query {
             if let Some(start) = &increment.start {
                 match increment.condition(start, conn, column, settings.database.zone())? {
                     Ok(condition) => query.conditions.push(condition),
-                    Err(why) => return Ok(Err(why)),
+                    Err(error) => return Ok(Err(error)),
                 }
             } else if settings.poll_interval.is_some() {
                 query.conditions.push(format!("{} IS NOT NULL", column.sql));
@@ -202,7 +204,7 @@ impl Query {
 
     /// Learns what has become of the columns, and warns of each that is not read. The inner error names one that
     /// is no longer what the output was made for.
-    pub fn refresh(&mut self, conn: &mut Conn) -> mysql::Result<Result<(), String>> {
+    pub fn refresh(&mut self, conn: &mut Conn) -> mysql::Result<Result> {
         if self.whole.is_some() {
             return Ok(Ok(()));
         }
@@ -210,7 +212,7 @@ impl Query {
         let described = self.describe(conn, &list)?;
         for (column, now) in self.columns.iter_mut().chain(&mut self.key).zip(described) {
             if (now.is_binary, now.is_timestamp()) != (column.is_binary, column.is_timestamp()) {
-                return Ok(Err(format!("the column \"{}\" has changed its type", column.name)));
+                return Ok(Err(Error::failed(format!("{}: the column \"{}\" has changed its type", self.place, column.name))));
             }
             *column = Column { name: column.name.clone(), sql: column.sql.clone(), ..now };
         }

@@ -93,8 +93,7 @@ pub(super) struct Scan {
 impl Scan {
     pub fn open(settings: &TableSettings, watch: &Arc<Watch>) -> Result<Self> {
         let mut connection = Connection { settings: settings.clone(), session: None, is_lenient: false };
-        let planned = connection.prepare(watch, |session| Query::plan(&mut session.conn, settings))?;
-        let query = planned.map_err(|why| Error::config(format!("{}: {why}", settings.place())))?;
+        let query = connection.prepare(watch, |session| Query::plan(&mut session.conn, settings))??;
         if let Some(session) = &connection.session
             && (settings.condition.is_some() || settings.query.is_some())
         {
@@ -139,7 +138,7 @@ impl Scan {
                     Some(interval) => std::thread::sleep(interval),
                     None => return Ok(()),
                 },
-                Ok(Ok(Err(why))) => return Err(Error::failed(format!("{place}: {why}"))),
+                Ok(Ok(Err(error))) => return Err(error),
                 Ok(Err(_)) if cutter.position.key.is_some() => {}
                 Ok(Err(error)) | Err(error) => return Err(database.error(&place, &error, false)),
             }
@@ -160,12 +159,13 @@ struct Cutter<'a> {
 
 impl Cutter<'_> {
     /// Reads the rows after `position`. The inner error says why no later pass could.
-    fn pass(&mut self, session: &mut Session, query: &mut Query) -> mysql::Result<Result<(), String>> {
+    fn pass(&mut self, session: &mut Session, query: &mut Query) -> mysql::Result<Result> {
         if self.position.record > 0 && self.position.key.is_none() {
-            return Ok(Err("the query failed among rows that have no key to go on from".into()));
+            let place = self.settings.place();
+return Ok(Err(Error::failed(format!("{place}: the query failed, and there is no key to go on from"))));
         }
-        if let Err(why) = query.refresh(&mut session.conn)? {
-            return Ok(Err(why));
+        if let Err(error) = query.refresh(&mut session.conn)? {
+            return Ok(Err(error));
         }
         let database = &self.settings.database;
         database.follow_clocks(session)?;

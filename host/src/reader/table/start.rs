@@ -14,7 +14,7 @@ use mysql::prelude::Queryable;
 use super::column::Column;
 use super::key::{compare_instant, seconds, sorted, text_literal};
 use crate::check::{self, Type};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::record::DecimalMark;
 use crate::section::Section;
 
@@ -51,7 +51,7 @@ impl Increment {
         conn: &mut Conn,
         column: &Column,
         zone: Option<&TimeZone>,
-    ) -> mysql::Result<Result<String, String>> {
+    ) -> mysql::Result<Result<String>> {
         let (key, operator) = if self.is_included { ("start-at", ">=") } else { ("start-after", ">") };
         let starts = if self.split_column.is_some() { start.split(',').collect() } else { vec![start] };
         let mut conditions = Vec::new();
@@ -60,7 +60,8 @@ impl Increment {
                 Ok(condition) => condition,
                 Err(wanted) => {
                     let name = &self.column;
-                    return Ok(Err(format!("reader.{key} is \"{start}\", and \"{name}\" needs {wanted}")));
+                    let why = format!("reader.{key} is \"{start}\", and the column \"{name}\" needs {wanted}");
+return Ok(Err(Error::config(why)));
                 }
             };
             conditions.push(match &self.split_column {
@@ -82,7 +83,7 @@ fn compare(
     operator: &str,
     start: &str,
     zone: Option<&TimeZone>,
-) -> mysql::Result<Result<String, &'static str>> {
+) -> mysql::Result<std::result::Result<String, &'static str>> {
     let with = |value: String| format!("{} {operator} {value}", sorted(column));
     Ok(match column.kind {
         // Every date is above the zero date.
