@@ -2,9 +2,12 @@
 
 mod chunjun;
 mod connecting;
+mod counters;
 mod outages;
+mod pre_sql;
 mod reading;
 mod refusals;
+mod stored_loads;
 mod writing;
 
 use dirtygate_tests::{Invocation, MysqlServer, Proxy, Sandbox};

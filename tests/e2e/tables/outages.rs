@@ -142,3 +142,25 @@ fn an_account_that_cannot_keep_the_checkpoint_is_warned_and_still_resumes() {
     job().run().ok().counts(301, 2);
     assert_loaded_once(&server, 301);
 }
+
+#[test]
+fn an_account_at_its_limit_and_a_node_cut_off_from_its_cluster_are_waited_for() {
+    let server = server(&[], &[KEYED, "ALTER USER gate@'127.0.0.1' WITH MAX_USER_CONNECTIONS 1"]);
+    let account = format!("{}:{}@", MysqlServer::USERNAME, MysqlServer::PASSWORD);
+    let url = server.url().replace("//", &format!("//{account}")) + "?prefer_socket=false";
+    let rival = mysql::Conn::new(url.as_str()).unwrap();
+    // What a Galera node answers until it has joined again.
+    server.execute("CREATE TABLE down SELECT 1 id");
+    server.execute(
+        "CREATE TRIGGER not_ready BEFORE INSERT ON dst FOR EACH ROW \
+         IF EXISTS (SELECT * FROM down) THEN SIGNAL SQLSTATE '08S01' SET MYSQL_ERRNO = 1047; END IF",
+    );
+    let sandbox = load(&server, numbered(1..=3));
+    let mut job = sandbox.job().spawn();
+    job.until("it waits for a connection", |job| job.stderr().contains("1226); retrying"));
+    drop(rival);
+    job.until("it waits for the node", |job| job.stderr().contains("1047); retrying"));
+    server.execute("DELETE FROM down");
+    job.finish().ok().counts(3, 0);
+    assert_loaded_once(&server, 3);
+}

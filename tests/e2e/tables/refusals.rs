@@ -116,3 +116,72 @@ fn a_table_without_transactions_gets_each_row_once_and_a_warning() {
     sandbox.run(&[]).ok().counts(300, 1).says(&["at least once"]);
     assert_loaded_once(&server, 300);
 }
+
+#[test]
+fn a_row_that_fits_the_servers_packet_is_written_though_its_literal_does_not() {
+    let table = "CREATE TABLE dst (id INT, `b?` LONGBLOB, v LONGTEXT)";
+    let server = server(&["--max-allowed-packet=1M"], &[table]);
+    let (blob, text) = ("ff00".repeat(300_000), "'\\\t仓".repeat(150_000));
+    load(&server, format!("id,b?,v\n1,0x{blob},\n2,,{text}\n3,a,b\n")).run(&[]).ok().counts(3, 0);
+    let stored =
+        server.query::<(Option<Vec<u8>>, Option<String>)>("SELECT `b?`, v FROM dst WHERE id < 3 ORDER BY id");
+    assert!(stored == [(Some([0xff, 0].repeat(300_000)), None), (None, Some(text))]);
+}
+
+#[test]
+fn a_triggers_signal_is_a_refusal_whatever_its_number() {
+    let trigger = "CREATE TRIGGER picky BEFORE INSERT ON dst FOR EACH ROW \
+                   IF NEW.id = 7 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30001; \
+                   ELSEIF NEW.id = 8 THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 30002; \
+                   ELSEIF NEW.id = 9 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 1001; END IF";
+    let server = server(&[], &[KEYED, trigger]);
+    for _ in with_and_without_load_data(&server) {
+        let sandbox = load(&server, numbered(1..=200));
+        sandbox.run(&["writer.pre-sql=TRUNCATE dst"]).ok().counts(197, 3);
+        assert_eq!(record_numbers(&sandbox.entries()), [7, 8, 9]);
+    }
+}
+
+#[test]
+fn a_value_that_the_tables_own_expressions_cannot_take_costs_only_its_row() {
+    let server = server(&[], &[]);
+    let dated = "CREATE TABLE dst (v TEXT, day DATE); \
+                 CREATE TRIGGER dated BEFORE INSERT ON dst FOR EACH ROW SET NEW.day = STR_TO_DATE(NEW.v, '%d.%m.%Y')";
+    let copies: String = (0..12).map(|at| format!(", c{at} TEXT AS (v) STORED")).collect();
+    let wide = format!("SET innodb_strict_mode = 0; CREATE TABLE dst (v TEXT{copies}) ROW_FORMAT = COMPACT");
+    let long = "z".repeat(1000);
+    let point = |srid: &str| format!("0x{srid}0101000000{}", "0".repeat(32));
+    let (placed, unplaced) = (point("E6100000"), point("00000000"));
+    let mut cases = vec![(dated, "05.03.2024", "soon", "1411"), (&wide, "z", &long, "1118")];
+    // MariaDB has none of these features.
+    if MysqlServer::is_mysql() {
+        cases.extend([
+            ("CREATE TABLE dst (v JSON, n INT AS (v->'$[0]'))", "[1]", "[[]]", "3156"),
+            ("CREATE TABLE dst (v POINT SRID 4326)", &placed, &unplaced, "3643"),
+            ("CREATE TABLE dst (v TEXT, KEY ((CAST(v AS DECIMAL(4,1)))))", "1", "1x", "3751"),
+            ("CREATE TABLE dst (v JSON, KEY ((CAST(v AS UNSIGNED ARRAY))))", "[1]", "[{}]", "3903"),
+        ]);
+    }
+    for (table, good, bad, code) in cases {
+        server.execute("DROP TABLE IF EXISTS dst");
+        server.execute(table);
+        let sandbox = load(&server, format!("v\n{good}\n{bad}\n{good}\n"));
+        sandbox.run(&[]).ok().counts(2, 1);
+        assert_has(&sandbox.entries()[0].error_message, &[code]);
+    }
+}
+
+#[test]
+fn a_not_null_column_may_be_left_to_the_trigger_that_fills_it() {
+    let table = "CREATE TABLE dst (id INT NOT NULL, v TEXT NOT NULL)";
+    let trigger = "CREATE TRIGGER fill BEFORE INSERT ON dst FOR EACH ROW \
+                   IF NEW.id = 1 OR NEW.id = 2 THEN SET NEW.`v` = CONCAT('v', NEW.id); END IF";
+    let server = server(&[], &[table, trigger]);
+    for input in ["id\n1\n2\n", "id,v\n1,\n2,\n"] {
+        load(&server, input).run(&["writer.pre-sql=TRUNCATE dst"]).ok().counts(2, 0);
+        assert_eq!(server.query::<String>("SELECT v FROM dst ORDER BY id"), ["v1", "v2"]);
+    }
+    load(&server, "id,v\n3,\n").run(&[]).ok().counts(0, 1);
+    load(&server, "id\n3\n").run(&[]).ok().counts(0, 1);
+    load(&server, "v\na\n").run(&[]).exits(2).says(&["\"id\""]);
+}

@@ -1,8 +1,9 @@
 //! What goes into a table is what was in the input, or it is dirty.
 
-use super::with_and_without_load_data;
+use dirtygate_tests::{MysqlServer, assert_has};
 use mysql::prelude::Queryable;
 
+use super::with_and_without_load_data;
 use super::{KEYED, assert_loaded_once, copy, ids, load, numbered, restart, resume, server};
 
 /// A column's type, a cell, and what the table then holds or the code of the fault.
@@ -74,8 +75,79 @@ fn a_number_inside_json_is_kept_or_dirty() {
 [0.10000000000000000001]
 "#;
     // MariaDB keeps a document as text.
-    let rounded = dirtygate_tests::MysqlServer::is_mysql().into();
+    let rounded = MysqlServer::is_mysql().into();
     load(&server, input).run(&[]).ok().counts(2 - rounded, rounded);
+}
+
+#[test]
+fn a_repeated_key_inside_json_is_kept_or_dirty() {
+    let server = server(&[], &["CREATE TABLE dst (v JSON)"]);
+    let sandbox = load(&server, "v\n\"{\"\"a\"\":1,\"\"a\"\":2}\"\n");
+    let run = sandbox.run(&[]).ok();
+    if MysqlServer::is_mysql() {
+        run.counts(0, 1);
+        assert_has(&sandbox.entries()[0].error_message, &["repeated key"]);
+    } else {
+        assert_eq!(server.query::<String>("SELECT v FROM dst"), [r#"{"a":1,"a":2}"#]);
+    }
+}
+
+/// MySQL 8.0 reads some doubles as their neighbours. MariaDB and MySQL 9 keep them all.
+#[test]
+fn a_double_inside_json_is_dirty_just_where_the_server_would_misread_it() {
+    let server = server(&[], &["CREATE TABLE dst (id INT, v JSON)"]);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut numbers = vec!["449.49106478873813".to_owned()];
+    for _ in 0..1000 {
+        numbers.push(format!("{:?}", rng.f64() * 10f64.powi(rng.i32(-8..8))));
+        numbers.push(format!("{:e}", -rng.f64() * 10f64.powi(rng.i32(-320..300))));
+        numbers.push(format!("{}e{}", rng.u32(1..999), rng.i32(-40..40)));
+        numbers.push(format!("{}.0", rng.f64() * 1e25 + 1e20));
+    }
+    let read: Vec<Vec<f64>> = server
+        .query::<String>(&format!("SELECT JSON_EXTRACT('[{}]', '$')", numbers.join(",")))
+        .iter()
+        .map(|list| {
+            list.trim_matches(['[', ']']).split(',').map(|number| number.trim().parse().unwrap()).collect()
+        })
+        .collect();
+    let kept = (0..).zip(&numbers).filter(|(id, number)| number.parse() == Ok(read[0][*id as usize]));
+    let kept: Vec<u64> = kept.map(|(id, _)| id).collect();
+    let rows: String = numbers.iter().enumerate().map(|(id, number)| format!("{id},[{number}]\n")).collect();
+    load(&server, format!("id,v\n{rows}")).run(&[]).ok();
+    assert_eq!(ids(&server), kept);
+}
+
+#[test]
+fn text_that_only_its_trailing_spaces_make_too_long_is_dirty() {
+    let server = server(&[], &["SET GLOBAL sql_notes = 0"]);
+    // The bytes of sjis can't be told beforehand, so there it is the server's note that is heeded.
+    for (columns, engine, code) in [
+        ("v TINYTEXT CHARSET gbk", "InnoDB", "length"),
+        ("v TINYTEXT CHARSET gbk", "MyISAM", "length"),
+        ("v TINYTEXT CHARSET sjis", "InnoDB", "refused"),
+        ("v TINYTEXT CHARSET sjis, id INT AUTO_INCREMENT KEY", "InnoDB", "refused"),
+    ] {
+        for mode in ["insert", "update"] {
+            server.execute(&format!(
+                "DROP TABLE IF EXISTS dst; CREATE TABLE dst ({columns}) ENGINE = {engine}"
+            ));
+            let full = "日".repeat(127) + " ";
+            let sandbox = load(&server, format!("v\na\n\"{full}\"\n\"{full} \"\nb\n"));
+            sandbox.run(&[&format!("writer.mode={mode}")]).ok().counts(3, 1);
+            let entry = &sandbox.entries()[0];
+            assert_eq!((entry.record_no, &*entry.field_name, &*entry.error_code), (Some(3), "v", code));
+            assert_eq!(server.query::<String>("SELECT v FROM dst"), ["a", &full, "b"]);
+        }
+    }
+}
+
+#[test]
+fn a_note_about_the_tables_own_arithmetic_refuses_no_row() {
+    let table =
+        "CREATE TABLE dst (id INT AUTO_INCREMENT KEY, v DECIMAL(5,2), third DECIMAL(5,2) AS (v / 3) STORED)";
+    let server = server(&["--local-infile=1"], &[table]);
+    load(&server, format!("v\n{}", "1\n".repeat(5000))).run(&["writer.batch-size=100"]).ok().counts(5000, 0);
 }
 
 #[test]

@@ -53,9 +53,12 @@ impl Statement {
     }
 
     fn may_change_session(&self) -> bool {
+        let assigns_variable = |pair: &[Token]| {
+            pair[0].is("into") && pair[1] == Token::At || pair == [Token::Symbol(':'), Token::Symbol('=')]
+        };
         self.is_opaque()
             || self.is_setting()
-            || self.tokens.contains(&Token::At)
+            || self.tokens.windows(2).any(assigns_variable)
             || self.starts_with(&["lock"])
             || self.starts_with(&["create"]) && self.has(&["temporary"])
     }
@@ -198,7 +201,8 @@ impl Script {
             let Some(name) = names.iter().find(|name| name.as_bytes() == asked) else {
                 return Err(io::Error::other("the server asked for a file that no statement names"));
             };
-            io::copy(&mut File::open(name)?, out).map(drop)
+            let sent = File::open(name).and_then(|mut file| io::copy(&mut file, out));
+            sent.map(drop).map_err(|error| io::Error::other(format!("{name}: {error}")))
         })));
         for item in &self.items {
             let mut results = conn.query_iter(item)?;
