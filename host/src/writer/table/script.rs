@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 
 use dirtygate_mysql_client::sql;
+use dirtygate_mysql_client::session;
 use mysql::prelude::Queryable;
 use mysql::{Conn, LocalInfileHandler};
 
@@ -204,6 +205,7 @@ impl Script {
             let sent = File::open(name).and_then(|mut file| io::copy(&mut file, out));
             sent.map(drop).map_err(|error| io::Error::other(format!("{name}: {error}")))
         })));
+        session::use_users_mode(conn, &[])?;
         for item in &self.items {
             let mut results = conn.query_iter(item)?;
             while let Some(mut rows) = results.iter() {
@@ -215,7 +217,7 @@ impl Script {
             }
         }
         conn.set_local_infile_handler(None);
-        Ok(())
+        session::use_strict_mode(conn)
     }
 }
 
