@@ -33,8 +33,18 @@ pub(crate) struct Column {
 }
 
 impl Column {
-    pub const KEYS: [&str; 10] =
-        ["type", "min", "max", "pattern", "one-of", "format", "output-format", "mask", "min-length", "max-length"];
+    pub const KEYS: [&str; 10] = [
+        "type",
+        "min",
+        "max",
+        "pattern",
+        "one-of",
+        "format",
+        "output-format",
+        "mask",
+        "min-length",
+        "max-length",
+    ];
 
     pub fn new(name: &str, kind: Type, format: Option<String>) -> Self {
         let article = if kind.to_string().starts_with('i') { "an" } else { "a" };
@@ -82,7 +92,9 @@ impl Column {
         if let Some(format) = &column.output_format {
             let sample = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(jiff::tz::TimeZone::UTC);
             if jiff::fmt::strtime::format(format, &sample).is_err() {
-                return Err(section.invalid("output-format", format!("\"{format}\" is not in strftime's letters")));
+                return Err(
+                    section.invalid("output-format", format!("\"{format}\" is not in strftime's letters"))
+                );
             }
         }
         let plain = |section: &Section, key: &str, text: &str| {
@@ -176,7 +188,11 @@ impl Column {
 
     /// The glance that stands in for reading the type. Constraints come on top.
     pub(super) fn quick(&self, mark: DecimalMark) -> Quick {
-        if self.format.is_some() || self.output_format.is_some() { Quick::Never } else { Quick::of(self.kind, mark) }
+        if self.format.is_some() || self.output_format.is_some() {
+            Quick::Never
+        } else {
+            Quick::of(self.kind, mark)
+        }
     }
 
     pub(super) fn mistyped(&self) -> Misfit<'_> {
@@ -197,10 +213,16 @@ impl Column {
     }
 
     /// `text` in `format`, or as a table's column of the type `table_type` takes it. It may come in that format too.
-    pub(super) fn reformat(&self, text: &str, format: &str, table_type: &str) -> std::result::Result<String, Misfit<'_>> {
+    pub(super) fn reformat(
+        &self,
+        text: &str,
+        format: &str,
+        table_type: &str,
+    ) -> std::result::Result<String, Misfit<'_>> {
         let text = text.trim();
         let given = Moment::read_as(text, self.format.as_deref().unwrap_or(format));
-        let misfit = || (Code::Type, format!("is not a date or time that fits the format \"{format}\"").into());
+        let misfit =
+            || (Code::Type, format!("is not a date or time that fits the format \"{format}\"").into());
         let moment = given.or_else(|| Moment::read(text).ok()).ok_or_else(misfit)?;
         let formatted = moment.format(format).ok_or_else(misfit)?;
         self.constrain(&moment.plain())?;

@@ -229,7 +229,9 @@ impl Moment {
             Some(date) => BrokenDownTime::from(date.to_datetime(time)),
             None => BrokenDownTime::from(time),
         };
-        parts.set_offset(self.offset_seconds().and_then(|seconds| jiff::tz::Offset::from_seconds(seconds).ok()));
+        parts.set_offset(
+            self.offset_seconds().and_then(|seconds| jiff::tz::Offset::from_seconds(seconds).ok()),
+        );
         parts.to_string(format).ok()
     }
 

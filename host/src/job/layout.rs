@@ -45,7 +45,11 @@ impl Blueprint {
     }
 
     /// Settles which columns `reader` gives, and then does as [`Self::early`].
-    pub fn for_reader(&self, fixed: Option<&[String]>, reader: &mut dyn Reader) -> Result<Option<Arc<Layout>>> {
+    pub fn for_reader(
+        &self,
+        fixed: Option<&[String]>,
+        reader: &mut dyn Reader,
+    ) -> Result<Option<Arc<Layout>>> {
         if self.is_projected {
             return self.early(fixed, reader.header());
         }
@@ -104,7 +108,8 @@ impl Blueprint {
     fn labels(&self, shape: &Shape) -> Option<Vec<String>> {
         match &self.table {
             Some(table) if self.has_all_labels && shape.names.len() < table.columns.len() => {
-                let is_given = |column: &&Definition| !column.is_invisible || shape.find(&column.name, 0).is_some();
+                let is_given =
+                    |column: &&Definition| !column.is_invisible || shape.find(&column.name, 0).is_some();
                 Some(table.columns.iter().filter(is_given).map(|column| column.name.clone()).collect())
             }
             _ => self.labels.clone(),

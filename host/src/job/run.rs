@@ -80,7 +80,8 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
     progress.position.as_ref().map_or(Ok(()), |position| reader.resume_after(position))?;
     let blueprint = |table| Blueprint::new(job.declared(), job.is_projected, &ends.writer, table);
     if !ends.writer.may_change_its_table() || is_resumed {
-        blueprint(writer.table()).for_reader(progress.columns.as_deref(), &mut *reader)?;
+        let layout = blueprint(writer.table()).for_reader(progress.columns.as_deref(), &mut *reader)?;
+        check_binary_columns(&*reader, layout.as_deref())?;
     }
 
     let run = Run {
@@ -125,17 +126,24 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
 /// Sees to it that what one table gives means the same in the other. Returns the columns that come with
 /// offsets, and whether all of the target's `TIMESTAMP`s do.
 fn match_kinds(reader: &mut dyn Reader, layout: Option<&Layout>) -> Result<(Vec<String>, bool)> {
+    check_binary_columns(reader, layout)?;
     let Some(Layout { shape, table: Some((_, to)) }) = layout else { return Ok((Vec::new(), false)) };
-    let pairs = || shape.names.iter().zip(&to.columns);
+    let pairs = shape.names.iter().zip(&to.columns);
+    let instants: Vec<&String> =
+        pairs.filter(|(_, column)| column.data_type == "timestamp").map(|(name, _)| name).collect();
+    Ok((instants.iter().copied().cloned().collect(), reader.give_offsets(&instants)))
+}
+
+fn check_binary_columns(reader: &dyn Reader, layout: Option<&Layout>) -> Result {
+    let Some(Layout { shape, table: Some((_, to)) }) = layout else { return Ok(()) };
+    let mut pairs = shape.names.iter().zip(&to.columns);
     if let Some((name, _)) =
-        pairs().find(|(name, column)| reader.binary_columns().contains(name) && !column.is_binary())
+        pairs.find(|(name, column)| reader.binary_columns().contains(name) && !column.is_binary())
     {
         return Err(Error::config(format!(
             "the column \"{name}\" is binary in the source and not in {}; convert it in reader.query",
             to.name
         )));
     }
-    let instants: Vec<&String> =
-        pairs().filter(|(_, column)| column.data_type == "timestamp").map(|(name, _)| name).collect();
-    Ok((instants.iter().copied().cloned().collect(), reader.give_offsets(&instants)))
+    Ok(())
 }

@@ -75,6 +75,14 @@ fn an_atomic_load_takes_settings_and_no_statement_that_commits() {
 }
 
 #[test]
+fn no_setting_of_pre_sql_changes_a_value() {
+    let server = server(&[], &[KEYED]);
+    let pre_sql = "writer.pre-sql=SET NAMES latin1, sql_mode = 'NO_BACKSLASH_ESCAPES'";
+    load(&server, "id,v\n1,仓\\库\n").run(&[pre_sql]).ok().counts(1, 0);
+    assert_eq!(server.query::<String>("SELECT v FROM dst"), ["仓\\库"]);
+}
+
+#[test]
 fn load_data_local_loads_its_file() {
     let server = server(&["--local-infile=1"], &[KEYED]);
     let sandbox = load(&server, numbered([3]));

@@ -218,7 +218,9 @@ impl TargetColumn {
             .strip_prefix("0x")
             .filter(|hex| is_hex && hex.len() % 2 == 0 && hex.bytes().all(|digit| digit.is_ascii_hexdigit()));
         // Any text of the right length would pass for floats.
-        if self.definition.data_type == "vector" && given.is_none_or(|hex| hex.is_empty() || hex.len() % 8 != 0) {
+        if self.definition.data_type == "vector"
+            && given.is_none_or(|hex| hex.is_empty() || hex.len() % 8 != 0)
+        {
             return Err(self.misfit(Code::Type, "is not 0x and four bytes for each number of"));
         }
         let hex = given.map_or_else(

@@ -19,26 +19,26 @@ pub(super) struct Column {
 
 /// A run of one of Java's letters in strftime's.
 fn letter(letters: (char, usize)) -> Option<String> {
- let letter = match letters {
-                ('y', 2) => "%y",
-                ('y' | 'u', _) => "%Y",
-                ('M', 1 | 2) => "%m",
-                ('M', 3) => "%b",
-                ('M', _) => "%B",
-                ('d', _) => "%d",
-                ('H', _) => "%H",
-                ('h', _) => "%I",
-                ('m', _) => "%M",
-                ('s', _) => "%S",
-                ('S', _) => "%f",
-                ('a', _) => "%p",
-                ('E', 1..=3) => "%a",
-                ('E', _) => "%A",
-                ('X' | 'x', 3) => "%:z",
-                ('Z' | 'X' | 'x', _) => "%z",
-                _ => return None,
-};
-Some(letter.into())
+    let letter = match letters {
+        ('y', 2) => "%y",
+        ('y' | 'u', _) => "%Y",
+        ('M', 1 | 2) => "%m",
+        ('M', 3) => "%b",
+        ('M', _) => "%B",
+        ('d', _) => "%d",
+        ('H', _) => "%H",
+        ('h', _) => "%I",
+        ('m', _) => "%M",
+        ('s', _) => "%S",
+        ('S', _) => "%f",
+        ('a', _) => "%p",
+        ('E', 1..=3) => "%a",
+        ('E', _) => "%A",
+        ('X' | 'x', 3) => "%:z",
+        ('Z' | 'X' | 'x', _) => "%z",
+        _ => return None,
+    };
+    Some(letter.into())
 }
 
 /// The same for writing, with as many digits as Java writes.

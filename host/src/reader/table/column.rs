@@ -86,7 +86,11 @@ pub(super) fn describe(conn: &mut Conn, select: &str, legacy: &LegacyCharsets) -
             decimals: column.decimals(),
             is_binary: is_bytes || kind.is_geometry_type() || kind.is_vector_type(),
             has_members: column.flags().intersects(ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG),
-            legacy_charset: legacy.0.get(&column.character_set()).filter(|_| kind.is_character_type()).cloned(),
+            legacy_charset: legacy
+                .0
+                .get(&column.character_set())
+                .filter(|_| kind.is_character_type())
+                .cloned(),
         }
     });
     Ok(described.collect())
@@ -105,11 +109,12 @@ pub(super) struct Defined {
 pub(super) fn readable(conn: &mut Conn, table: &str) -> mysql::Result<Vec<Defined>> {
     let query = "SELECT column_name, LOWER(extra) FROM information_schema.columns WHERE privileges LIKE '%select%' \
                  AND table_schema = COALESCE(?, DATABASE()) AND table_name = ? ORDER BY ordinal_position";
-    let mut columns = conn.exec_map(query, sql::split_table(table), |(name, extra): (String, String)| Defined {
-        name,
-        is_invisible: extra.contains("invisible"),
-        is_generated: extra.contains("virtual generated") || extra.contains("stored generated"),
-    })?;
+    let mut columns =
+        conn.exec_map(query, sql::split_table(table), |(name, extra): (String, String)| Defined {
+            name,
+            is_invisible: extra.contains("invisible"),
+            is_generated: extra.contains("virtual generated") || extra.contains("stored generated"),
+        })?;
     columns.retain(|column| !(column.is_invisible && column.name == "my_row_id"));
     Ok(columns)
 }

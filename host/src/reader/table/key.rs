@@ -59,7 +59,12 @@ pub(super) fn detail(part: &Column) -> Option<String> {
 }
 
 /// A part's value as a checkpoint keeps it. `stand_in` is the session's offset, in place of an unknown zone.
-pub(super) fn literal(part: &Column, value: &Value, detail: Option<&Value>, stand_in: Option<Offset>) -> String {
+pub(super) fn literal(
+    part: &Column,
+    value: &Value,
+    detail: Option<&Value>,
+    stand_in: Option<Offset>,
+) -> String {
     if let (Some(bytes), Some(charset)) = (lost_bytes(value, detail), &part.legacy_charset) {
         return format!("_{charset} X'{}'", hex(bytes));
     }

@@ -99,7 +99,8 @@ impl TableReader {
         };
         reader.reveal_columns(declared)?;
         let names = &reader.names;
-        let is_repeated = |at: &usize| names[..*at].iter().any(|other| other.eq_ignore_ascii_case(&names[*at]));
+        let is_repeated =
+            |at: &usize| names[..*at].iter().any(|other| other.eq_ignore_ascii_case(&names[*at]));
         match (0..names.len()).find(is_repeated) {
             Some(at) => Err(Error::config(format!(
                 "{}: two columns are named \"{}\"; give one another name with AS",
@@ -168,7 +169,10 @@ impl Reader for TableReader {
             }
             None => "only a table with a primary key can be",
         };
-        Err(Error::config(format!("can't resume {}: {why}; pass --restart to start over", self.settings.place())))
+        Err(Error::config(format!(
+            "can't resume {}: {why}; pass --restart to start over",
+            self.settings.place()
+        )))
     }
 
     fn next_batch(&mut self) -> Result<Option<Batch>> {

@@ -74,7 +74,9 @@ impl Query {
             query.defined = column::readable(conn, table)?;
         }
         query.columns = match query.describe_columns(conn, settings) {
-            Err(error) if !query.defined.is_empty() && code(&error).is_some_and(|code| DENIED.contains(&code)) => {
+            Err(error)
+                if !query.defined.is_empty() && code(&error).is_some_and(|code| DENIED.contains(&code)) =>
+            {
                 let names: Vec<&str> = query.defined.iter().map(|column| column.name.as_str()).collect();
                 return Ok(Err(format!(
                     "{}; the account may read {}, so name those in reader.columns",
@@ -153,8 +155,14 @@ impl Query {
         Ok(columns)
     }
 
-    fn add_primary_key(&mut self, conn: &mut Conn, table: &str, increment: Option<&Increment>) -> mysql::Result<()> {
-        let Some(mut primary) = unique_keys(conn, table)?.into_iter().find(|key| key.name == "PRIMARY") else {
+    fn add_primary_key(
+        &mut self,
+        conn: &mut Conn,
+        table: &str,
+        increment: Option<&Increment>,
+    ) -> mysql::Result<()> {
+        let Some(mut primary) = unique_keys(conn, table)?.into_iter().find(|key| key.name == "PRIMARY")
+        else {
             return Ok(());
         };
         if primary.columns.first() == increment.map(|increment| &increment.column) {
@@ -183,7 +191,8 @@ impl Query {
         let is_new = |column: &&Defined| {
             column.is_invisible && is_among(&column.name, names) && !is_among(&column.name, &read)
         };
-        let list: Vec<String> = self.defined.iter().filter(is_new).map(|column| sql::name(&column.name)).collect();
+        let list: Vec<String> =
+            self.defined.iter().filter(is_new).map(|column| sql::name(&column.name)).collect();
         if !list.is_empty() {
             let revealed = self.describe(conn, &list)?;
             self.columns.extend(revealed);
@@ -206,7 +215,8 @@ impl Query {
         if self.whole.is_some() {
             return Ok(Ok(()));
         }
-        let list: Vec<String> = self.columns.iter().chain(&self.key).map(|column| column.sql.clone()).collect();
+        let list: Vec<String> =
+            self.columns.iter().chain(&self.key).map(|column| column.sql.clone()).collect();
         let described = self.describe(conn, &list)?;
         for (column, now) in self.columns.iter_mut().chain(&mut self.key).zip(described) {
             if (now.is_binary, now.is_timestamp()) != (column.is_binary, column.is_timestamp()) {
@@ -239,7 +249,8 @@ impl Query {
         let is_instant = |column: &&Column| {
             column.is_timestamp() && names.iter().any(|name| name.eq_ignore_ascii_case(&column.name))
         };
-        self.with_offsets = self.columns.iter().filter(is_instant).map(|column| column.name.clone()).collect();
+        self.with_offsets =
+            self.columns.iter().filter(is_instant).map(|column| column.name.clone()).collect();
         if !self.with_offsets.is_empty() {
             self.whole = None;
         }
@@ -266,7 +277,8 @@ impl Query {
         let key = self.key.iter().map(|part| if part.has_members { key::sorted(part) } else { part.value() });
         let selected = self.columns.iter().map(Column::value).chain(key).chain(self.details().flatten());
         // `ORDER BY` would take a constant for the column whose name it has.
-        let list: Vec<String> = selected.enumerate().map(|(at, sql)| format!("{sql} AS `dirtygate {at}`")).collect();
+        let list: Vec<String> =
+            selected.enumerate().map(|(at, sql)| format!("{sql} AS `dirtygate {at}`")).collect();
         let mut text = format!("SELECT {} FROM {}", list.join(","), self.from);
 
         let mut conditions = self.conditions.clone();

@@ -27,7 +27,8 @@ const STRETCH: usize = 8;
 const PADDING: &str = "PAD_CHAR_TO_FULL_LENGTH";
 /// Modes that forbid a loose `GROUP BY` or a zero date, and those that stand for a set with one of them. A key may
 /// well be a zero date.
-const FORBIDDING: [&str; 5] = ["ONLY_FULL_GROUP_BY", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "ANSI", "TRADITIONAL"];
+const FORBIDDING: [&str; 5] =
+    ["ONLY_FULL_GROUP_BY", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "ANSI", "TRADITIONAL"];
 /// The errors that they cause.
 const FORBIDDEN: [u16; 6] = [1055, 1140, 1292, 1463, 1525, 3065];
 
@@ -75,7 +76,11 @@ impl Connection {
     }
 
     /// The same before the first row, through any outage.
-    fn prepare<T>(&mut self, watch: &Watch, mut work: impl FnMut(&mut Session) -> mysql::Result<T>) -> Result<T> {
+    fn prepare<T>(
+        &mut self,
+        watch: &Watch,
+        mut work: impl FnMut(&mut Session) -> mysql::Result<T>,
+    ) -> Result<T> {
         let (database, place) = (self.settings.database.clone(), self.settings.place());
         let done = database.retry(&place, &watch.halt, || self.run(&mut work));
         done.map_err(|error| database.error(&place, &error, true))

@@ -65,7 +65,8 @@ impl Increment {
             };
             conditions.push(match &self.split_column {
                 Some(split) => {
-                    let share = format!("COALESCE(FLOOR(ABS(MOD({}, {}))), 0)", sql::name(split), starts.len());
+                    let share =
+                        format!("COALESCE(FLOOR(ABS(MOD({}, {}))), 0)", sql::name(split), starts.len());
                     format!("{share} = {at} AND {condition}")
                 }
                 None => condition,

@@ -37,7 +37,8 @@ fn numbers(digits: u32) -> String {
 
 /// Of the spans of `step` seconds that end at each `t` of the query `ends`, those in which clocks go back.
 fn setbacks_within(conn: &mut Conn, ends: &str, step: i64) -> mysql::Result<Vec<Setback>> {
-    let offset = |time: &str| format!("TIMESTAMPDIFF(SECOND, '1970-01-01', FROM_UNIXTIME({time})) - ({time})");
+    let offset =
+        |time: &str| format!("TIMESTAMPDIFF(SECOND, '1970-01-01', FROM_UNIXTIME({time})) - ({time})");
     let (before, after) = (offset(&format!("t - {step}")), offset("t"));
     conn.query_map(
         format!("SELECT t, {before}, {after} FROM ({ends}) ends WHERE {before} > {after} ORDER BY t"),

@@ -1,7 +1,7 @@
 //! The MySQL writer. Each batch is one transaction, which also records how far the job has come.
 
-mod counter;
 mod clock;
+mod counter;
 mod describe;
 mod insert;
 mod keys;
@@ -27,8 +27,9 @@ use crate::error::{Error, Result};
 use crate::record::{Destination, Kind, Row, Watch};
 use crate::section::Section;
 
-/// The input may pause for any time, with a transaction open. And no warning may go unrecorded.
-const WRITING_SESSION: &str = "SET wait_timeout = 31536000, sql_notes = 1, max_error_count = 65535 \
+/// What writing needs, whatever the server or `pre-sql` has set: rows are UTF-8, no warning goes unrecorded,
+/// and the input may pause for any time with a transaction open.
+const WRITING_SESSION: &str = "SET NAMES utf8mb4, sql_notes = 1, max_error_count = 65535, wait_timeout = 31536000 \
     /*M!100300 , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0, \
     idle_write_transaction_timeout = 0 */";
 
@@ -174,11 +175,11 @@ impl TableWriter {
 
     fn connect(&self) -> mysql::Result<Session> {
         let mut session = self.settings.database.connect()?;
-        session.conn.query_drop(WRITING_SESSION)?;
         if self.is_prepared {
             self.settings.pre_sql.settings().run(&mut session.conn)?;
             self.settings.pre_sql.warn_of_lost_settings();
         }
+        session.conn.query_drop(WRITING_SESSION)?;
         Ok(session)
     }
 
@@ -226,7 +227,8 @@ impl TableWriter {
     /// Statements are not tried twice, since the first try may have run.
     fn execute(&mut self, script: &Script) -> Result {
         self.attempt(true, |writer| writer.conn().ping())?;
-        script.run(self.conn()).map_err(|error| {
+        let ran = script.run(self.conn()).and_then(|()| self.conn().query_drop(WRITING_SESSION));
+        ran.map_err(|error| {
             self.session = None;
             self.settings.database.error(&script.key, &error, false)
         })

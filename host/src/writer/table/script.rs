@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io;
 
-use dirtygate_mysql_client::sql;
 use dirtygate_mysql_client::session;
+use dirtygate_mysql_client::sql;
 use mysql::prelude::Queryable;
 use mysql::{Conn, LocalInfileHandler};
 
