@@ -66,7 +66,8 @@ return Ok(Err(Error::config(why)));
             };
             conditions.push(match &self.split_column {
                 Some(split) => {
-                    let share = format!("COALESCE(FLOOR(ABS(MOD({}, {}))), 0)", sql::name(split), starts.len());
+                    let share =
+                        format!("COALESCE(FLOOR(ABS(MOD({}, {}))), 0)", sql::name(split), starts.len());
                     format!("{share} = {at} AND {condition}")
                 }
                 None => condition,
