@@ -229,7 +229,9 @@ impl Column {
         // Only what the format leaves out may be lost.
         let kept = Moment::read_as(&formatted, format);
         Ok(match (table_type, kept) {
-            ("date", Some(Moment { time: None, .. })) => Moment { date: moment.date, ..Moment::default() }.plain(),
+            ("date", Some(Moment { time: None, .. })) => {
+                Moment { date: moment.date, ..Moment::default() }.plain()
+            }
             ("time", Some(time @ Moment { date: None, .. })) => time.plain(),
             ("date" | "time" | "datetime" | "timestamp", _) => moment.plain(),
             _ => formatted,

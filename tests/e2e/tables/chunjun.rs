@@ -128,6 +128,56 @@ fn the_readers_options_pick_the_rows() {
 }
 
 #[test]
+fn each_channel_has_its_own_start() {
+    let server = shop();
+    let reader = json!({"increColumn": "no", "startLocation": "10,5", "where": "no < 14"});
+    launch(&sync(&server, reader, json!({}), lenient())).run().ok();
+    assert_eq!(ids(&server), [7, 9, 11, 12, 13]);
+}
+
+#[test]
+fn a_star_on_both_ends_copies_an_invisible_column() {
+    let server = server(
+        &[],
+        &[
+            "CREATE TABLE src (id INT PRIMARY KEY, secret VARCHAR(9) INVISIBLE)",
+            "INSERT INTO src (id, secret) VALUES (1, 'hush')",
+            "CREATE TABLE dst LIKE src",
+        ],
+    );
+    let all = json!({"column": ["*"]});
+    launch(&sync(&server, all.clone(), all, json!({}))).run().ok();
+    assert_eq!(server.query::<String>("SELECT secret FROM dst"), ["hush"]);
+}
+
+#[test]
+fn a_format_spells_a_time_that_is_written_as_text() {
+    let server = server(
+        &[],
+        &[
+            "CREATE TABLE src (at DATETIME(3), day TEXT)",
+            "INSERT INTO src VALUES ('2024-03-05 09:08:07.100', '05/03/2024')",
+        ],
+    );
+    for (name, kind, format, target, written) in [
+        ("at", "string", "yyyy-MM-dd", "VARCHAR(40)", "2024-03-05"),
+        ("at", "datetime", "yyyy-MM-dd", "VARCHAR(40)", "2024-03-05"),
+        ("at", "timestamp", "yy/M/d H:mm:ss.SSS", "TEXT", "24/3/5 9:08:07.100"),
+        ("at", "string", "yyyyMMdd", "INT", "20240305"),
+        ("at", "date", "yyyy-MM-dd", "DATE", "2024-03-05"),
+        ("at", "string", "HH:mm", "TIME", "09:08:00"),
+        ("at", "string", "yyyy-MM-dd", "DATETIME(3)", "2024-03-05 09:08:07.100"),
+        ("day", "date", "dd/MM/yyyy", "DATE", "2024-03-05"),
+        ("day", "string", "dd/MM/yyyy", "TEXT", "05/03/2024"),
+    ] {
+        server.execute(&format!("DROP TABLE IF EXISTS dst; CREATE TABLE dst (v {target})"));
+        let reader = json!({"column": [{"name": name, "type": kind, "format": format}]});
+        launch(&sync(&server, reader, json!({"column": ["v"]}), json!({}))).run().ok();
+        assert_eq!(server.query::<String>("SELECT CAST(v AS CHAR) FROM dst"), [written], "{format} {target}");
+    }
+}
+
+#[test]
 fn update_keeps_the_old_value_for_a_null_unless_all_replace_is_set() {
     let server = shop();
     server.execute("UPDATE src SET name = NULL; INSERT INTO dst VALUES (1, 'old', '')");

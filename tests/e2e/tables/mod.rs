@@ -2,12 +2,15 @@
 
 mod chunjun;
 mod connecting;
+mod copies;
 mod counters;
 mod outages;
 mod pre_sql;
 mod reading;
 mod refusals;
+mod sessions;
 mod stored_loads;
+mod stored_reads;
 mod writing;
 
 use dirtygate_tests::{Invocation, MysqlServer, Proxy, Sandbox};
@@ -68,6 +71,11 @@ fn numbers(digits: u32) -> String {
 
 fn ids(server: &MysqlServer) -> Vec<u64> {
     server.query("SELECT id FROM dst ORDER BY id")
+}
+
+/// The ids that a `dump` has written, in order.
+fn dumped_ids(sandbox: &Sandbox) -> Vec<u64> {
+    sandbox.json_lines("out.jsonl").iter().map(|row| row["id"].as_u64().unwrap()).collect()
 }
 
 #[track_caller]

@@ -9,7 +9,7 @@ use super::{ids, resume, server};
 use crate::record_numbers;
 
 /// The job's folder and its server. The address is part of the fingerprint, so it is changed there too.
-fn fixture(name: &str) -> (Sandbox, MysqlServer) {
+pub fn fixture(name: &str) -> (Sandbox, MysqlServer) {
     let sandbox = Sandbox::new();
     sandbox.copy(root().join("tests/fixtures/v1").join(name), ".");
     let server = server(&[], &[]);

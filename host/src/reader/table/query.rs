@@ -81,7 +81,7 @@ impl Query {
                 let names: Vec<&str> = query.defined.iter().map(|column| column.name.as_str()).collect();
                 return Ok(Err(Error::config(format!(
                     "{}: {}; the account may read {}, so name those in reader.columns",
-query.place,
+                    query.place,
                     dirtygate_mysql_client::describe(&error),
                     names.join(", ")
                 ))));
@@ -222,7 +222,10 @@ query.place,
         let described = self.describe(conn, &list)?;
         for (column, now) in self.columns.iter_mut().chain(&mut self.key).zip(described) {
             if (now.is_binary, now.is_timestamp()) != (column.is_binary, column.is_timestamp()) {
-                return Ok(Err(Error::failed(format!("{}: the column \"{}\" has changed its type", self.place, column.name))));
+                return Ok(Err(Error::failed(format!(
+                    "{}: the column \"{}\" has changed its type",
+                    self.place, column.name
+                ))));
             }
             *column = Column { name: column.name.clone(), sql: column.sql.clone(), ..now };
         }

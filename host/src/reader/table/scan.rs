@@ -167,7 +167,9 @@ impl Cutter<'_> {
     fn pass(&mut self, session: &mut Session, query: &mut Query) -> mysql::Result<Result> {
         if self.position.record > 0 && self.position.key.is_none() {
             let place = self.settings.place();
-return Ok(Err(Error::failed(format!("{place}: the query failed, and there is no key to go on from"))));
+            return Ok(Err(Error::failed(format!(
+                "{place}: the query failed, and there is no key to go on from"
+            ))));
         }
         if let Err(error) = query.refresh(&mut session.conn)? {
             return Ok(Err(error));

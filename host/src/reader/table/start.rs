@@ -60,8 +60,9 @@ impl Increment {
                 Ok(condition) => condition,
                 Err(wanted) => {
                     let name = &self.column;
-                    let why = format!("reader.{key} is \"{start}\", and the column \"{name}\" needs {wanted}");
-return Ok(Err(Error::config(why)));
+                    let why =
+                        format!("reader.{key} is \"{start}\", and the column \"{name}\" needs {wanted}");
+                    return Ok(Err(Error::config(why)));
                 }
             };
             conditions.push(match &self.split_column {
