@@ -169,7 +169,7 @@ fn a_row_larger_than_the_servers_packets_is_read() {
         &[
             "CREATE TABLE src (id INT PRIMARY KEY, v LONGTEXT, old LONGTEXT CHARACTER SET gbk)",
             "INSERT INTO src VALUES (1, 'a', NULL), (2, REPEAT('x', 1400000), NULL), (3, 'c', NULL), \
-             (4, 'd', CONCAT(REPEAT('x', 1400000), _gbk X'FE9F'))",
+             (4, 'd', CONCAT(REPEAT(X'78', 1400000), X'FE9F'))",
             "SET GLOBAL max_allowed_packet = 1048576",
         ],
     );
