@@ -41,7 +41,7 @@ fn refused_rows_do_not_use_up_the_tables_ids() {
 
 #[test]
 fn a_long_clean_load_that_draws_ids_goes_in_bulk() {
-    let server = server(&[], &[&table("INT")]);
+    let server = server(&["--local-infile=0"], &[&table("INT")]);
     assert_eq!(last_id(&server, 50_000, u64::MAX, 0), 50_000);
     let inserts = server.query::<(String, u64)>("SHOW GLOBAL STATUS LIKE 'Com_insert'")[0].1;
     assert!(inserts < 1000, "{inserts} statements");

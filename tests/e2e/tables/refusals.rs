@@ -158,8 +158,9 @@ fn a_value_that_the_tables_own_expressions_cannot_take_costs_only_its_row() {
         cases.extend([
             ("CREATE TABLE dst (v JSON, n INT AS (v->'$[0]'))", "[1]", "[[]]", "3156"),
             ("CREATE TABLE dst (v POINT SRID 4326)", &placed, &unplaced, "3643"),
-            ("CREATE TABLE dst (v TEXT, KEY ((CAST(v AS DECIMAL(4,1)))))", "1", "1x", "3751"),
-            ("CREATE TABLE dst (v JSON, KEY ((CAST(v AS UNSIGNED ARRAY))))", "[1]", "[{}]", "3903"),
+            ("CREATE TABLE dst (v TEXT, KEY ((CAST(v AS UNSIGNED))))", "1", "x", "3751"),
+            ("CREATE TABLE dst (v JSON, KEY ((CAST(v AS UNSIGNED ARRAY))))", "[1]", r#""[""x""]""#, "3903"),
+            ("CREATE TABLE dst (v JSON, KEY ((CAST(v AS UNSIGNED ARRAY))))", "[1]", "[{}]", "3908"),
         ]);
     }
     for (table, good, bad, code) in cases {

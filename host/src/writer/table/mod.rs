@@ -29,8 +29,8 @@ use crate::section::Section;
 
 /// What writing needs, whatever the server or `pre-sql` has set: rows are UTF-8, no warning goes unrecorded,
 /// and the input may pause for any time with a transaction open.
-const WRITING_SESSION: &str = "SET NAMES utf8mb4, sql_notes = 1, max_error_count = 65535, wait_timeout = 31536000 \
-    /*M!100300 , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0, \
+const WRITING_SESSION: &str = "SET NAMES utf8mb4, sql_notes = 1, wait_timeout = 31536000 \
+    /*M!100300 , max_error_count = 1024, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0, \
     idle_write_transaction_timeout = 0 */";
 
 #[derive(Clone, Copy, PartialEq)]
