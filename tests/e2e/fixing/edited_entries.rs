@@ -104,7 +104,7 @@ fn columns_are_found_by_the_header() {
 fn a_deleted_column_is_named() {
     let sandbox = with_entries();
     save(&sandbox, &csv::WriterBuilder::new(), |_, row| _ = row.remove(7));
-    command(&sandbox, "report", &[]).run().exits(2).says(&["lacks the column entry_id"]);
+    command(&sandbox, "report", &[]).run().exits(1).says(&["lacks the column entry_id"]);
 }
 
 #[test]

@@ -144,7 +144,7 @@ fn a_report_with_no_values_has_the_faults_and_none_of_the_data() {
     sandbox.run(&[]).ok().counts(0, 3);
     let shown = reports(&sandbox, &["--no-values"]);
     assert!(!shown.contains(SECRET), "{shown}");
-    assert_has(&shown, &["in.csv line 2", "\"field\":\"id\""]);
+    assert_has(&shown, &["in.csv line 2", "\"field\": \"id\""]);
 }
 
 #[test]
