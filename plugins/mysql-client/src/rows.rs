@@ -131,6 +131,16 @@ fn bytes_of(cell: &[u8]) -> Option<Vec<u8>> {
     Some(text)
 }
 
+/// Sets the savepoint `name`. False if the transaction has used a table that has none, such as an Aria table
+/// that a trigger writes to.
+pub fn savepoint(conn: &mut Conn, name: &str) -> mysql::Result<bool> {
+    const UNSUPPORTED: u16 = 1178;
+    match conn.query_drop(format!("SAVEPOINT {name}")) {
+        Err(mysql::Error::MySqlError(error)) if error.code == UNSUPPORTED => Ok(false),
+        set => set.map(|()| true),
+    }
+}
+
 /// What came of [`load`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Loaded {
@@ -159,10 +169,12 @@ pub fn load(
     {
         return Ok(Loaded::Nothing);
     }
+    if !savepoint(conn, "dirtygate_load")? {
+        return Ok(Loaded::Unavailable);
+    }
     // Whatever file the server asks for, it gets these rows.
     let rows = Arc::new(rows);
     conn.set_local_infile_handler(Some(LocalInfileHandler::new(move |_, file| file.write_all(&rows))));
-    conn.query_drop("SAVEPOINT dirtygate_load")?;
     let loaded = conn.query_drop(format!(
         "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {table} CHARACTER SET utf8mb4 ({columns})"
     ));

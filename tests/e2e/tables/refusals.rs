@@ -186,3 +186,17 @@ fn a_not_null_column_may_be_left_to_the_trigger_that_fills_it() {
     load(&server, "id\n3\n").run(&[]).ok().counts(0, 1);
     load(&server, "v\na\n").run(&[]).exits(2).says(&["\"id\""]);
 }
+
+/// MariaDB's Aria has no savepoints. MySQL has no Aria.
+#[test]
+fn a_trigger_may_write_to_a_table_without_transactions() {
+    let engine = if MysqlServer::is_mysql() { "MyISAM" } else { "Aria" };
+    let audit = format!("CREATE TABLE audit (id INT) ENGINE = {engine}");
+    let trigger = "CREATE TRIGGER audited AFTER INSERT ON dst FOR EACH ROW INSERT INTO audit VALUES (NEW.id)";
+    let server = server(&[], &[KEYED, &audit, trigger]);
+    for _ in with_and_without_load_data(&server) {
+        let sandbox = load(&server, numbered((1..=300).chain([7])));
+        sandbox.run(&["writer.pre-sql=TRUNCATE dst", "writer.batch-size=100"]).ok().counts(300, 1);
+        assert_loaded_once(&server, 300);
+    }
+}

@@ -118,9 +118,7 @@ impl Sender {
         match warnings.iter().find_map(|warning| self.change(warning)) {
             Some(change) if self.can_undo => self.undo(conn).map(|()| Some(change)),
             Some(Refused { code, .. }) => {
-                tracing::warn!(
-                    "the table changed a value (warning {code}), and has no transactions to undo that"
-                );
+                tracing::warn!("the table changed a value (warning {code}), and can't undo that");
                 Ok(None)
             }
             None => Ok(None),
@@ -135,6 +133,7 @@ impl Sender {
         rows: Rows,
         run: Range<usize>,
     ) -> mysql::Result<(usize, Option<Refused>)> {
+        self.set_savepoint(conn)?;
         let mut packet = String::new();
         for row in run.clone().take_while(|_| self.can_undo) {
             let statement =
@@ -149,7 +148,6 @@ impl Sender {
             let refused = self.together(conn, rows, run.start..run.start + 1)?;
             return Ok((refused.is_none().into(), refused));
         }
-        self.set_savepoint(conn)?;
         self.is_at_savepoint = false;
         let mut warnings = Vec::new();
         let refused = pipeline(conn, &packet, &mut warnings).err().map(Refused::by).transpose()?;
@@ -169,7 +167,7 @@ impl Sender {
 
     fn set_savepoint(&mut self, conn: &mut Conn) -> mysql::Result<()> {
         if self.can_undo && !self.is_at_savepoint {
-            conn.query_drop("SAVEPOINT dirtygate_insert")?;
+            self.can_undo = rows::savepoint(conn, "dirtygate_insert")?;
             self.is_at_savepoint = true;
         }
         Ok(())
