@@ -22,7 +22,7 @@ fn standard_output_carries_only_the_clean_records() {
 fn entries_never_share_a_pipe_with_the_clean_records() {
     let (sandbox, job) = (small_job(), "dirtygate run job.toml -D dirty-data.csv.path=/dev/stdout");
     let run = sandbox.shell(&format!("{job} -D writer.path=- | cat")).run();
-    assert_eq!(run.exits(2).says(&["csv.path is the same file as standard output"]).stdout, "");
+    assert_eq!(run.exits(2).says(&["standard output is the same file as dirty-data.csv.path"]).stdout, "");
     assert!(sandbox.shell(&format!("{job} | cat")).run().ok().stdout.starts_with("job_id,"));
 }
 
