@@ -15,7 +15,8 @@ const ARITHMETIC: [&str; 2] = ["ERROR_FOR_DIVISION_BY_ZERO", "NO_UNSIGNED_SUBTRA
 pub(crate) fn start(conn: &mut Conn) -> mysql::Result<()> {
     // A slow end of the job must not make the server hang up on the other.
     conn.query_drop(format!(
-        "SET NAMES utf8mb4, sql_select_limit = {}, autocommit = 1, net_write_timeout = 86400",
+        "SET NAMES utf8mb4, sql_select_limit = {}, autocommit = 1, net_write_timeout = 86400, \
+         @dirtygate_users_zone = @@time_zone",
         u64::MAX
     ))?;
     use_strict_mode(conn)
@@ -50,7 +51,7 @@ pub fn set_offset(conn: &mut Conn, seconds: i32) -> mysql::Result<()> {
 
 /// Fixes the session's time zone at the offset that the server's has now, and returns that in seconds.
 pub fn set_servers_offset(conn: &mut Conn) -> mysql::Result<i32> {
-    conn.query_drop("SET time_zone = @@global.time_zone")?;
+    conn.query_drop("SET time_zone = @dirtygate_users_zone")?;
     let seconds = conn.query_first("SELECT TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW())")?.unwrap_or(0);
     set_offset(conn, seconds)?;
     Ok(seconds)

@@ -159,6 +159,11 @@ fn a_column_dropped_or_made_binary_under_a_polling_job_fails_it() {
         let job = polling(&server, &sandbox);
         server.execute(&format!("ALTER TABLE src {change}; INSERT INTO src (id) VALUES (2)"));
         job.wait().exits(1).says(&["reading shop.src", "column"]).never_shows("panicked");
+        if change == "DROP v" {
+            let mut job = polling(&server, &sandbox);
+            job.until("the next run goes on", |_| server.count("dst") == 2);
+            job.kill().says(&["\"v\" is left out", "gone"]);
+        }
     }
 }
 

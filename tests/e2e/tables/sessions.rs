@@ -231,12 +231,13 @@ fn a_start_is_read_by_its_columns_type_or_refused() {
         ("clock", "1900-01-01T00:00:00Z", 9),
         ("clock", "20240305", 9),
         ("id", "10.5", 11),
+        ("id", "", 9),
     ] {
         from(column, start).ok();
         assert_eq!(dumped_ids(&sandbox).first(), Some(&first), "{column} {start}");
     }
     for (column, start) in
-        [("at", "yesterday"), ("clock", "2024-03-05 soon"), ("at", "2024-02-30"), ("id", "10,5"), ("id", "")]
+        [("at", "yesterday"), ("clock", "2024-03-05 soon"), ("at", "2024-02-30"), ("id", "10,5")]
     {
         from(column, start).exits(2).says(&["reader.start-after", start]);
     }

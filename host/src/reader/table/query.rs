@@ -204,10 +204,14 @@ impl Query {
         Ok(())
     }
 
-    /// Leaves out the columns that the table has gained since it had just `names`.
+    /// Leaves out the columns that the table has gained since it had just `names`, and warns of those it has lost.
     pub fn keep(&mut self, names: &[String]) {
-        if self.reads_all && self.whole.is_none() {
-            self.columns.retain(|column| is_among(&column.name, names));
+        if !self.reads_all || self.whole.is_some() {
+            return;
+        }
+        self.columns.retain(|column| is_among(&column.name, names));
+        for name in names {
+            self.warn_if_unread(name.clone(), "is gone from the table; the run goes on with nulls for it");
         }
     }
 
@@ -242,7 +246,7 @@ impl Query {
     }
 
     fn warn_if_unread(&mut self, name: String, why: &str) {
-        let is_read = self.columns.iter().any(|column| column.name.eq_ignore_ascii_case(&name));
+        let is_read = self.columns.iter().any(|column| fold(&column.name) == fold(&name));
         if !is_read && !self.left_out.contains(&name) {
             tracing::warn!("{}: the column \"{name}\" is left out, since it {why}", self.place);
             self.left_out.push(name);

@@ -88,6 +88,10 @@ fn compare(
 ) -> mysql::Result<std::result::Result<String, &'static str>> {
     let with = |value: String| format!("{} {operator} {value}", sorted(column));
     Ok(match column.kind {
+        // A job's first run often has a variable for its start that is still empty.
+        kind if start.trim().is_empty() && !kind.is_character_type() => {
+            Ok(format!("{} IS NOT NULL", column.sql))
+        }
         // Every date is above the zero date.
         MYSQL_TYPE_DATE | MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP if is_zero_date(start) => {
             Ok(with("0".into()))
@@ -110,8 +114,15 @@ fn compare(
                 _ => Err("a number"),
             }
         }
+        _ if column.is_binary && is_hex(start) => Ok(with(start.into())),
         _ => Ok(with(text_literal(start))),
     })
+}
+
+/// Whether `text` spells bytes as a record does.
+fn is_hex(text: &str) -> bool {
+    text.strip_prefix("0x")
+        .is_some_and(|hex| !hex.is_empty() && hex.bytes().all(|digit| digit.is_ascii_hexdigit()))
 }
 
 fn is_zero_date(text: &str) -> bool {
