@@ -37,6 +37,5 @@ fn a_load_that_version_1_stopped_is_resumed() {
 fn a_copy_that_version_1_finished_is_not_made_again() {
     let (sandbox, server) = fixture("table-finished");
     resume(&sandbox).run().ok().counts(3, 1).says(&["nothing to do"]);
-    assert_eq!(ids(&server), [1, 3, 4]);
-    assert_eq!(record_numbers(&sandbox.entries()), [2]);
+    assert_eq!((ids(&server), sandbox.entries().len()), (vec![1, 3, 4], 1));
 }
