@@ -11,6 +11,7 @@ mod group;
 mod handle;
 mod history;
 mod layout;
+mod messages;
 #[cfg(test)]
 mod model;
 mod pipeline;

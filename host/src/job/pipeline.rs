@@ -7,16 +7,18 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use crossbeam::channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender, bounded};
 
 use super::layout::{Blueprint, Layout};
 use super::work::{Checked, Plan};
 use crate::error::{Context, Error, Result};
-use crate::reader::{Reader, Throttle, first_names};
+use crate::reader::{Reader, Throttle, first_names, interrupted};
 use crate::record::{BATCH_BYTES, Batch};
 
 /// One reading thread can't feed more than this.
 const MAX_WORKERS: usize = 8;
+/// How long the reading thread waits for room in the queue before it looks after its reader.
+const PATIENCE: Duration = Duration::from_millis(50);
 
 enum Ticket {
     Batch(Receiver<Checked>),
@@ -66,7 +68,6 @@ impl Pipeline {
     }
 
     pub fn next(&self, patience: Duration) -> Result<Next> {
-        let panicked = || Error::failed("a thread of the job panicked");
         match self.tickets.recv_timeout(patience) {
             Ok(Ticket::Batch(done)) => {
                 done.recv().map(|checked| Next::Batch(checked.into())).map_err(|_| panicked())
@@ -76,6 +77,10 @@ impl Pipeline {
             Err(RecvTimeoutError::Disconnected) => Err(panicked()),
         }
     }
+}
+
+fn panicked() -> Error {
+    Error::failed("a thread of the job panicked")
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result {
@@ -90,16 +95,58 @@ impl Feed {
                     .map(|found| self.blueprint.of_record(found))
                     .transpose()?;
             }
-            let is_open = self.throttle.pace(batch, |batch| {
-                let (fillers, (done, ticket)) = (batch.bytes.len() / (4 * BATCH_BYTES), bounded(1));
-                tickets.send(Ticket::Batch(ticket)).is_ok()
-                    && work.send((batch, self.layout.clone(), done)).is_ok()
-                    && (0..fillers).all(|_| tickets.send(Ticket::Filler).is_ok())
-            });
-            if !is_open {
-                break;
+            for (piece, cost) in self.throttle.split(batch) {
+                if !is_ours(&*self.reader, &piece) {
+                    break;
+                }
+                self.throttle.wait(&piece, cost, || keep_alive(&*self.reader))?;
+                self.dispatch(piece, tickets, work)?;
             }
         }
         Ok(())
     }
+
+    fn dispatch(&self, batch: Batch, tickets: &Sender<Ticket>, work: &Sender<Work>) -> Result {
+        let fillers = batch.bytes.len() / (4 * BATCH_BYTES);
+        let (done, ticket) = bounded(1);
+        self.enqueue(Ticket::Batch(ticket), tickets)?;
+        #[cfg(feature = "kafka")]
+        if let (Some(member), Some(lease)) = (self.reader.member(), &batch.lease) {
+            member.expect_batch(lease);
+        }
+        work.send((batch, self.layout.clone(), done)).map_err(|_| panicked())?;
+        for _ in 0..fillers {
+            self.enqueue(Ticket::Filler, tickets)?;
+        }
+        Ok(())
+    }
+
+    fn enqueue(&self, mut ticket: Ticket, tickets: &Sender<Ticket>) -> Result {
+        loop {
+            match tickets.send_timeout(ticket, PATIENCE) {
+                Ok(()) => return Ok(()),
+                Err(SendTimeoutError::Timeout(unsent)) => ticket = unsent,
+                Err(SendTimeoutError::Disconnected(_)) => return Err(interrupted()),
+            }
+            keep_alive(&*self.reader)?;
+        }
+    }
+}
+
+/// A consumer group drops a member that doesn't poll, however good its reason.
+fn keep_alive(reader: &dyn Reader) -> Result {
+    #[cfg(feature = "kafka")]
+    if let Some(member) = reader.member() {
+        return member.keep_alive();
+    }
+    Ok(())
+}
+
+/// False once the batch's partition has been given up. Its next holder reads these messages.
+fn is_ours(reader: &dyn Reader, batch: &Batch) -> bool {
+    #[cfg(feature = "kafka")]
+    if let (Some(member), Some(lease)) = (reader.member(), &batch.lease) {
+        return member.holds(lease);
+    }
+    true
 }

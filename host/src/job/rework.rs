@@ -86,13 +86,9 @@ impl Rework {
     pub fn pass(&mut self, batch: Batch) -> Result<(Vec<u32>, Entries)> {
         self.follow(&batch)?;
         let mut checked = self.plan.check(batch, self.layout.as_ref().map(|(layout, _)| Arc::clone(layout)));
-        let envelopes = &checked.batch.envelopes;
-        let keys: Vec<_> = checked
-            .clean_indexes()
-            .map(|index| envelopes.get(index).and_then(|envelope| envelope.key.as_deref()))
-            .collect();
+        let envelopes = checked.clean_envelopes();
         let refusals =
-            self.writer.write(Rows { buffer: &checked.clean, ends: &checked.ends, keys: &keys })?;
+            self.writer.write(Rows { buffer: &checked.clean, ends: &checked.ends, envelopes: &envelopes })?;
         self.plan.add_refusals(&mut checked, &refusals);
         Ok((checked.dirty, checked.entries))
     }

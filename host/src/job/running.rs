@@ -59,7 +59,7 @@ impl Running<'_> {
             self.settler.writer.tick()?;
             #[cfg(feature = "kafka")]
             if let Some(group) = &self.settler.group {
-                if saved_at.elapsed() >= self.job.checkpoint_interval || group.member.is_handing_over() {
+                if saved_at.elapsed() >= self.job.checkpoint_interval || group.member.awaits_commit() {
                     group.check()?;
                     self.commit_offsets(false)?;
                     saved_at = Instant::now();

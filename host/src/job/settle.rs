@@ -92,22 +92,19 @@ impl Settler<'_> {
         }
         let _span = perf::span("consume_data");
         checked.layout.as_ref().map(Arc::clone).map_or(Ok(()), |layout| self.begin(&layout))?;
+        if self.writer.takes_tombstones() {
+            checked.keep_tombstones();
+        }
         // What the writer refuses counts too, so this is only a trial of where the limits would stop.
         let (len, early_stop) = self.judge(&checked, checked.batch.records.len(), true);
         let [dirty, skipped] = [&checked.dirty, &checked.skipped]
             .map(|indexes| indexes.partition_point(|&index| (index as usize) < len));
         checked.entries.truncate(dirty);
-        let has_keys = self.writer.may_refuse() && !checked.batch.envelopes.is_empty();
-        let keys: Vec<_> = has_keys
-            .then(|| checked.clean_indexes())
-            .into_iter()
-            .flatten()
-            .map(|index| checked.batch.envelopes[index].key.as_deref())
-            .collect();
+        let envelopes = if self.writer.may_refuse() { checked.clean_envelopes() } else { Vec::new() };
         let refusals = self.writer.write(Rows {
             buffer: &checked.clean,
             ends: &checked.ends[..len - dirty - skipped],
-            keys: &keys,
+            envelopes: &envelopes,
         })?;
         if !refusals.is_empty() {
             self.plan.add_refusals(&mut checked, &refusals);

@@ -138,7 +138,9 @@ impl Plan {
     /// Makes the refused rows of `checked` dirty, with their entries in order among the others.
     pub fn add_refusals(&self, checked: &mut Checked, refusals: &[Refusal]) {
         let indexes: Vec<usize> = checked.clean_indexes().collect();
-        let Checked { batch, layout: Some(layout), dirty, entries, .. } = checked else { return };
+        let Checked { batch, layout, dirty, entries, .. } = checked;
+        // A tombstone may be refused before any record has fixed the columns.
+        let layout = layout.clone().unwrap_or_default();
         let (parser, checker) =
             (Parser::new(batch, &layout.shape), Checker::new(&self.columns, &layout.shape, &batch.source));
         let (mut maker, mut row, mut masked) =

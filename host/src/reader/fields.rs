@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::record::json::{Scanned, Scanner, unescape};
 use crate::record::{
-    Batch, Code, Fault, Field, Flaw, Header, Kind, Record, Row, Shape, Source, is_same, widen,
+    Batch, Code, Fault, Field, Flaw, Header, Kind, Record, Row, Shape, Source, framing, is_same, widen,
 };
 
 /// Past this many keys, a record's fields would take far more memory than its bytes.
@@ -49,6 +49,25 @@ impl<'a> Parser<'a> {
 
     /// Fills `row`, or says why the record has no fields to speak of.
     pub fn parse(&self, index: usize, row: &mut Row<'a>) -> Result<(), Fault<'a>> {
+        let parsed = self.split(index, row);
+        if self.batch.envelopes.is_empty() {
+            return parsed;
+        }
+        parsed.map_err(|fault| self.for_message(index, fault))
+    }
+
+    /// The same fault, in the words that suit a Kafka message.
+    fn for_message(&self, index: usize, fault: Fault<'a>) -> Fault<'a> {
+        match (fault.code, framing::explain(self.batch.text(index))) {
+            (Code::TooLarge, _) => fault,
+            (_, Some(why)) => Fault::new(Code::Syntax, why),
+            (Code::Encoding, None) => Fault::new(Code::Encoding, "the message is not valid UTF-8"),
+            (_, None) => fault,
+        }
+    }
+
+    #[inline(always)]
+    fn split(&self, index: usize, row: &mut Row<'a>) -> Result<(), Fault<'a>> {
         let (record, source) = (&self.batch.records[index], &*self.batch.source);
         row.fields.clear();
         if let Some(flaw) = record.flaw {

@@ -4,7 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use crate::error::Result;
 use crate::record::{Batch, Watch};
+
+/// How long the records of one piece take at the rate.
+const PIECE: Duration = Duration::from_millis(100);
+const MAX_NAP: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Rate {
@@ -24,37 +29,37 @@ impl Throttle {
         Self { rate, watch: Arc::clone(watch), due: Instant::now() }
     }
 
-    /// Hands `batch` to `pass`, in pieces of about a tenth of a second if there is a rate, until that says no.
-    pub fn pace(&mut self, mut batch: Batch, mut pass: impl FnMut(Batch) -> bool) -> bool {
-        let watch = Arc::clone(&self.watch);
-        let mut pass = |batch: Batch| {
-            // A group's member must go on polling, so it pauses its partitions instead.
-            while batch.lease.is_none() && watch.is_paused.load(Relaxed) && !watch.halt.load(Relaxed) {
-                std::thread::sleep(Duration::from_millis(20));
+    /// Cuts `batch` into pieces if there is a rate. Each comes with how long it takes at that rate.
+    pub fn split(&self, batch: Batch) -> impl Iterator<Item = (Batch, Duration)> + use<> {
+        let record_bytes = batch.bytes.len() as f64 / batch.records.len() as f64;
+        let by_bytes = self.rate.bytes.map_or(0.0, |rate| record_bytes / rate as f64);
+        let by_records = self.rate.records.map_or(0.0, |rate| 1.0 / rate as f64);
+        let seconds_each = by_bytes.max(by_records);
+        let piece_len = ((PIECE.as_secs_f64() / seconds_each) as usize).max(1);
+        let mut rest = Some(batch);
+        std::iter::from_fn(move || {
+            let piece = match &mut rest {
+                Some(batch) if batch.records.len() > piece_len => batch.take_first(piece_len),
+                _ => rest.take()?,
+            };
+            let cost = Duration::from_secs_f64(seconds_each * piece.records.len() as f64);
+            Some((piece, cost))
+        })
+    }
+
+    /// Waits until `piece` may pass, and calls `meanwhile` often.
+    pub fn wait(&mut self, piece: &Batch, cost: Duration, meanwhile: impl Fn() -> Result) -> Result {
+        self.due = self.due.max(Instant::now() - PIECE) + cost;
+        while !self.watch.halt.load(Relaxed) {
+            // A group's member pauses its partitions instead, so that what it has read is settled.
+            let is_paused = piece.lease.is_none() && self.watch.is_paused.load(Relaxed);
+            match self.due.checked_duration_since(Instant::now()) {
+                Some(left) => std::thread::sleep(left.min(MAX_NAP)),
+                None if is_paused => std::thread::sleep(MAX_NAP),
+                None => break,
             }
-            pass(batch)
-        };
-        let by_bytes = self
-            .rate
-            .bytes
-            .map_or(0.0, |rate| batch.bytes.len() as f64 / batch.records.len() as f64 / rate as f64);
-        let each = by_bytes.max(self.rate.records.map_or(0.0, |rate| 1.0 / rate as f64));
-        if each == 0.0 {
-            return pass(batch);
+            meanwhile()?;
         }
-        while !batch.records.is_empty() {
-            let piece = batch.take_first(((0.1 / each) as usize).max(1));
-            self.due = self.due.max(Instant::now() - Duration::from_millis(100))
-                + Duration::from_secs_f64(each * piece.records.len() as f64);
-            while !self.watch.halt.load(Relaxed)
-                && let Some(left) = self.due.checked_duration_since(Instant::now())
-            {
-                std::thread::sleep(left.min(Duration::from_millis(50)));
-            }
-            if !pass(piece) {
-                return false;
-            }
-        }
-        true
+        Ok(())
     }
 }

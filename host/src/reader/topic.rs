@@ -10,10 +10,10 @@ use super::{FileSettings, Reader, push_record};
 use crate::control::perf;
 use crate::error::{Error, Result};
 use crate::kafka::zhuge::Objects;
-use crate::kafka::{Fetched, Member, Start, Subscription};
+use crate::kafka::{Fetched, Member, Message, Start, Subscription};
 use crate::record::{
     BATCH_BYTES, BATCH_RECORDS, Batch, Dialect, Envelope, Flaw, Header, KEPT_BYTES, Ledger, Position, Record,
-    Source, Watch,
+    Source, Watch, framing,
 };
 use crate::section::Section;
 
@@ -83,6 +83,7 @@ impl TopicSettings {
         if subscription.group.is_empty() {
             subscription.group = subscription.property("group.id").unwrap_or(job_name).into();
         }
+        subscription.check_properties()?;
         let objects =
             section.words("objects")?.unwrap_or_else(|| ["evt", "usr", "pl"].map(String::from).into());
         let spelling = FileSettings::read(section, format == Format::Csv)?;
@@ -130,46 +131,76 @@ impl TopicReader {
     }
 
     fn batch(&self, Fetched { lease, bytes, messages }: Fetched) -> Batch {
-        let (start, parts) = (lease.start.0, Ledger::parse(&lease.start.1).parts);
-        let is_zhuge = self.settings.format == Format::Zhuge;
-        let source =
-            Source { is_zhuge, ..self.settings.spelling.source(&lease.source(), self.header.clone()) };
+        let format = self.settings.format;
+        let source = Source {
+            is_zhuge: format == Format::Zhuge,
+            ..self.settings.spelling.source(&lease.source(), self.header.clone())
+        };
+        let start = lease.start.clone();
         let mut batch = Batch { lease: Some(lease), ..Batch::new(&Arc::new(source)) };
         batch.records.reserve(messages.len());
         batch.envelopes.reserve(messages.len());
-        if !is_zhuge {
-            batch.bytes = bytes;
-            messages.into_iter().for_each(|(envelope, value)| self.push(envelope, value, &mut batch));
-            return batch;
-        }
-        for (envelope, value) in messages {
-            let value = value.map(|value| &bytes[value]);
-            let mut push = |pieces: Option<&[&[u8]]>, envelope: Envelope| {
-                let at = batch.bytes.len();
-                pieces.into_iter().flatten().for_each(|piece| batch.bytes.extend_from_slice(piece));
-                self.push(envelope, pieces.map(|_| at..batch.bytes.len()), &mut batch);
-            };
-            match value.and_then(Objects::of) {
-                None => push(value.as_ref().map(std::slice::from_ref), envelope),
-                Some(objects) if objects.len() == 0 => push(None, envelope),
-                Some(objects) => {
-                    let first =
-                        if envelope.offset == start { (parts as usize).min(objects.len() - 1) } else { 0 };
-                    for index in first..objects.len() {
-                        let is_wanted = objects
-                            .kind(index)
-                            .is_none_or(|kind| self.settings.objects.iter().any(|wanted| *wanted == kind));
-                        let envelope = Envelope {
-                            part: index as u32,
-                            has_more: index + 1 < objects.len(),
-                            ..envelope.clone()
-                        };
-                        push(is_wanted.then_some(&objects.alone(index).map(str::as_bytes)), envelope);
-                    }
+        let is_framed = |value: &Range<usize>| framing::unframe(&bytes[value.clone()]).len() < value.len();
+        match format {
+            Format::Zhuge => {
+                let settled = Ledger::parse(&start.metadata).parts as usize;
+                for (envelope, value) in messages {
+                    let first = if envelope.offset == start.offset { settled } else { 0 };
+                    let value = value.map(|value| framing::unframe(&bytes[value]));
+                    self.push_objects(envelope, value, first, &mut batch);
+                }
+            }
+            Format::Json if messages.iter().filter_map(|(_, value)| value.as_ref()).any(is_framed) => {
+                self.push_unframed(bytes, messages, &mut batch);
+            }
+            _ => {
+                batch.bytes = bytes;
+                for (envelope, value) in messages {
+                    self.push(envelope, value, &mut batch);
                 }
             }
         }
         batch
+    }
+
+    /// The records are the JSON alone. Their entries keep the framing.
+    fn push_unframed(&self, bytes: Vec<u8>, messages: Vec<Message>, batch: &mut Batch) {
+        let mut framed_spans = Vec::with_capacity(messages.len());
+        for (envelope, value) in messages {
+            let framed = value.clone().unwrap_or_default();
+            let json = framing::unframe(&bytes[framed.clone()]);
+            self.push_copy(envelope, value.map(|_| [json]).as_ref(), batch);
+            // A record that is too large has been cut.
+            let cut_off = json.len() - batch.text(framed_spans.len()).len();
+            framed_spans.push(framed.start as u32..(framed.end - cut_off) as u32);
+        }
+        batch.undecoded = Some((bytes, framed_spans));
+    }
+
+    /// Adds the objects of a Zhuge message, from the `first` on.
+    fn push_objects(&self, envelope: Envelope, value: Option<&[u8]>, first: usize, batch: &mut Batch) {
+        let objects = match value.and_then(Objects::of) {
+            None => return self.push_copy(envelope, value.map(|value| [value]).as_ref(), batch),
+            Some(objects) if objects.len() == 0 => return self.push(envelope, None, batch),
+            Some(objects) => objects,
+        };
+        for index in first.min(objects.len() - 1)..objects.len() {
+            let is_wanted = objects
+                .kind(index)
+                .is_none_or(|kind| self.settings.objects.iter().any(|wanted| *wanted == kind));
+            let envelope =
+                Envelope { part: index as u32, has_more: index + 1 < objects.len(), ..envelope.clone() };
+            self.push_copy(envelope, is_wanted.then_some(&objects.alone(index).map(str::as_bytes)), batch);
+        }
+    }
+
+    /// Adds a record whose value is these pieces, joined.
+    fn push_copy<const N: usize>(&self, envelope: Envelope, pieces: Option<&[&[u8]; N]>, batch: &mut Batch) {
+        let start = batch.bytes.len();
+        for piece in pieces.into_iter().flatten() {
+            batch.bytes.extend_from_slice(piece);
+        }
+        self.push(envelope, pieces.map(|_| start..batch.bytes.len()), batch);
     }
 
     /// With no value, the record is one to skip.
@@ -218,7 +249,7 @@ impl Reader for TopicReader {
             if self.watch.halt.load(Relaxed) {
                 return Err(super::interrupted());
             }
-            if was_idle && self.member.is_at_end() {
+            if was_idle && self.member.has_finished() {
                 return Ok(None);
             }
             let _span = (!was_idle).then(|| perf::span("consumer_loop.poll_from_kafka"));

@@ -111,7 +111,7 @@ pub(crate) struct Batch {
     pub records: Vec<Record>,
     /// Where each CSV cell ends in `bytes`. The next starts one byte later.
     pub cell_ends: Vec<u32>,
-    /// Each record's bytes as they arrived, if `bytes` was decoded from another encoding.
+    /// Each record's bytes as they arrived, if `bytes` was decoded from another encoding or framing.
     pub undecoded: Option<(Vec<u8>, Vec<Range<u32>>)>,
     /// For a table, each record's key and digest.
     pub places: Vec<(Option<Vec<String>>, u64)>,

@@ -13,12 +13,20 @@ pub(crate) struct Ledger {
     pub parts: u32,
     /// Slices of the window: when each began, in milliseconds since 1970, its records, and its dirty ones.
     pub window: Vec<(i64, u64, u64)>,
+    /// How many partitions the topic had when the group began to read it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partitions: Option<i32>,
 }
 
 impl Ledger {
     /// Another program's metadata counts nothing.
     pub fn parse(metadata: &str) -> Self {
         serde_json::from_str(metadata).unwrap_or_default()
+    }
+
+    /// The same place in the partition, with nothing counted.
+    pub fn cleared(&self) -> Self {
+        Self { parts: self.parts, partitions: self.partitions, ..Self::default() }
     }
 
     pub fn to_metadata(&self) -> String {

@@ -5,6 +5,7 @@ mod batch;
 #[cfg(feature = "cli")]
 mod definition;
 mod envelope;
+pub(crate) mod framing;
 pub(crate) mod json;
 mod ledger;
 mod row;

@@ -4,14 +4,13 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use dirtygate_plugin_api::Entry;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::error::Result;
 use crate::job::Job;
 use crate::reader::{FileSettings, push_record};
-use crate::record::{Batch, Dialect, Envelope, Header, Source};
+use crate::record::{Batch, Dialect, Envelope, Header, Source, framing};
 use crate::section::Section;
 
 /// Why an entry's record can't be had again.
@@ -20,6 +19,7 @@ pub(super) enum Lost {
     Masked,
     Cut,
     Foreign,
+    Tombstone,
 }
 
 impl Lost {
@@ -28,6 +28,7 @@ impl Lost {
             Self::Masked => "their values were masked before they were stored; fix them in the input",
             Self::Cut => "they were too large to be stored whole; fix them in the input",
             Self::Foreign => "another program reported them, and they are not JSON objects",
+            Self::Tombstone => "they are tombstones that the writer refused, and have no value to fix",
         }
     }
 }
@@ -68,7 +69,8 @@ impl Restorer {
         match () {
             () if self.attribute("masked").is_some() => Some(Lost::Masked),
             () if entry.error_code == "too-large" || self.attribute("cut").is_some() => Some(Lost::Cut),
-            () if self.attribute("format").is_none() && !entry.dirty_data.starts_with('{') => {
+            () if self.attribute("tombstone").is_some() => Some(Lost::Tombstone),
+            () if self.attribute("format").is_none() && !self.unframed(entry).starts_with(b"{") => {
                 Some(Lost::Foreign)
             }
             () => None,
@@ -108,6 +110,12 @@ impl Restorer {
         }
     }
 
+    /// The record's bytes, less any framing that it had as a JSON message.
+    fn unframed<'e>(&self, entry: &Entry<'e>) -> &'e [u8] {
+        let is_json_message = self.attribute("timestamp").is_some() && self.source.header.is_none();
+        if is_json_message { framing::unframe(entry.bytes()) } else { entry.bytes() }
+    }
+
     /// The record as UTF-8. One that isn't text in its encoding comes as bytes that aren't UTF-8 either.
     pub fn text<'e>(&self, entry: &Entry<'e>) -> Cow<'e, [u8]> {
         let encoding = self.source.encoding.and_then(|name| Encoding::for_label(name.as_bytes()));
@@ -120,18 +128,14 @@ impl Restorer {
                     None => [entry.dirty_data.as_bytes(), b"\xff"].concat().into(),
                 }
             }
-            None => entry.bytes().into(),
+            None => self.unframed(entry).into(),
         }
     }
 
     /// Adds `text` to a batch of the present source.
     pub fn push(&self, text: &[u8], batch: &mut Batch) {
-        let key = self
-            .attribute("key")
-            .map(Vec::from)
-            .or_else(|| BASE64_STANDARD.decode(self.attribute("key-base64")?).ok());
         batch.bytes.extend_from_slice(text);
         push_record(batch, batch.bytes.len() - text.len()..batch.bytes.len(), 0);
-        batch.envelopes.push(Envelope { key, ..Envelope::default() });
+        batch.envelopes.extend(Envelope::restore(&self.attributes.1));
     }
 }

@@ -15,7 +15,7 @@ pub(crate) use self::encode::{Format, push_csv_row};
 pub(crate) use self::file::{Output, part_path};
 pub(crate) use self::settings::Settings;
 use crate::error::Result;
-use crate::record::Destination;
+use crate::record::{Destination, Envelope};
 
 /// Encoded rows, one after the other.
 #[derive(Clone, Copy)]
@@ -23,14 +23,14 @@ pub(crate) struct Rows<'a> {
     pub buffer: &'a [u8],
     /// Where each ends in `buffer`.
     pub ends: &'a [u32],
-    /// The key of the message that each was read from; empty if they weren't.
-    pub keys: &'a [Option<&'a [u8]>],
+    /// The message that each was read from; empty if they weren't.
+    pub envelopes: &'a [&'a Envelope],
 }
 
 impl<'a> Rows<'a> {
     /// Rows that were not read from messages.
     pub fn new(buffer: &'a [u8], ends: &'a [u32]) -> Self {
-        Self { buffer, ends, keys: &[] }
+        Self { buffer, ends, envelopes: &[] }
     }
 
     pub fn bytes(&self) -> &'a [u8] {
@@ -92,6 +92,11 @@ pub(crate) trait Writer {
         false
     }
 
+    /// Whether it wants a tombstone as an empty row, which is otherwise skipped.
+    fn takes_tombstones(&self) -> bool {
+        false
+    }
+
     /// The refusals come in order.
     fn write(&mut self, rows: Rows) -> Result<Vec<Refusal>>;
 
@@ -130,6 +135,10 @@ pub(crate) struct Discard(pub Option<Box<dyn Writer>>);
 impl Writer for Discard {
     fn table(&self) -> Option<Destination> {
         self.0.as_ref()?.table()
+    }
+
+    fn takes_tombstones(&self) -> bool {
+        self.0.as_ref().is_some_and(|writer| writer.takes_tombstones())
     }
 
     fn write(&mut self, _: Rows) -> Result<Vec<Refusal>> {

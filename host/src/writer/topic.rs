@@ -1,4 +1,4 @@
-//! The Kafka writer. A row is one message, with the key of the message that it was read from, if any.
+//! The Kafka writer. A row is one message, with the key and the headers of the message that it was read from, if any.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,6 +17,8 @@ pub(crate) struct TopicSettings {
     pub topic: String,
     properties: Vec<(String, String)>,
     patience: Duration,
+    keeps_timestamps: bool,
+    takes_tombstones: bool,
 }
 
 impl TopicSettings {
@@ -26,42 +28,69 @@ impl TopicSettings {
             topic: section.text("topic")?.ok_or_else(|| section.missing("topic"))?,
             properties: section.section("properties").pairs()?,
             patience: section.duration("retry-for")?.unwrap_or(patience),
+            keeps_timestamps: section.boolean("timestamps")?.unwrap_or(false),
+            takes_tombstones: section.boolean("tombstones")?.unwrap_or(false),
         })
     }
 
     pub fn open(&self, watch: &Arc<Watch>) -> Result<impl Writer + use<>> {
         let sender = Sender::new(&self.brokers, &self.topic, &self.properties, self.patience)
             .or_config("writer.properties")?;
-        Ok(TopicWriter { sender, watch: Arc::clone(watch) })
+        Ok(TopicWriter { settings: self.clone(), sender, watch: Arc::clone(watch) })
     }
 }
 
 struct TopicWriter {
+    settings: TopicSettings,
     sender: Sender,
     watch: Arc<Watch>,
 }
 
+impl TopicWriter {
+    fn message<'a>(&self, rows: &Rows<'a>, row: usize) -> Outgoing<'a> {
+        // A tombstone's row is empty, and so it has no value.
+        let value = rows.slice(row..row + 1).strip_suffix(b"\n");
+        let Some(envelope) = rows.envelopes.get(row) else {
+            return Outgoing { value, ..Outgoing::default() };
+        };
+        let keeps_timestamp = self.settings.keeps_timestamps && envelope.timestamp > 0;
+        Outgoing {
+            key: envelope.key.as_deref(),
+            value,
+            headers: &envelope.headers,
+            timestamp: keeps_timestamp.then_some(envelope.timestamp),
+        }
+    }
+}
+
 impl Writer for TopicWriter {
+    fn prepare(&mut self, _: bool) -> Result {
+        let is_interrupted = || self.watch.is_interrupted.load(Relaxed);
+        match self.sender.connect(is_interrupted) {
+            // The run is about to end as any that is interrupted does.
+            Err(_) if is_interrupted() => Ok(()),
+            connected => connected.or_failed("can't write"),
+        }
+    }
+
     fn may_refuse(&self) -> bool {
         true
     }
 
+    fn takes_tombstones(&self) -> bool {
+        self.settings.takes_tombstones
+    }
+
     fn write(&mut self, rows: Rows) -> Result<Vec<Refusal>> {
-        let message = |row: usize| {
-            let line = rows.slice(row..row + 1);
-            Outgoing {
-                key: rows.keys.get(row).copied().flatten(),
-                value: &line[..line.len() - 1],
-                headers: None,
-            }
-        };
-        let refused = self
-            .sender
-            .send(rows.ends.len(), message, || self.watch.is_interrupted.load(Relaxed))
-            .or_failed("can't write")?;
-        Ok(refused
-            .into_iter()
-            .map(|(row, message)| Refusal { row, slot: None, without_values: message.clone(), message })
-            .collect())
+        let messages: Vec<_> = (0..rows.ends.len()).map(|row| self.message(&rows, row)).collect();
+        let is_interrupted = || self.watch.is_interrupted.load(Relaxed);
+        let refusals = self.sender.send(&messages, is_interrupted).or_failed("can't write")?;
+        let refusals = refusals.into_iter().map(|refusal| Refusal {
+            row: refusal.index,
+            slot: None,
+            message: refusal.why.clone(),
+            without_values: refusal.why,
+        });
+        Ok(refusals.collect())
     }
 }

@@ -27,6 +27,7 @@ const RENAMED: [(&str, &str); 9] = [
     ("ssl.keystore.certificate.chain", "ssl.certificate.pem"),
     ("ssl.keystore.key", "ssl.key.pem"),
 ];
+const COOPERATIVE: &str = "cooperative-sticky";
 
 /// The value of `name="…"` in a JAAS line.
 fn jaas_option(line: &str, name: &str) -> Option<String> {
@@ -47,9 +48,17 @@ fn assignor(class: &str) -> &str {
     match class.trim().rsplit('.').next().unwrap_or(class) {
         "RangeAssignor" => "range",
         "RoundRobinAssignor" => "roundrobin",
-        "StickyAssignor" | "CooperativeStickyAssignor" => "cooperative-sticky",
+        "StickyAssignor" | "CooperativeStickyAssignor" => COOPERATIVE,
         own => own,
     }
+}
+
+/// Java's default list mixes eager assignors with the cooperative one, and then rebalances eagerly. librdkafka
+/// refuses such a list.
+fn assignors(classes: &str) -> String {
+    let names = classes.trim().trim_matches(['[', ']']).split(',').map(assignor);
+    let eager: Vec<&str> = names.filter(|name| *name != COOPERATIVE).collect();
+    if eager.is_empty() { COOPERATIVE.into() } else { eager.join(",") }
 }
 
 /// `properties` go on top of `defaults`. An error never repeats a value, which may be a secret.
@@ -81,9 +90,7 @@ pub fn configure(
             ("ssl.ca.pem", _) => config.remove("ssl.ca.location").set(key, value),
             ("ssl.endpoint.identification.algorithm", "") => config.set(key, "none"),
             ("socket.send.buffer.bytes" | "socket.receive.buffer.bytes", "-1") => config.set(key, "0"),
-            ("partition.assignment.strategy", _) => {
-                config.set(key, value.split(',').map(assignor).collect::<Vec<_>>().join(","))
-            }
+            ("partition.assignment.strategy", _) => config.set(key, assignors(value)),
             ("sasl.jaas.config", _) => match (jaas_option(value, "username"), jaas_option(value, "password"))
             {
                 (Some(username), Some(password)) => {

@@ -1,76 +1,79 @@
-//! Sends a batch of messages, and waits for the broker's word on each.
+//! Gets messages into one topic, each once and in order, and says which of them it refuses for good.
+//!
+//! A broker refuses a whole batch for one message's fault, or for the batch's size. So batches are kept within
+//! the topic's limit, and a message that the topic may refuse goes alone.
 
 use std::collections::HashSet;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::fmt::{self, Display};
+use std::time::{Duration, Instant, SystemTime};
 
-use rdkafka::ClientContext;
-use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::ClientConfig;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::OwnedHeaders;
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, PurgeConfig};
+use rdkafka::util::millis_to_epoch;
 
-use crate::{Complaints, configure};
+use crate::producer::{Failure, Producer};
+use crate::topic_config::TopicConfig;
+use crate::{Outgoing, configure};
 
-/// How long a batch is waited for although the caller gives up.
-const GRACE: Duration = Duration::from_secs(2);
-const MAX_NAP: Duration = Duration::from_millis(5);
+/// A topic that was just made takes a moment to be known.
+const PROPAGATION: Duration = Duration::from_secs(3);
+/// librdkafka's `batch.size`, and Java's, which topics are set up to take.
+const DEFAULT_BATCH_BYTES: usize = 1_000_000;
+const CAUTIOUS_BATCH_BYTES: usize = 16_384;
 
-/// One message to send.
-pub struct Outgoing<'a> {
-    /// Its key.
-    pub key: Option<&'a [u8]>,
-    /// Its value.
-    pub value: &'a [u8],
-    /// Its headers.
-    pub headers: Option<OwnedHeaders>,
+/// A message that the topic will never take.
+#[non_exhaustive]
+pub struct Refusal {
+    /// Its place among the messages.
+    pub index: usize,
+    /// The broker's reason, or the client's.
+    pub why: String,
+    /// Whether a smaller one might be taken.
+    pub is_too_large: bool,
 }
 
-#[derive(Default)]
-struct Reports {
-    complaints: Complaints,
-    answered: AtomicUsize,
-    failures: Mutex<Vec<(usize, KafkaError)>>,
+/// Why a topic can't be written.
+#[non_exhaustive]
+pub enum ConnectError {
+    /// The brokers answer, and don't have it.
+    NoSuchTopic(String),
+    /// Trying again may help.
+    Outage(String),
 }
 
-impl ClientContext for Reports {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.complaints.log(level, facility, message);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.complaints.error(error, reason);
-    }
-}
-
-impl ProducerContext for Reports {
-    type DeliveryOpaque = usize;
-
-    fn delivery(&self, result: &DeliveryResult, index: usize) {
-        if let (Err((error, _)), Ok(mut failures)) = (result, self.failures.lock()) {
-            failures.push((index, error.clone()));
-        }
-        self.answered.fetch_add(1, SeqCst);
+impl Display for ConnectError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::NoSuchTopic(why) | Self::Outage(why)) = self;
+        f.write_str(why)
     }
 }
 
 /// A producer for one topic.
 pub struct Sender {
-    producer: BaseProducer<Reports>,
+    config: ClientConfig,
+    producer: Producer,
     topic: String,
+    patience: Duration,
+    /// `None` until it has connected, and again once the topic has refused what this didn't foresee.
+    topic_config: Option<TopicConfig>,
+}
+
+fn is_too_large(error: &KafkaError) -> bool {
+    matches!(error.rdkafka_error_code(), Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge))
 }
 
 fn is_about_message(error: &KafkaError) -> bool {
-    let codes = [
-        Code::MessageSizeTooLarge,
-        Code::MessageBatchTooLarge,
-        Code::InvalidMessage,
-        Code::InvalidMessageSize,
-        Code::InvalidRecord,
-        Code::InvalidTimestamp,
-    ];
-    error.rdkafka_error_code().is_some_and(|code| codes.contains(&code))
+    let codes = [Code::InvalidMessage, Code::InvalidMessageSize, Code::InvalidRecord, Code::InvalidTimestamp];
+    is_too_large(error) || error.rdkafka_error_code().is_some_and(|code| codes.contains(&code))
+}
+
+/// Idempotence keeps retries in order and single, but can't be had with every setting.
+fn rules_out_idempotence((key, value): &(String, String)) -> bool {
+    match key.as_str() {
+        "acks" | "request.required.acks" => !["all", "-1"].contains(&value.as_str()),
+        "retries" => value == "0",
+        key => key.starts_with("max.in.flight") && value.parse().is_ok_and(|requests: u32| requests > 5),
+    }
 }
 
 impl Sender {
@@ -87,107 +90,162 @@ impl Sender {
             ("linger.ms", "2"),
             ("partitioner", "murmur2_random"),
             ("message.timeout.ms", &timeout),
+            // The topic decides what is too large. Past 100 MiB a broker hangs up instead of answering.
+            ("message.max.bytes", "100000000"),
         ];
-        // Idempotence keeps retries in order and single, but rules out these settings.
-        let rules_it_out = |(key, value): &(String, String)| match key.as_str() {
-            "acks" | "request.required.acks" => !["all", "-1"].contains(&value.as_str()),
-            "retries" => value == "0",
-            key => key.starts_with("max.in.flight") && value.parse().is_ok_and(|requests: u32| requests > 5),
-        };
-        defaults.extend((!properties.iter().any(rules_it_out)).then_some(("enable.idempotence", "true")));
-        let producer = configure(brokers, &defaults, properties)?.create_with_context(Reports::default());
-        Ok(Self { producer: producer.map_err(|error| error.to_string())?, topic: topic.into() })
-    }
-
-    /// Sends the messages numbered below `count`. Returns those that the broker refuses for good, in order and
-    /// with why. An error is an outage, and any of the messages may have arrived.
-    pub fn send<'a>(
-        &self,
-        count: usize,
-        message: impl Fn(usize) -> Outgoing<'a>,
-        gives_up: impl Fn() -> bool,
-    ) -> Result<Vec<(usize, String)>, String> {
-        let mut refused = Vec::new();
-        self.send_some(&(0..count).collect::<Vec<_>>(), &message, &gives_up, &mut refused)?;
-        refused.sort();
-        refused.dedup_by_key(|(index, _)| *index);
-        Ok(refused)
-    }
-
-    /// A broker refuses a whole request for one message's fault, so the refused go again, in halves. Later
-    /// messages with their keys follow them again, so that the last message of a key stays the last.
-    fn send_some<'a>(
-        &self,
-        indexes: &[usize],
-        message: &dyn Fn(usize) -> Outgoing<'a>,
-        gives_up: &dyn Fn() -> bool,
-        refused: &mut Vec<(usize, String)>,
-    ) -> Result<(), String> {
-        let (reports, mut sent) = (self.producer.context(), 0);
-        let outage = |error: &dyn std::fmt::Display| {
-            reports.complaints.explain(format!("topic {}: {error}", self.topic))
-        };
-        reports.answered.store(0, SeqCst);
-        let mut failure = None;
-        for &index in indexes {
-            let Outgoing { key, value, headers } = message(index);
-            let mut record = Some(BaseRecord {
-                key,
-                headers,
-                ..BaseRecord::with_opaque_to(&self.topic, index).payload(value)
-            });
-            while let Some(unsent) = record.take() {
-                match self.producer.send(unsent) {
-                    Ok(()) => sent += 1,
-                    Err((KafkaError::MessageProduction(Code::QueueFull), unsent)) => {
-                        record = Some(unsent);
-                        self.producer.poll(Duration::from_millis(5));
-                    }
-                    Err((error, _)) if is_about_message(&error) => refused.push((index, error.to_string())),
-                    Err((error, _)) => failure = Some(error),
-                }
-            }
+        if !properties.iter().any(rules_out_idempotence) {
+            defaults.push(("enable.idempotence", "true"));
         }
+        let config = configure(brokers, &defaults, properties)?;
+        let producer = Producer::new(&config)?;
+        Ok(Self { config, producer, topic: topic.into(), patience, topic_config: None })
+    }
+
+    /// Finds the topic, and fits the batches to it. `send` does so if this hasn't.
+    pub fn connect(&mut self, gives_up: impl Fn() -> bool) -> Result<(), ConnectError> {
+        self.find_topic(&gives_up)?;
+        let topic_config = TopicConfig::fetch(&self.config, &self.topic);
+        let wanted = self.config.get("batch.size").and_then(|bytes| bytes.parse().ok());
+        let batch_bytes = match (topic_config, wanted) {
+            (Some(topic), _) => topic.max_message_bytes.clamp(1, wanted.unwrap_or(DEFAULT_BATCH_BYTES)),
+            (None, Some(wanted)) => wanted,
+            (None, None) => {
+                tracing::warn!(
+                    "the brokers don't tell the settings of topic {}, so batches are kept to 16 KiB; \
+                     for more speed, grant DescribeConfigs or set batch.size",
+                    self.topic
+                );
+                CAUTIOUS_BATCH_BYTES
+            }
+        };
+        if batch_bytes != wanted.unwrap_or(DEFAULT_BATCH_BYTES) {
+            self.config.set("batch.size", batch_bytes.to_string());
+            self.producer = Producer::new(&self.config).map_err(ConnectError::Outage)?;
+            // With a broker known, the producer gets its id at once and not after a back-off.
+            self.find_topic(&gives_up)?;
+        }
+        self.topic_config = Some(topic_config.unwrap_or_default());
+        Ok(())
+    }
+
+    fn find_topic(&self, gives_up: &dyn Fn() -> bool) -> Result<(), ConnectError> {
         let since = Instant::now();
-        while let answered = reports.answered.load(SeqCst)
-            && answered < sent
-        {
-            // A poll with a timeout never returns early, and spins through its last millisecond.
-            self.producer.poll(Duration::ZERO);
-            if reports.answered.load(SeqCst) == answered {
-                std::thread::sleep((since.elapsed() / 16).clamp(Duration::from_micros(100), MAX_NAP));
-            }
-            if reports.complaints.is_shut_out() || since.elapsed() > GRACE && gives_up() {
-                self.producer.purge(PurgeConfig::default().queue().inflight());
-            }
-        }
-        let failures = std::mem::take(&mut *reports.failures.lock().map_err(|error| outage(&error))?);
-        if let Some(error) = failures
-            .iter()
-            .map(|(_, error)| error)
-            .find(|error| !is_about_message(error))
-            .or(failure.as_ref())
-        {
-            return Err(outage(error));
-        }
-        if indexes.len() == 1 {
-            refused.extend(failures.into_iter().map(|(index, error)| (index, error.to_string())));
-            return Ok(());
-        }
-        if failures.is_empty() {
-            return Ok(());
-        }
-        let failed: HashSet<usize> = failures.into_iter().map(|(index, _)| index).collect();
-        let (mut again, mut keys) = (Vec::new(), HashSet::new());
-        for &index in indexes {
-            let key = message(index).key;
-            if failed.contains(&index) || key.is_some_and(|key| keys.contains(key)) {
-                again.push(index);
-                keys.extend(key);
+        let mut unknown_since = None;
+        while let Err(error) = self.producer.look_up(&self.topic) {
+            self.producer.pause(Duration::from_millis(100));
+            let is_over = match error.rdkafka_error_code() {
+                Some(Code::UnknownTopicOrPartition)
+                    if unknown_since.get_or_insert_with(Instant::now).elapsed() < PROPAGATION =>
+                {
+                    false
+                }
+                Some(Code::UnknownTopicOrPartition | Code::InvalidTopic) => {
+                    let brokers = self.config.get("bootstrap.servers").unwrap_or_default();
+                    let why = format!("there is no topic {} on {brokers}; create it first", self.topic);
+                    return Err(ConnectError::NoSuchTopic(why));
+                }
+                Some(Code::TopicAuthorizationFailed) => true,
+                _ => self.producer.complaints().is_shut_out() || since.elapsed() >= self.patience,
+            };
+            if is_over || gives_up() {
+                return Err(ConnectError::Outage(self.explain(&error)));
             }
         }
-        again
-            .chunks(again.len().div_ceil(2).max(1))
-            .try_for_each(|half| self.send_some(half, message, gives_up, refused))
+        Ok(())
     }
+
+    /// The topic's `max.message.bytes`, or Kafka's default where that isn't known.
+    pub fn max_message_bytes(&self) -> usize {
+        self.topic_config.unwrap_or_default().max_message_bytes
+    }
+
+    /// Returns the refusals in order. An error is an outage, and any of the messages may have arrived.
+    pub fn send(&mut self, messages: &[Outgoing], gives_up: impl Fn() -> bool) -> Result<Vec<Refusal>, String> {
+        if messages.is_empty() {
+            return Ok(Vec::new());
+        }
+        if self.topic_config.is_none() {
+            self.connect(&gives_up).map_err(|error| error.to_string())?;
+        }
+        let topic_config = self.topic_config.unwrap_or_default();
+        let now = millis_to_epoch(SystemTime::now());
+        let goes_alone: Vec<bool> =
+            messages.iter().map(|message| topic_config.may_refuse(message, now)).collect();
+        let indexes: Vec<usize> = (0..messages.len()).collect();
+
+        let mut outcome = Outcome::default();
+        for together in indexes.chunk_by(|&one, &next| !goes_alone[one] && !goes_alone[next]) {
+            self.send_together(messages, together, &gives_up, &mut outcome)?;
+        }
+        if !outcome.resent.is_empty() {
+            tracing::warn!(
+                "topic {} refused a whole batch, so {} messages were sent again; they may be out of order, and \
+                 those with keys repeated",
+                self.topic,
+                outcome.resent.len()
+            );
+            // The topic's settings may have changed.
+            self.topic_config = None;
+        }
+        outcome.refusals.sort_by_key(|refusal| refusal.index);
+        outcome.refusals.dedup_by_key(|refusal| refusal.index);
+        Ok(outcome.refusals)
+    }
+
+    /// What is refused together goes again in halves, until the message at fault is alone.
+    fn send_together(
+        &self,
+        messages: &[Outgoing],
+        indexes: &[usize],
+        gives_up: &dyn Fn() -> bool,
+        outcome: &mut Outcome,
+    ) -> Result<(), String> {
+        let failures = self.producer.deliver(&self.topic, messages, indexes, gives_up);
+        let mut refused_together = HashSet::new();
+        for (index, failure) in failures {
+            let (Failure::Unsent(error) | Failure::Undelivered(error)) = &failure;
+            if !is_about_message(error) {
+                return Err(self.explain(error));
+            }
+            if indexes.len() == 1 || matches!(failure, Failure::Unsent(_)) {
+                let refusal = Refusal { index, why: error.to_string(), is_too_large: is_too_large(error) };
+                outcome.refusals.push(refusal);
+            } else {
+                refused_together.insert(index);
+            }
+        }
+        if refused_together.is_empty() {
+            return Ok(());
+        }
+        let again = with_later_of_same_keys(messages, indexes, &refused_together);
+        outcome.resent.extend(&again);
+        for half in again.chunks(again.len().div_ceil(2)) {
+            self.send_together(messages, half, gives_up, outcome)?;
+        }
+        Ok(())
+    }
+
+    fn explain(&self, error: &KafkaError) -> String {
+        self.producer.complaints().explain(format!("topic {}: {error}", self.topic))
+    }
+}
+
+#[derive(Default)]
+struct Outcome {
+    refusals: Vec<Refusal>,
+    resent: HashSet<usize>,
+}
+
+/// The `failed` ones of `indexes`, and the later ones with their keys, so that a key's last message stays last.
+fn with_later_of_same_keys(messages: &[Outgoing], indexes: &[usize], failed: &HashSet<usize>) -> Vec<usize> {
+    let mut again = Vec::new();
+    let mut keys = HashSet::new();
+    for &index in indexes {
+        let key = messages[index].key;
+        if failed.contains(&index) || key.is_some_and(|key| keys.contains(key)) {
+            again.push(index);
+            keys.extend(key);
+        }
+    }
+    again
 }

@@ -6,11 +6,16 @@ mod read;
 
 use std::time::Duration;
 
-use dirtygate_kafka_client::{Outgoing, Sender, configure};
+use dirtygate_kafka_client::{ConnectError, Sender, configure};
 use dirtygate_plugin_api::{Batch, Collector, Config, Entry, Error, Result, Setting, export};
+
+use crate::message::Letter;
 
 /// Shorter than the host's own timeout, so that a silent broker is an outage and not a hang.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How much is kept of each part of an entry that is too large: at most, and at least.
+const MAX_ROOM: usize = 64 << 10;
+const MIN_ROOM: usize = 32;
 
 struct Kafka {
     sender: Sender,
@@ -34,8 +39,12 @@ impl Collector for Kafka {
         let (brokers, topic) = (config.text("brokers")?, config.text("topic")?);
         let properties: Vec<_> =
             config.map("properties").map(|(key, value)| (key.into(), value.into())).collect();
-        let sender = Sender::new(brokers, topic, &properties, PATIENCE)
+        let mut sender = Sender::new(brokers, topic, &properties, PATIENCE)
             .map_err(|why| Error::refused(format!("kafka.properties: {why}")))?;
+        sender.connect(|| false).map_err(|error| match error {
+            ConnectError::NoSuchTopic(why) => Error::refused(format!("kafka.topic: {why}")),
+            outage => Error::retry(outage),
+        })?;
         Ok(Self { sender, brokers: brokers.into(), topic: topic.into(), properties })
     }
 
@@ -44,24 +53,40 @@ impl Collector for Kafka {
             ("fetch.queue.backoff.ms", "10"),
             ("queued.max.messages.kbytes", "8192"),
             ("fetch.wait.max.ms", "10"),
+            // Another program's open transaction would hide every letter after it.
+            ("isolation.level", "read_uncommitted"),
         ];
         let config = configure(&self.brokers, &defaults, &self.properties).map_err(Error::refused)?;
         read::read(config, &self.topic, job_name, visit)
     }
 
     fn write(&mut self, batch: &Batch) -> Result {
-        let letters: Vec<_> = batch.entries().map(message::Letter::of).collect();
-        let message = |index: usize| {
-            let letter = &letters[index];
-            Outgoing {
-                key: letter.key.as_deref(),
-                value: letter.entry.bytes(),
-                headers: Some(letter.headers()),
+        let entries: Vec<Entry> = batch.entries().collect();
+        let letters: Vec<_> = entries.iter().map(Letter::whole).collect();
+        let messages: Vec<_> = letters.iter().map(Letter::outgoing).collect();
+        for refusal in self.sender.send(&messages, || false).map_err(Error::retry)? {
+            if refusal.is_too_large && self.send_cut(&entries[refusal.index])? {
+                batch.partial(refusal.index);
+            } else {
+                batch.refuse(refusal.index, &refusal.why);
             }
-        };
-        let refused = self.sender.send(letters.len(), message, || false).map_err(Error::retry)?;
-        refused.iter().for_each(|(index, why)| batch.refuse(*index, why));
+        }
         Ok(())
+    }
+}
+
+impl Kafka {
+    /// Sends less and less of the entry, and says whether the topic took any of it.
+    fn send_cut(&mut self, entry: &Entry) -> Result<bool> {
+        let mut room = MAX_ROOM.min(self.sender.max_message_bytes() / 4);
+        while room >= MIN_ROOM {
+            let letter = Letter::cut(entry, room);
+            if self.sender.send(&[letter.outgoing()], || false).map_err(Error::retry)?.is_empty() {
+                return Ok(true);
+            }
+            room /= 4;
+        }
+        Ok(false)
     }
 }
 

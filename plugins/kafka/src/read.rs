@@ -40,9 +40,8 @@ fn read_with(
     let (metadata, mut partitions) =
         (consumer.fetch_metadata(Some(topic), PATIENCE)?, TopicPartitionList::new());
     for found in metadata.topics() {
-        match found.error().map(RDKafkaErrorCode::from) {
-            None | Some(RDKafkaErrorCode::UnknownTopicOrPartition) => {}
-            Some(code) => return Err(code.into()),
+        if let Some(error) = found.error() {
+            return Err(RDKafkaErrorCode::from(error).into());
         }
         found.partitions().iter().try_for_each(|partition| {
             partitions.add_partition_offset(topic, partition.id(), Offset::Beginning)
