@@ -20,14 +20,20 @@ const MAX_WORKERS: usize = 8;
 /// How long the reading thread waits for room in the queue before it looks after its reader.
 const PATIENCE: Duration = Duration::from_millis(50);
 
+/// A checked batch, or a part of one that had to be cut.
+struct Piece {
+    checked: Checked,
+    is_last: bool,
+}
+
 enum Ticket {
-    Batch(Receiver<Checked>),
+    Batch(Receiver<Piece>),
     /// Takes up room in the queue behind a batch that is larger than usual.
     Filler,
     End(Result),
 }
 
-type Work = (Batch, Option<Arc<Layout>>, Sender<Checked>);
+type Work = (Batch, Option<Arc<Layout>>, Sender<Piece>);
 
 /// What the reading thread works with.
 pub(super) struct Feed {
@@ -47,6 +53,8 @@ pub(super) enum Next {
 
 pub(super) struct Pipeline {
     tickets: Receiver<Ticket>,
+    /// The ticket of a batch that has more pieces to come.
+    unfinished: Option<Ticket>,
 }
 
 impl Pipeline {
@@ -56,21 +64,23 @@ impl Pipeline {
         let (work_sender, work) = bounded::<Work>(2 * workers + 2);
         for _ in 0..workers {
             let (work, plan) = (work.clone(), plan.clone());
-            spawn("check", move || {
-                work.iter().for_each(|(batch, layout, done)| drop(done.send(plan.check(batch, layout))))
-            })?;
+            spawn("check", move || work.iter().for_each(|work| check(&plan, work)))?;
         }
         spawn("read", move || {
             let ended = feed.run(&ticket_sender, &work_sender);
             let _ = ticket_sender.send(Ticket::End(ended));
         })?;
-        Ok(Self { tickets })
+        Ok(Self { tickets, unfinished: None })
     }
 
-    pub fn next(&self, patience: Duration) -> Result<Next> {
-        match self.tickets.recv_timeout(patience) {
-            Ok(Ticket::Batch(done)) => {
-                done.recv().map(|checked| Next::Batch(checked.into())).map_err(|_| panicked())
+    pub fn next(&mut self, patience: Duration) -> Result<Next> {
+        match self.unfinished.take().map_or_else(|| self.tickets.recv_timeout(patience), Ok) {
+            Ok(Ticket::Batch(pieces)) => {
+                let Piece { checked, is_last } = pieces.recv().map_err(|_| panicked())?;
+                if !is_last {
+                    self.unfinished = Some(Ticket::Batch(pieces));
+                }
+                Ok(Next::Batch(checked.into()))
             }
             Ok(Ticket::Filler) | Err(RecvTimeoutError::Timeout) => Ok(Next::Idle),
             Ok(Ticket::End(ended)) => ended.map(|()| Next::End),
@@ -81,6 +91,17 @@ impl Pipeline {
 
 fn panicked() -> Error {
     Error::failed("a thread of the job panicked")
+}
+
+fn check(plan: &Plan, (batch, layout, done): Work) {
+    let mut rest = Some(batch);
+    while let Some(batch) = rest {
+        let mut checked = plan.check(batch, layout.clone());
+        rest = checked.rest.take();
+        if done.send(Piece { checked, is_last: rest.is_none() }).is_err() {
+            return;
+        }
+    }
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result {
