@@ -53,10 +53,12 @@ impl Masks {
     /// The mask of the columns whose pattern `text` matches, or a value inside it if it is JSON.
     fn of_text(&self, text: &str) -> Mask {
         let is_nested = text.trim_start().starts_with(['{', '[']);
-        let inner = || text.split('"').flat_map(|piece| piece.split(['{', '}', '[', ']', ',']).chain([piece]));
+        let inner =
+            || text.split('"').flat_map(|piece| piece.split(['{', '}', '[', ']', ',']).chain([piece]));
         let is_match = |column: &&Column| {
             column.matches_pattern(text)
-                || is_nested && inner().any(|piece| column.matches_pattern(piece.trim_start().trim_start_matches(':')))
+                || is_nested
+                    && inner().any(|piece| column.matches_pattern(piece.trim_start().trim_start_matches(':')))
         };
         self.patterned.iter().filter(is_match).map(|column| column.mask).max().unwrap_or_default()
     }
@@ -72,7 +74,11 @@ impl Masks {
 
     /// The mask that hides `field` whole. The members of an opened object are fields with masks of their own.
     pub fn of_field(&self, field: &Field) -> Mask {
-        if field.kind == Kind::Open { self.of_name(&field.name) } else { self.of_value(&field.name, &field.text()) }
+        if field.kind == Kind::Open {
+            self.of_name(&field.name)
+        } else {
+            self.of_value(&field.name, &field.text())
+        }
     }
 
     /// What to call a field whose own name is data, as an undeclared key inside a masked object is.

@@ -168,7 +168,11 @@ fn since(text: &str) -> Result<i64, &'static str> {
 
 impl EntryArgs {
     pub fn filter(&self) -> crate::report::Filter {
-        crate::report::Filter { job_ids: self.job_ids.clone(), source: self.source.clone(), since: self.since }
+        crate::report::Filter {
+            job_ids: self.job_ids.clone(),
+            source: self.source.clone(),
+            since: self.since,
+        }
     }
 }
 

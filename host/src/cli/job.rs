@@ -34,7 +34,8 @@ pub(super) fn execute(
     let job = sources.load();
     let name = job.as_ref().map_or_else(|_| sources.stem(), |job| job.name.clone());
     // Of a job that can't be loaded, nobody knows which files are its own.
-    let summary_path = args.summary.as_deref().filter(|path| job.is_ok() || is_special(path) || is_summary(path));
+    let summary_path =
+        args.summary.as_deref().filter(|path| job.is_ok() || is_special(path) || is_summary(path));
     if let Some(path) = summary_path {
         // A kill writes no summary, so the last run's must be gone by then.
         let unfinished =

@@ -40,7 +40,8 @@ pub fn main() -> ExitCode {
         Ok(Command::Report { entries, json, html, no_values }) => {
             let files = Vec::from_iter(html.as_deref().map(|path| Named::Replaced("--html", path)));
             let values = if no_values { report::Values::Hidden } else { report::Values::Shown };
-            let options = report::Options { filter: entries.filter(), as_json: json, html: html.clone(), values };
+            let options =
+                report::Options { filter: entries.filter(), as_json: json, html: html.clone(), values };
             job::execute(&entries.job, Nature::Query, &files, |job, handle| {
                 let (text, summary) = report::report(job, &options, handle)?;
                 print(&text).map(|()| summary)
@@ -55,7 +56,9 @@ pub fn main() -> ExitCode {
             let options =
                 report::Replay { filter: entries.filter(), from, overwrites: overwrite, is_dry: dry_run };
             let files = Vec::from_iter(options.from.as_deref().map(|path| Named::Read("--from", path)));
-            job::execute(&entries.job, Nature::Errand, &files, |job, handle| report::replay(job, &options, handle))
+            job::execute(&entries.job, Nature::Errand, &files, |job, handle| {
+                report::replay(job, &options, handle)
+            })
         }
         Ok(Command::Plugin(command)) => announce(plugin::execute(command).into()),
     };

@@ -66,7 +66,9 @@ impl Courier {
             let lost =
                 spool.lost(&run.job_id, run.before.dirty)? + parked.lost(&run.job_id, run.before.dirty)?;
             tally.damaged.set(run.carryover.damaged.max(lost));
-            tally.incomplete.set(run.carryover.incomplete.unwrap_or(run.before.unrecoverable.saturating_sub(lost)));
+            tally
+                .incomplete
+                .set(run.carryover.incomplete.unwrap_or(run.before.unrecoverable.saturating_sub(lost)));
         }
         let mut courier = Self {
             lanes,

@@ -140,7 +140,8 @@ impl DirtyManager {
         let tally = Arc::new(Tally::default());
         tally.written.set(run.before.written);
         tally.skipped.set(run.before.skipped);
-        let mut meter = Meter::new(settings.limits.clone(), run.before.read, run.before.dirty, run.consecutive);
+        let mut meter =
+            Meter::new(settings.limits.clone(), run.before.read, run.before.dirty, run.consecutive);
         meter.restore_window(&run.carryover.window);
         let (settings, own_run, own_tally) = (settings.clone(), run.clone(), Arc::clone(&tally));
         let state_dir = state.as_ref().map(|state| state.path.clone());

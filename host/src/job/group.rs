@@ -72,7 +72,6 @@ impl Group {
     pub fn advance(&self, lease: &Lease, last: &Envelope, mut judge: PartitionJudge) {
         judge.own.parts = if last.has_more { last.part + 1 } else { 0 };
         self.member.advance(lease, last.offset + i64::from(!last.has_more), &judge.own.to_metadata());
-        self.member.finish_batch(lease);
     }
 }
 

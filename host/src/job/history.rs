@@ -30,7 +30,9 @@ impl Commit {
     pub fn of(job: &Job) -> Self {
         match (&job.reader, &job.writer) {
             (_, Ok(writer)) if writer.is_atomic() => Self::Atomic,
-            (Ok(reader), Ok(writer)) if !reader.is_stream() && matches!(writer.output(), Some(Output::File(_))) => {
+            (Ok(reader), Ok(writer))
+                if !reader.is_stream() && matches!(writer.output(), Some(Output::File(_))) =>
+            {
                 Self::Rename
             }
             _ => Self::AsTheyCome,
@@ -63,7 +65,12 @@ fn path(state_dir: &Path) -> PathBuf {
 impl Line {
     /// The line of a run that has ended short of finishing.
     pub fn stopped(job_id: &str, counts: Counts) -> Self {
-        Self { job_id: job_id.into(), stopped_at: Some(stamp::now()), counts: Some(counts), ..Self::default() }
+        Self {
+            job_id: job_id.into(),
+            stopped_at: Some(stamp::now()),
+            counts: Some(counts),
+            ..Self::default()
+        }
     }
 
     pub fn finished(self, counts: Counts) -> Self {
@@ -154,7 +161,8 @@ impl History {
             file => file.or_failed(path.display())?,
         };
         // A damaged checkpoint is for the run that would resume from it to complain of.
-        let last = Checkpoint::load(&job.state_dir).ok().flatten().map(|last| (last.job_id, last.progress.counts));
+        let last =
+            Checkpoint::load(&job.state_dir).ok().flatten().map(|last| (last.job_id, last.progress.counts));
         for line in BufReader::new(file).split(b'\n') {
             if let Ok(line) = serde_json::from_slice(&line.or_failed(path.display())?) {
                 history.add(line, job, last.as_ref().map(|(job_id, _)| job_id.as_str()));
@@ -231,7 +239,8 @@ impl History {
     pub fn counted_since(&self, since: i64) -> impl Iterator<Item = Counted<'_>> {
         let current = self.runs.iter().filter(move |(job_id, run)| {
             let ended_at = run.ended_at.unwrap_or(i64::MAX - 1);
-            let is_superseded = |marks: &Vec<Hashed>| self.superseded_until(job_id, run, marks) > Some(ended_at);
+            let is_superseded =
+                |marks: &Vec<Hashed>| self.superseded_until(job_id, run, marks) > Some(ended_at);
             ended_at >= since && (run.sources.is_empty() || !run.sources.values().all(is_superseded))
         });
         current.map(|(job_id, run)| Counted { job_id, has_group: run.has_group, counts: run.counts })

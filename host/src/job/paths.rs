@@ -154,7 +154,8 @@ impl Paths {
                 paths.written.extend(Use::of(key, path, Extent::Series));
             }
         }
-        let extent = if reader.is_some_and(|reader| reader.is_stream()) { Extent::Series } else { Extent::File };
+        let extent =
+            if reader.is_some_and(|reader| reader.is_stream()) { Extent::Series } else { Extent::File };
         match job.writer.as_ref().ok().and_then(|writer| writer.output()) {
             Some(Output::File(path)) => {
                 paths.written.extend(Use::of("writer.path", path, extent));
@@ -183,7 +184,10 @@ impl Paths {
         let (Named::Read(name, path) | Named::Replaced(name, path)) = flag;
         crate::section::refuse_scheme(name, &path.to_string_lossy())?;
         // Only a regular file is replaced: a pipe may take a summary after the data.
-        if matches!(flag, Named::Read(..)) || path == "-" || !path.metadata().map_or(true, |found| found.is_file()) {
+        if matches!(flag, Named::Read(..))
+            || path == "-"
+            || !path.metadata().map_or(true, |found| found.is_file())
+        {
             return Ok(());
         }
         for &(Named::Read(name, path) | Named::Replaced(name, path)) in others {

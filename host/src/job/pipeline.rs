@@ -133,7 +133,7 @@ impl Feed {
         self.enqueue(Ticket::Batch(ticket), tickets)?;
         #[cfg(feature = "kafka")]
         if let (Some(member), Some(lease)) = (self.reader.member(), &batch.lease) {
-            member.expect_batch(lease);
+            member.dispatch(lease, batch.records.len());
         }
         work.send((batch, self.layout.clone(), done)).map_err(|_| panicked())?;
         for _ in 0..fillers {

@@ -56,7 +56,11 @@ impl Ends {
         }
         let last = Checkpoint::load(&job.state_dir).ok().flatten();
         let writer = last.and_then(|mut last| last.fingerprint.0.pop()).map(|(_, writer)| writer);
-        if writer == Some(self.writer.describe()) { Ok(()) } else { Err(would_destroy_entries("writer.path", path)) }
+        if writer == Some(self.writer.describe()) {
+            Ok(())
+        } else {
+            Err(would_destroy_entries("writer.path", path))
+        }
     }
 
     /// The run's line in the job's history. A stream or a pipe is never the same input twice.
@@ -123,7 +127,10 @@ impl Ends {
         let change = now.change_since(&earlier.fingerprint);
         // What came through a pipe can't be told from new input.
         let is_piped = !self.inputs.iter().all(Input::is_file);
-        if earlier.phase == Phase::Finishing && change.is_none() && self.writer.finish_file(earlier.output())? {
+        if earlier.phase == Phase::Finishing
+            && change.is_none()
+            && self.writer.finish_file(earlier.output())?
+        {
             self.history(job, &earlier).finished(earlier.progress.counts).record(&job.state_dir)?;
             earlier.phase = Phase::Finished;
             earlier.save(&job.state_dir)?;

@@ -63,7 +63,10 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
     if let Some(header) = reader.header() {
         let found: HashSet<String> = header.iter().map(|name| fold(name)).collect();
         if let Some(lacking) = job.columns.iter().find(|column| !found.contains(&fold(&column.name))) {
-            return Err(Error::config(format!("the input has no column \"{}\", which is declared", lacking.name)));
+            return Err(Error::config(format!(
+                "the input has no column \"{}\", which is declared",
+                lacking.name
+            )));
         }
     }
     let mut writer = ends.writer.open(ends.reader.is_stream(), watch)?;

@@ -77,6 +77,7 @@ impl Settler<'_> {
             let mut judge = group.judge(Some(lease));
             hold(&mut judge, len, &checked.dirty, true);
             group.advance(lease, &checked.batch.envelopes[len - 1], judge);
+            group.member.complete(lease, checked.batch.records.len());
         }
     }
 

@@ -5,33 +5,41 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::Subscription;
 use super::roster::Roster;
 use crate::error::{Context, Error, Result};
-use crate::record::{Ledger, Watch};
+use crate::record::{Mark, Watch};
 
 pub(super) type Client = BaseConsumer<Roster>;
 /// A topic and a partition of it.
 pub(super) type Place = (Arc<str>, i32);
 
 const TIMEOUT: Duration = Duration::from_secs(3);
+const SESSION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) fn connect(subscription: &Subscription, watch: &Arc<Watch>) -> Result<Client> {
     // A full queue would otherwise hold up the next fetch for a second. A queued message takes some hundred
     // bytes beyond its own, so their number bounds the memory more than their size does.
-    let defaults = [
-        ("session.timeout.ms", "10000"),
-        ("heartbeat.interval.ms", "1000"),
+    let mut defaults = vec![
         ("fetch.queue.backoff.ms", "2"),
         ("queued.min.messages", "10000"),
         ("max.partition.fetch.bytes", "524288"),
         ("queued.max.messages.kbytes", "16384"),
         ("fetch.wait.max.ms", "100"),
+        // Only the client's own refresh tells the group of a new partition. The cache's age would follow it.
+        ("topic.metadata.refresh.interval.ms", "3000"),
+        ("metadata.max.age.ms", "900000"),
     ];
+    // Under the newer protocol these are the broker's to set.
+    let session_timeout = SESSION_TIMEOUT.min(subscription.max_poll_interval()).as_millis().to_string();
+    if !subscription.property("group.protocol").is_some_and(|name| name.eq_ignore_ascii_case("consumer")) {
+        defaults.push(("session.timeout.ms", &session_timeout));
+        defaults.push(("heartbeat.interval.ms", "1000"));
+    }
     let is_ours = |key: &str| {
         ["auto.offset.reset", "enable.auto.commit", "enable.auto.offset.store", "group.id"].contains(&key)
     };
@@ -49,14 +57,26 @@ pub(super) fn connect(subscription: &Subscription, watch: &Arc<Watch>) -> Result
     config.create_with_context(Roster::new(subscription, watch)).or_config("Kafka properties")
 }
 
+/// Dropping a client blocks for as long as its broker is down.
+pub(super) fn disconnect(client: Client) {
+    std::thread::spawn(move || drop(client));
+}
+
+pub(super) fn names(places: &[Place]) -> String {
+    let mut places = places.to_vec();
+    places.sort();
+    let names: Vec<String> = places.iter().map(|(topic, partition)| format!("{topic}/{partition}")).collect();
+    names.join(", ")
+}
+
 pub(super) fn list<'a>(
-    offsets: impl IntoIterator<Item = (&'a Place, Offset, &'a str)>,
+    offsets: impl IntoIterator<Item = (&'a Place, Offset, impl AsRef<str>)>,
 ) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
     for ((topic, partition), offset, metadata) in offsets {
         let mut element = list.add_partition(topic, *partition);
         let _ = element.set_offset(offset);
-        if !metadata.is_empty() {
+        if !metadata.as_ref().is_empty() {
             element.set_metadata(metadata);
         }
     }
@@ -64,22 +84,22 @@ pub(super) fn list<'a>(
 }
 
 /// The partitions that have an offset, each with its metadata.
-pub(super) fn unlist(list: &TopicPartitionList) -> KafkaResult<HashMap<Place, (i64, Arc<str>)>> {
+pub(super) fn unlist(list: &TopicPartitionList) -> KafkaResult<HashMap<Place, Mark>> {
     let mut offsets = HashMap::new();
     for element in list.elements() {
         element.error()?;
         if let Offset::Offset(offset) = element.offset() {
-            offsets
-                .insert((element.topic().into(), element.partition()), (offset, element.metadata().into()));
+            let mark = Mark { offset, metadata: element.metadata().into() };
+            offsets.insert((element.topic().into(), element.partition()), mark);
         }
     }
     Ok(offsets)
 }
 
-/// Asks again through an outage. Before the client has partitions, `may_poll` lets its complaints be heard.
+/// Asks again through an outage. The answer needs the leaders of `places`.
 pub(super) fn patiently<T>(
     client: &Client,
-    may_poll: bool,
+    places: &[Place],
     mut ask: impl FnMut() -> KafkaResult<T>,
 ) -> Result<T> {
     let (roster, since) = (client.context(), Instant::now());
@@ -89,7 +109,8 @@ pub(super) fn patiently<T>(
             Err(error) => error,
         };
         let pause = Instant::now();
-        while may_poll && pause.elapsed() < Duration::from_millis(100) {
+        // Polling lets the client's complaints be heard. Later it would take messages too.
+        while !roster.has_joined.load(Relaxed) && pause.elapsed() < Duration::from_millis(100) {
             client.poll(Duration::from_millis(20));
         }
         let is_final = matches!(
@@ -106,9 +127,9 @@ pub(super) fn patiently<T>(
             || roster.watch.halt.load(Relaxed)
         {
             let Subscription { topics, brokers, .. } = &roster.subscription;
-            return Err(Error::failed(
-                roster.complaints.explain(format!("topic {} on {brokers}: {error}", topics.join(", "))),
-            ));
+            let why = explain_leaderless(client, places)
+                .unwrap_or_else(|| format!("topic {} on {brokers}: {error}", topics.join(", ")));
+            return Err(Error::failed(roster.complaints.explain(why)));
         }
         std::thread::sleep(Duration::from_millis(100).saturating_sub(pause.elapsed()));
     }
@@ -125,7 +146,24 @@ pub(super) fn places(client: &Client) -> KafkaResult<Vec<Place>> {
     Ok(places)
 }
 
-pub(super) fn committed(client: &Client, places: &[Place]) -> KafkaResult<HashMap<Place, (i64, Arc<str>)>> {
+/// Names those of `places` that have no leader, if the brokers answer and there are any.
+pub(super) fn explain_leaderless(client: &Client, places: &[Place]) -> Option<String> {
+    let mut leaderless = Vec::new();
+    for name in &client.context().subscription.topics {
+        if places.iter().all(|(topic, _)| **topic != **name) {
+            continue;
+        }
+        for topic in client.fetch_metadata(Some(name), TIMEOUT).ok()?.topics() {
+            let partitions = topic.partitions().iter().filter(|partition| partition.leader() < 0);
+            leaderless.extend(partitions.map(|partition| (name.as_str().into(), partition.id())));
+        }
+    }
+    leaderless.retain(|place| places.contains(place));
+    (!leaderless.is_empty())
+        .then(|| format!("the brokers answer, but there is no leader for {}", names(&leaderless)))
+}
+
+pub(super) fn committed(client: &Client, places: &[Place]) -> KafkaResult<HashMap<Place, Mark>> {
     if places.is_empty() {
         return Ok(HashMap::new());
     }
@@ -139,39 +177,5 @@ pub(super) fn offsets_at(client: &Client, places: &[Place], at: Offset) -> Kafka
     }
     let found =
         unlist(&client.offsets_for_times(list(places.iter().map(|place| (place, at, ""))), TIMEOUT)?)?;
-    Ok(found.into_iter().map(|(place, (offset, _))| (place, offset)).collect())
-}
-
-/// Clears the counts in the group's committed offsets. With `skips_gaps`, one that points at messages that
-/// are gone moves to the first that is left.
-pub(crate) fn reset(subscription: &Subscription, skips_gaps: bool, watch: &Arc<Watch>) -> Result {
-    let client = connect(subscription, watch)?;
-    let places = patiently(&client, true, || places(&client))?;
-    let (committed, lows, highs) = patiently(&client, true, || {
-        Ok((
-            committed(&client, &places)?,
-            offsets_at(&client, &places, Offset::Beginning)?,
-            offsets_at(&client, &places, Offset::End)?,
-        ))
-    })?;
-    let cleared = committed.iter().map(|(place, (offset, metadata))| {
-        let first = lows
-            .get(place)
-            .zip(highs.get(place))
-            .filter(|&(low, high)| skips_gaps && !(low..=high).contains(&offset));
-        // How far into the message at the offset the group has come is its position, and not a count.
-        let mut ledger = Ledger::default();
-        ledger.parts = if first.is_some() { 0 } else { Ledger::parse(metadata).parts };
-        (place, first.map_or(*offset, |(&low, _)| low), ledger.to_metadata())
-    });
-    let cleared: Vec<_> = cleared.collect();
-    let offsets =
-        list(cleared.iter().map(|(place, offset, metadata)| (*place, Offset::Offset(*offset), &**metadata)));
-    let group = &subscription.group;
-    match if committed.is_empty() { Ok(()) } else { client.commit(&offsets, CommitMode::Sync) } {
-        Err(KafkaError::ConsumerCommit(
-            Code::UnknownMemberId | Code::IllegalGeneration | Code::RebalanceInProgress,
-        )) => Err(Error::failed(format!("the group {group} has running members; stop them, then reset it"))),
-        committed => committed.or_failed(format!("can't reset the group {group}")),
-    }
+    Ok(found.into_iter().map(|(place, mark)| (place, mark.offset)).collect())
 }

@@ -1,80 +1,86 @@
 //! A member of a consumer group. One thread polls, and any may settle and commit.
 
 use std::collections::HashMap;
-use std::ops::Range;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rdkafka::consumer::{CommitMode, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset};
 
-use super::Subscription;
 use super::cluster::{self, Client, Place};
-use super::roster::{Roster, gap};
+use super::held::Held;
+use super::roster::{Roster, State, is_rebalancing};
+use super::{Fetched, Subscription, gaps, survey};
 use crate::error::{Context, Error, Result};
-use crate::record::{Envelope, Lease, Watch};
+use crate::record::{Lease, Ledger, Mark, Watch};
 
-/// How often the group's commits and the partitions' ends are looked up.
-const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
-
-/// Messages of one partition, in order.
-pub(crate) struct Fetched {
-    pub lease: Lease,
-    pub bytes: Vec<u8>,
-    /// Each with its value in `bytes`. A tombstone has none.
-    pub messages: Vec<(Envelope, Option<Range<usize>>)>,
-}
+/// The longest that a busy member lets its group wait for a poll.
+const MAX_POLL_GAP: Duration = Duration::from_secs(3);
 
 pub(crate) struct Member {
     /// Taken only to be dropped.
     client: Option<Client>,
-    /// Where the partitions ended when it joined, if it stops there.
-    ends: Option<HashMap<Place, i64>>,
+    polled_at: Mutex<Instant>,
+    poll_gap: Duration,
+    /// It has read its own partitions to their ends, and waits for the rest of the group.
+    is_waiting: AtomicBool,
+}
+
+/// The partitions that a member may come to hold.
+fn wanted_places(subscription: &Subscription, all: &[Place]) -> Result<Vec<Place>> {
+    let Some(wanted) = &subscription.partitions else { return Ok(all.to_vec()) };
+    if let Some(missing) = wanted.iter().find(|&&partition| all.iter().all(|place| place.1 != partition)) {
+        let topics = subscription.topics.join(", ");
+        return Err(Error::config(format!("topic {topics} has no partition {missing}")));
+    }
+    Ok(all.iter().filter(|place| wanted.contains(&place.1)).cloned().collect())
 }
 
 impl Member {
     pub fn join(subscription: &Subscription, watch: &Arc<Watch>) -> Result<Arc<Self>> {
-        let mut member = Self { client: Some(cluster::connect(subscription, watch)?), ends: None };
+        let member = Arc::new(Self {
+            client: Some(cluster::connect(subscription, watch)?),
+            polled_at: Mutex::new(Instant::now()),
+            poll_gap: MAX_POLL_GAP.min(subscription.max_poll_interval() / 4),
+            is_waiting: AtomicBool::new(false),
+        });
         let client = member.client();
-        let mut places = cluster::patiently(client, true, || cluster::places(client))?;
-        let (commits, highs) = cluster::patiently(client, true, || {
-            Ok((cluster::committed(client, &places)?, cluster::offsets_at(client, &places, Offset::End)?))
-        })?;
-        let mut state = client.context().state.lock();
-        (state.commits, state.highs) = (commits, highs.clone());
+        let roster = client.context();
+        let all = cluster::patiently(client, &[], || cluster::places(client))?;
+        let places = wanted_places(subscription, &all)?;
+        let commits = cluster::patiently(client, &[], || cluster::committed(client, &all))?;
+        let mut ends = None;
+        if subscription.stops_at_end {
+            ends = Some(cluster::patiently(client, &places, || {
+                cluster::offsets_at(client, &places, Offset::End)
+            })?);
+        }
+        let mut state = roster.state.lock();
+        state.first_places = all;
+        state.commits = commits;
+        state.ends = ends;
         drop(state);
-        if let Some(wanted) = &subscription.partitions {
-            if let Some(missing) =
-                wanted.iter().find(|&&partition| places.iter().all(|place| place.1 != partition))
-            {
-                return Err(Error::config(format!(
-                    "topic {} has no partition {missing}",
-                    subscription.topics.join(", ")
-                )));
-            }
-            places.retain(|place| wanted.contains(&place.1));
-        }
-        if subscription.partitions.is_some() || subscription.only_looks {
-            client.context().take(client, &places, false)?;
+
+        roster.has_joined.store(true, SeqCst);
+        if subscription.joins_group() {
+            let topics: Vec<&str> = subscription.topics.iter().map(String::as_str).collect();
+            client.subscribe(&topics).or_failed("can't join the group")?;
         } else {
-            client
-                .subscribe(&subscription.topics.iter().map(String::as_str).collect::<Vec<_>>())
-                .or_failed("can't join the group")?;
+            roster.take(client, &places, false)?;
         }
-        member.ends = subscription.stops_at_end.then_some(highs);
-        let member = Arc::new(member);
         let weak = Arc::downgrade(&member);
         std::thread::Builder::new()
             .name("survey".into())
-            .spawn(move || survey(&weak))
+            .spawn(move || survey::run(&weak))
             .or_failed("can't start a thread")?;
         Ok(member)
     }
 
-    fn client(&self) -> &Client {
+    pub(super) fn client(&self) -> &Client {
         self.client.as_ref().expect("not dropped")
     }
 
@@ -85,83 +91,113 @@ impl Member {
     /// Waits up to `wait` for the first message, and takes those that are ready after it. While the watch is
     /// paused this gives nothing, and must still be called, or the group would drop this member.
     pub fn poll(&self, wait: Duration, max_messages: usize, max_bytes: usize) -> Result<Vec<Fetched>> {
-        self.follow_pause()?;
-        let (mut fetched, mut count, mut bytes) = (Vec::<Fetched>::new(), 0, 0);
+        self.set_paused(self.roster().watch.is_paused.load(SeqCst))?;
+        let mut fetched = Vec::new();
+        let mut count = 0;
+        let mut bytes = 0;
+        let mut error = None;
         while count < max_messages && bytes < max_bytes {
             match self.client().poll(if count == 0 { wait } else { Duration::ZERO }) {
                 // That may have been a rebalance, and what comes after it is under other leases.
                 None => break,
-                Some(Err(error)) => {
-                    self.hear(error)?;
+                Some(Err(heard)) => {
+                    error = Some(heard);
                     break;
                 }
                 Some(Ok(message)) => {
-                    (count, bytes) = (count + 1, bytes + message.payload_len() + message.key_len());
+                    count += 1;
+                    bytes += message.payload_len() + message.key_len();
                     self.add(&message, &mut fetched);
                 }
             }
         }
-        let mut state = self.roster().state.lock();
-        state.failure.clone().map_or(Ok(()), Err)?;
-        fetched.retain_mut(|Fetched { lease, messages, .. }| {
-            let place = (lease.topic.clone(), lease.partition);
-            let Some(held) = state.held.get_mut(&place).filter(|held| held.lease.epoch == lease.epoch) else {
-                return false;
-            };
-            let end = self.end_of(&place);
-            held.is_at_end |= messages.last().is_some_and(|(last, _)| last.offset + 1 >= end);
-            messages.retain(|(envelope, _)| envelope.offset < end);
-            messages.last().inspect(|(last, _)| held.handed_out = last.offset + 1).is_some()
-        });
-        Ok(fetched)
+        *self.polled_at.lock() = Instant::now();
+        self.hand_out(&mut fetched);
+        if let Some(error) = error {
+            self.hear(error)?;
+        }
+        if count < max_messages && bytes < max_bytes {
+            self.follow_positions();
+        }
+        self.health().map(|()| fetched)
     }
 
-    fn end_of(&self, place: &Place) -> i64 {
-        self.ends.as_ref().map_or(i64::MAX, |ends| ends.get(place).copied().unwrap_or(0))
+    fn health(&self) -> Result {
+        self.roster().state.lock().failure.clone().map_or(Ok(()), Err)
     }
 
     fn add(&self, message: &BorrowedMessage, fetched: &mut Vec<Fetched>) {
         let has_one_topic = self.roster().subscription.topics.len() == 1;
-        let is_its = |one: &Fetched| {
+        let is_its = |one: &&mut Fetched| {
             one.lease.partition == message.partition()
                 && (has_one_topic || *one.lease.topic == *message.topic())
         };
-        let at = fetched.iter().rposition(is_its).or_else(|| {
-            let lease = self
-                .roster()
-                .state
-                .lock()
-                .held
-                .get(&(message.topic().into(), message.partition()))?
-                .lease
-                .clone();
-            fetched.push(Fetched { lease, bytes: Vec::new(), messages: Vec::new() });
-            Some(fetched.len() - 1)
-        });
-        let Some(Fetched { bytes, messages, .. }) = at.map(|at| &mut fetched[at]) else { return };
-        let value = message.payload().map(|value| {
-            bytes.extend_from_slice(value);
-            bytes.len() - value.len()..bytes.len()
-        });
-        let headers = message
-            .headers()
-            .into_iter()
-            .flat_map(|headers| (0..headers.count()).filter_map(|at| headers.try_get(at)));
-        let envelope = Envelope {
-            offset: message.offset(),
-            timestamp: message.timestamp().to_millis().unwrap_or(0),
-            key: message.key().map(Into::into),
-            headers: headers.map(|header| (header.key.into(), header.value.map(Into::into))).collect(),
-            ..Envelope::default()
-        };
-        messages.push((envelope, value));
+        if let Some(its) = fetched.iter_mut().rfind(is_its) {
+            return its.push(message);
+        }
+        let state = self.roster().state.lock();
+        if let Some(held) = state.held.get(&(message.topic().into(), message.partition())) {
+            let mut its = Fetched::new(held.lease.clone());
+            its.push(message);
+            fetched.push(its);
+        }
     }
 
-    fn follow_pause(&self) -> Result {
-        let (client, is_paused) = (self.client(), self.roster().watch.is_paused.load(SeqCst));
+    /// Drops the messages that are past their partition's end, or no longer this member's.
+    fn hand_out(&self, fetched: &mut Vec<Fetched>) {
+        let mut state = self.roster().state.lock();
+        fetched.retain_mut(|Fetched { lease, messages, .. }| {
+            let Some(held) = state.held_under(lease) else { return false };
+            let position = messages.last().map_or(0, |(last, _)| last.offset + 1);
+            messages.retain(|(envelope, _)| envelope.offset < held.end);
+            if let Some((last, _)) = messages.last() {
+                held.handed_out = last.offset + 1;
+            }
+            held.reach(position);
+            !messages.is_empty()
+        });
+    }
+
+    /// A transaction's marker moves the client's position, and is no message.
+    fn follow_positions(&self) {
+        let positions = self.client().position().and_then(|list| cluster::unlist(&list)).unwrap_or_default();
+        for (place, held) in &mut self.roster().state.lock().held {
+            held.reach(positions.get(place).map_or(0, |mark| mark.offset));
+        }
+    }
+
+    /// Whether it is time for `keep_alive`.
+    pub fn is_poll_due(&self) -> bool {
+        self.polled_at.lock().elapsed() >= self.poll_gap
+    }
+
+    /// For the polling thread to call often while it has no room for messages. It stays in the group and takes
+    /// part in rebalances, so a lease may end here.
+    pub fn keep_alive(&self) -> Result {
+        if !self.is_poll_due() {
+            return Ok(());
+        }
+        // The next `poll` resumes, and fetches again what the client had queued.
+        self.set_paused(true)?;
+        let since = Instant::now();
+        while let Some(left) = Duration::from_millis(10).checked_sub(since.elapsed()) {
+            match self.client().poll(left) {
+                None => {}
+                Some(Err(error)) => self.hear(error)?,
+                Some(Ok(_)) => {
+                    return Err(Error::failed("the Kafka client gave a message of a paused partition"));
+                }
+            }
+        }
+        *self.polled_at.lock() = Instant::now();
+        self.health()
+    }
+
+    fn set_paused(&self, is_paused: bool) -> Result {
         if std::mem::replace(&mut self.roster().state.lock().is_paused, is_paused) == is_paused {
             return Ok(());
         }
+        let client = self.client();
         client
             .assignment()
             .and_then(|held| if is_paused { client.pause(&held) } else { client.resume(&held) })
@@ -170,32 +206,24 @@ impl Member {
 
     /// Most of a client's errors pass by themselves. An outage that doesn't is noticed by the survey.
     fn hear(&self, error: KafkaError) -> Result {
-        let (client, roster) = (self.client(), self.roster());
+        let roster = self.roster();
+        let failure = || Error::failed(roster.complaints.explain(&error));
         match (&error, error.rdkafka_error_code()) {
             (KafkaError::PartitionEOF(partition), _) if roster.subscription.topics.len() == 1 => {
-                roster
-                    .state
-                    .lock()
+                let mut state = roster.state.lock();
+                state
                     .held
                     .values_mut()
                     .filter(|held| held.lease.partition == *partition)
-                    .for_each(|held| held.is_at_end = true);
+                    .for_each(Held::meet_eof);
                 Ok(())
             }
             (_, Some(Code::AutoOffsetReset | Code::OffsetOutOfRange)) => {
-                let (places, offsets): (Vec<Place>, Vec<i64>) = roster
-                    .state
-                    .lock()
-                    .held
-                    .iter()
-                    .map(|(place, held)| (place.clone(), held.handed_out))
-                    .unzip();
-                let at = |at| cluster::patiently(client, false, || cluster::offsets_at(client, &places, at));
-                let (lows, highs) = (at(Offset::Beginning)?, at(Offset::End)?);
-                let mut gaps = places.iter().zip(offsets).filter_map(|(place, offset)| {
-                    gap(&roster.subscription.group, place, offset, (*lows.get(place)?, *highs.get(place)?))
-                });
-                Err(gaps.next().unwrap_or_else(|| Error::failed(roster.complaints.explain(&error))))
+                let state = roster.state.lock();
+                let offsets = state.held.iter().map(|(place, held)| (place.clone(), held.position)).collect();
+                drop(state);
+                gaps::check(self.client(), &offsets)?;
+                Err(failure())
             }
             (KafkaError::MessageConsumptionFatal(_), _)
             | (
@@ -208,44 +236,50 @@ impl Member {
                     | Code::BadCompression
                     | Code::NotImplemented,
                 ),
-            ) => Err(Error::failed(roster.complaints.explain(&error))),
+            ) => Err(failure()),
             _ => Ok(()),
         }
     }
 
-    /// Whether it stops at the end, and all up to there has been handed out.
-    pub fn is_at_end(&self) -> bool {
-        // The last offset may be a transaction's marker, which moves the position and is no message.
-        let positions =
-            self.ends.as_ref().and_then(|_| cluster::unlist(&self.client().position().ok()?).ok());
+    /// Whether it stops at the end, has handed out all that it holds, and the group has committed the rest.
+    pub fn has_finished(&self) -> bool {
         let state = self.roster().state.lock();
-        positions.is_some_and(|positions| {
-            let is_past = |place, offset: i64| {
-                offset.max(positions.get(place).map_or(0, |mark| mark.0)) >= self.end_of(place)
-            };
-            state.is_assigned
-                && state.held.iter().all(|(place, held)| held.is_at_end || is_past(place, held.handed_out))
-        })
+        let is_at_end =
+            state.ends.is_some() && state.was_assigned && state.held.values().all(Held::is_at_end);
+        let unread = if is_at_end { unread_by_others(&state) } else { Vec::new() };
+        let was_waiting = self.is_waiting.swap(!unread.is_empty(), SeqCst);
+        if !was_waiting && !unread.is_empty() && !state.held.is_empty() {
+            tracing::info!("waiting until the group has read {}", cluster::names(&unread));
+        }
+        is_at_end && unread.is_empty()
     }
 
     pub fn holds(&self, lease: &Lease) -> bool {
-        self.roster()
-            .state
-            .lock()
-            .held
-            .get(&(lease.topic.clone(), lease.partition))
-            .is_some_and(|held| held.lease.epoch == lease.epoch)
+        self.roster().state.lock().held_under(lease).is_some()
+    }
+
+    /// Says that so many records are on their way to another thread. A rebalance waits for them.
+    pub fn dispatch(&self, lease: &Lease, records: usize) {
+        if let Some(held) = self.roster().state.lock().held_under(lease) {
+            held.in_flight += records;
+        }
+    }
+
+    /// Says that so many of the records of `dispatch` have been through `advance`.
+    pub fn complete(&self, lease: &Lease, records: usize) {
+        match self.roster().state.lock().held_under(lease) {
+            Some(held) => held.in_flight -= records,
+            None => tracing::warn!(
+                "{} went to another member while {records} of its records were written, so they may be read again",
+                lease.source()
+            ),
+        }
     }
 
     /// Says that all before `offset` is settled.
     pub fn advance(&self, lease: &Lease, offset: i64, metadata: &str) {
-        let mut state = self.roster().state.lock();
-        if let Some(held) = state
-            .held
-            .get_mut(&(lease.topic.clone(), lease.partition))
-            .filter(|held| held.lease.epoch == lease.epoch)
-        {
-            held.settled = (offset, metadata.into());
+        if let Some(held) = self.roster().state.lock().held_under(lease) {
+            held.settle(Mark { offset, metadata: metadata.into() });
         }
     }
 
@@ -256,16 +290,17 @@ impl Member {
 
     /// False if a rebalance got in the way. The partitions' next holder then reads from the last commit.
     pub fn commit(&self, waits: bool) -> Result<bool> {
-        match self.roster().commit(self.client(), if waits { CommitMode::Sync } else { CommitMode::Async }) {
-            Err(KafkaError::ConsumerCommit(
-                Code::RebalanceInProgress
-                | Code::IllegalGeneration
-                | Code::UnknownMemberId
-                | Code::AssignmentLost,
-            )) => Ok(false),
-            committed => committed.map(|()| true).map_err(|error| {
-                Error::failed(self.roster().complaints.explain(format!("can't commit offsets: {error}")))
-            }),
+        let mode = if waits { CommitMode::Sync } else { CommitMode::Async };
+        self.judge_commit(self.roster().commit(self.client(), &self.roster().held_places(), mode))
+    }
+
+    fn judge_commit(&self, answer: KafkaResult<()>) -> Result<bool> {
+        match answer {
+            Ok(()) => Ok(true),
+            Err(error) if is_rebalancing(&error) => Ok(false),
+            Err(error) => {
+                Err(Error::failed(self.roster().complaints.explain(format!("can't commit offsets: {error}"))))
+            }
         }
     }
 
@@ -284,20 +319,17 @@ impl Member {
         if since.elapsed() < self.roster().subscription.patience { Ok(()) } else { Err(error) }
     }
 
-    /// Commits for the last time, through an outage if need be.
+    /// Commits for the last time, through an outage if need be. If a rebalance prevents it, `leave` warns.
     pub fn commit_at_last(&self) -> Result {
-        let since = self.roster().state.lock().refused_since.unwrap_or_else(Instant::now);
+        let roster = self.roster();
+        let since = roster.state.lock().refused_since.unwrap_or_else(Instant::now);
         loop {
-            match self.commit(true) {
+            match self.judge_commit(roster.commit_through_rebalance(self.client(), &roster.held_places())) {
                 Err(_)
-                    if since.elapsed() < self.roster().subscription.patience
-                        && !self.roster().watch.is_interrupted.load(SeqCst) =>
+                    if since.elapsed() < roster.subscription.patience
+                        && !roster.watch.is_interrupted.load(SeqCst) =>
                 {
                     std::thread::sleep(Duration::from_millis(200))
-                }
-                Ok(false) => {
-                    tracing::warn!("the group is rebalancing, so the last messages may be read again");
-                    return Ok(());
                 }
                 committed => return committed.map(drop),
             }
@@ -306,16 +338,19 @@ impl Member {
 
     /// Goes back to the safe offsets, so that what was handed out after them comes again.
     pub fn rewind(&self) -> Result {
-        let mut state = self.roster().state.lock();
-        state.held.values_mut().for_each(|held| held.handed_out = held.safe.0);
-        let offsets =
-            cluster::list(state.held.iter().map(|(place, held)| (place, Offset::Offset(held.safe.0), "")));
-        drop(state);
-        if offsets.count() == 0 {
-            Ok(())
-        } else {
-            self.client().seek_partitions(offsets, Duration::from_secs(5)).map(drop).or_failed("can't seek")
+        let mut offsets = Vec::new();
+        for (place, held) in &mut self.roster().state.lock().held {
+            if held.safe.offset < held.handed_out {
+                held.rewind();
+                offsets.push((place.clone(), Offset::Offset(held.safe.offset)));
+            }
         }
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        let list = cluster::list(offsets.iter().map(|(place, offset)| (place, *offset, "")));
+        let sought = self.client().seek_partitions(list, Duration::from_secs(5));
+        sought.and_then(|list| cluster::unlist(&list)).map(drop).or_failed("can't seek")
     }
 
     /// Forgets its partitions, so that nothing more is committed for them.
@@ -326,7 +361,10 @@ impl Member {
     /// Tells the group that this member is gone, so that the others need not wait for its session to end.
     pub fn leave(&self) {
         let (client, since) = (self.client(), Instant::now());
-        self.roster().watch.halt.store(true, SeqCst);
+        let roster = self.roster();
+        roster.watch.halt.store(true, SeqCst);
+        roster.is_leaving.store(true, SeqCst);
+        roster.release(&roster.held_places());
         if client.close_queue().is_ok() {
             while !client.closed() && since.elapsed() < Duration::from_secs(3) {
                 client.poll(Duration::from_millis(5));
@@ -334,63 +372,46 @@ impl Member {
         }
     }
 
-    /// Whether a rebalance is waiting for `secure`.
-    pub fn is_handing_over(&self) -> bool {
+    /// Whether the group is waiting for `secure` and a commit: to rebalance, or to finish.
+    pub fn awaits_commit(&self) -> bool {
+        let is_uncommitted = |held: &Held| held.committed.as_ref() != Some(&held.settled);
         self.roster().is_handing_over.load(SeqCst)
+            || self.is_waiting.load(SeqCst) && self.roster().state.lock().held.values().any(is_uncommitted)
     }
 
     /// The metadata of every partition: as settled here if it is held, and as committed if not.
     pub fn metadata(&self) -> HashMap<Place, Arc<str>> {
         let state = self.roster().state.lock();
         let own = state.held.iter().map(|(place, held)| (place, &held.settled));
-        state
-            .commits
-            .iter()
-            .chain(own)
-            .map(|(place, (_, metadata))| (place.clone(), metadata.clone()))
-            .collect()
+        state.commits.iter().chain(own).map(|(place, mark)| (place.clone(), mark.metadata.clone())).collect()
     }
 
     /// For each held partition, how many messages are not settled yet.
     pub fn lag(&self) -> Vec<(String, i32, i64)> {
         let state = self.roster().state.lock();
-        let lag = |(place, held): (&Place, &super::roster::Held)| {
-            (place.0.to_string(), place.1, (state.highs.get(place).unwrap_or(&0) - held.settled.0).max(0))
+        let lag = |(place, held): (&Place, &Held)| {
+            (
+                place.0.to_string(),
+                place.1,
+                (state.highs.get(place).unwrap_or(&0) - held.settled.offset).max(0),
+            )
         };
         state.held.iter().map(lag).collect()
     }
 }
 
-fn survey(member: &Weak<Member>) {
-    let mut heard_at = Instant::now();
-    loop {
-        std::thread::sleep(SURVEY_INTERVAL);
-        let Some(member) = member.upgrade().filter(|member| !member.roster().watch.halt.load(SeqCst)) else {
-            return;
-        };
-        let (client, roster) = (member.client(), member.roster());
-        let answers = cluster::places(client).and_then(|places| {
-            Ok((cluster::committed(client, &places)?, cluster::offsets_at(client, &places, Offset::End)?))
-        });
-        let mut state = roster.state.lock();
-        match answers {
-            Ok(answers) => ((state.commits, state.highs), heard_at) = (answers, Instant::now()),
-            Err(error) if heard_at.elapsed() >= roster.subscription.patience => {
-                state.failure = Some(Error::failed(
-                    roster
-                        .complaints
-                        .explain(format!("{} is out of reach: {error}", roster.subscription.brokers)),
-                ));
-            }
-            Err(_) => {}
-        }
-    }
+/// The partitions that this member doesn't hold, and that the group hasn't committed to their ends.
+fn unread_by_others(state: &State) -> Vec<Place> {
+    let read_until = |mark: &Mark| mark.offset.max(Ledger::parse(&mark.metadata).empty_until.unwrap_or(0));
+    let others = state.ends.iter().flatten().filter(|(place, _)| !state.held.contains_key(place));
+    let unread = others.filter(|&(place, &end)| state.commits.get(place).map_or(0, read_until) < end);
+    unread.map(|(place, _)| place.clone()).collect()
 }
 
 impl Drop for Member {
     fn drop(&mut self) {
-        // Dropping a client blocks for as long as its broker is down.
-        let client = self.client.take();
-        std::thread::spawn(move || drop(client));
+        if let Some(client) = self.client.take() {
+            cluster::disconnect(client);
+        }
     }
 }

@@ -4,20 +4,27 @@
 //! `advance`, made safe by `secure`, and committed. Only a safe offset is ever committed.
 
 mod cluster;
+mod fetched;
+mod gaps;
+mod held;
 mod member;
 mod roster;
+mod survey;
 pub(crate) mod zhuge;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-pub(crate) use self::cluster::reset;
-pub(crate) use self::member::{Fetched, Member};
+pub(crate) use self::fetched::{Fetched, Message};
+pub(crate) use self::gaps::reset;
+pub(crate) use self::member::Member;
+use crate::error::{Error, Result};
 
 /// Where a partition with no committed offset starts.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Start {
     Earliest,
+    /// But a partition that is added later starts at its earliest, since all that it has is new.
     Latest,
     /// In milliseconds since 1970.
     Time(i64),
@@ -50,13 +57,35 @@ impl Subscription {
         self.properties.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
-    fn start(&self) -> Start {
-        self.start.clone().unwrap_or_else(|| match self.property("auto.offset.reset") {
-            None => self.unset_start.clone(),
-            Some("earliest" | "smallest" | "beginning") => Start::Earliest,
-            Some("latest" | "largest" | "end") => Start::Latest,
-            Some(_) => Start::Nowhere,
-        })
+    /// Refuses a wrong value of a property that never reaches the client.
+    pub fn check_properties(&self) -> Result {
+        self.start().map(drop)
+    }
+
+    fn start(&self) -> Result<Start> {
+        let unset =
+            match self.property("auto.offset.reset").map(|value| value.trim().to_lowercase()).as_deref() {
+                None => self.unset_start.clone(),
+                Some("earliest" | "smallest" | "beginning") => Start::Earliest,
+                Some("latest" | "largest" | "end") => Start::Latest,
+                Some("none" | "error") => Start::Nowhere,
+                Some(other) => {
+                    return Err(Error::config(format!(
+                        "auto.offset.reset must be earliest, latest or none, not \"{other}\""
+                    )));
+                }
+            };
+        Ok(self.start.clone().unwrap_or(unset))
+    }
+
+    fn joins_group(&self) -> bool {
+        self.partitions.is_none() && !self.only_looks
+    }
+
+    /// How long the group waits for a member's next poll.
+    fn max_poll_interval(&self) -> Duration {
+        let millis = self.property("max.poll.interval.ms").and_then(|millis| millis.parse().ok());
+        Duration::from_millis(millis.unwrap_or(300_000))
     }
 
     /// `max.poll.records`, which the client accepts and does nothing about.

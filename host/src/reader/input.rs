@@ -67,7 +67,8 @@ impl Input {
             return Ok(vec![Self::at(pattern.into(), literal)]);
         }
         let matches = glob::files(pattern, base)?;
-        let mut inputs: Vec<Self> = matches.iter().map(|path| Self::at(path_text(path), base.join(path))).collect();
+        let mut inputs: Vec<Self> =
+            matches.iter().map(|path| Self::at(path_text(path), base.join(path))).collect();
         inputs.sort_by(|a, b| a.name.cmp(&b.name));
         if inputs.is_empty() {
             Err(Error::failed(format!("no file matches {}", literal.display())))

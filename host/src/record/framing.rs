@@ -7,7 +7,8 @@ fn split(message: &[u8]) -> Option<(u32, &[u8])> {
 
 /// Only an object or a list counts: Avro's 25 is the byte of JSON's `2`.
 fn is_json(payload: &[u8]) -> bool {
-    matches!(payload.trim_ascii_start().first(), Some(b'{' | b'[')) && simdutf8::basic::from_utf8(payload).is_ok()
+    matches!(payload.trim_ascii_start().first(), Some(b'{' | b'['))
+        && simdutf8::basic::from_utf8(payload).is_ok()
 }
 
 /// The JSON that is framed in `message`, or else all of it.

@@ -16,6 +16,9 @@ pub(crate) struct Ledger {
     /// How many partitions the topic had when the group began to read it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partitions: Option<i32>,
+    /// A member that stops at the end found no message from the offset up to this end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub empty_until: Option<i64>,
 }
 
 impl Ledger {

@@ -141,11 +141,7 @@ pub(crate) fn escape_for_terminal(document: &str) -> String {
 /// Appends `text` so that it can neither start a line nor drive a terminal.
 pub(crate) fn push_escaped(text: &str, line: &mut String) {
     for character in text.chars() {
-        if is_unprintable(character) {
-            line.extend(character.escape_default())
-        } else {
-            line.push(character)
-        }
+        if is_unprintable(character) { line.extend(character.escape_default()) } else { line.push(character) }
     }
 }
 

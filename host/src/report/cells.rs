@@ -64,7 +64,8 @@ pub(super) fn split(text: &[u8], source: &Source) -> Vec<Cell> {
     push_record(&mut batch, 0..text.len(), 0);
     let (parser, mut row) = (Parser::new(&batch, &shape), Row::default());
     let is_split = parser.parse(0, &mut row).is_ok();
-    let mut cells: Vec<Cell> = row.fields.iter().map(|field| Cell { name: exported(&field.name), ..Cell::of(field) }).collect();
+    let mut cells: Vec<Cell> =
+        row.fields.iter().map(|field| Cell { name: exported(&field.name), ..Cell::of(field) }).collect();
     let mut names = std::collections::HashSet::new();
     if !is_split || !cells.iter().all(|cell| names.insert(fold(&cell.name))) {
         let text = String::from_utf8_lossy(text);

@@ -71,7 +71,8 @@ impl Corrections {
             let mut row = Row::default();
             for (index, record) in batch.records.iter().enumerate() {
                 let (name, line) = (&batch.source.name, record.line);
-                let wrong = |why: &str| Error::config(format!("{name} line {line}: {why}; nothing was replayed"));
+                let wrong =
+                    |why: &str| Error::config(format!("{name} line {line}: {why}; nothing was replayed"));
                 parser.parse(index, &mut row).map_err(|fault| wrong(&in_words(&fault)))?;
                 let id = row.fields.iter().find(|field| field.name.trim().eq_ignore_ascii_case(ENTRY_ID));
                 let id = id.and_then(|field| Cell::of(field).text).map(|id| fold(&id));

@@ -92,7 +92,8 @@ pub(crate) fn export(
         _ => None,
     };
     // A file that may hold someone's fixes is replaced only by a whole export.
-    let staged = file.as_ref().map(|path| NamedTempFile::new_in(std::path::absolute(path)?.with_file_name("")));
+    let staged =
+        file.as_ref().map(|path| NamedTempFile::new_in(std::path::absolute(path)?.with_file_name("")));
     let staged = staged.transpose().or_failed(&place)?;
     let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &staged {
         Some(staged) => Box::new(staged.as_file()),

@@ -189,7 +189,8 @@ pub(super) fn is_unsettled(state_dir: &Path) -> Result<bool> {
 
 /// Whether the file that a journal's last `line` expects has become the output. `None` if there is no telling.
 fn was_put_in_place(line: &str, output: &Path) -> Option<bool> {
-    let checksum = |len: &str, crc32: &str| Some(Checksum { len: len.parse().ok()?, crc32: crc32.parse().ok()? });
+    let checksum =
+        |len: &str, crc32: &str| Some(Checksum { len: len.parse().ok()?, crc32: crc32.parse().ok()? });
     match *line.split(' ').collect::<Vec<_>>() {
         ["content", old_len, old_crc32, len, crc32] => {
             let (before, after) = (checksum(old_len, old_crc32)?, checksum(len, crc32)?);

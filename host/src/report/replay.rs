@@ -178,7 +178,8 @@ impl Records {
             let stored = cells::split(&text, &self.restorer.source);
             if !is_typed {
                 let faults = super::shown::faults(entry);
-                let at_fault: Vec<String> = faults.into_iter().filter_map(|fault| Some(fault.field?.into())).collect();
+                let at_fault: Vec<String> =
+                    faults.into_iter().filter_map(|fault| Some(fault.field?.into())).collect();
                 let undone = cells::undo_respelling(&stored, &mut cells, &at_fault, &self.spreadsheet);
                 self.respelt.0 += undone.len();
                 if self.respelt.1.is_none() {
@@ -201,7 +202,10 @@ impl Records {
             );
         }
         if self.unmentioned > 0 {
-            tracing::info!("{} unresolved entries are not in the file, and are left as they are", self.unmentioned);
+            tracing::info!(
+                "{} unresolved entries are not in the file, and are left as they are",
+                self.unmentioned
+            );
         }
     }
 }
@@ -219,7 +223,9 @@ fn output_file(job: &Job) -> Option<&Path> {
 fn recover(job: &Job, rework: &mut Rework) -> Result {
     ledger::recover(&job.state_dir, output_file(job), |id| match rework.writer.track(id)? {
         Some(len) => Ok(len.and_then(|len| len.parse().ok()).unwrap_or(0)),
-        None => Err(Error::failed("an earlier replay was cut short, and only dirtygate_checkpoint can tell how far it came")),
+        None => Err(Error::failed(
+            "an earlier replay was cut short, and only dirtygate_checkpoint can tell how far it came",
+        )),
     })?;
     rework.writer.forget();
     Ok(())
@@ -304,7 +310,10 @@ fn what_is_left(
     if dirty > 0 && options.is_dry {
         reasons.push(format!("{dirty} records would still be dirty"));
     } else if dirty > 0 {
-        reasons.push(format!("{dirty} records are still dirty; `dirtygate report {}` says why", job.path.display()));
+        reasons.push(format!(
+            "{dirty} records are still dirty; `dirtygate report {}` says why",
+            job.path.display()
+        ));
     }
     if census.unknown > 0 && (records.corrections.is_none() || !lines.is_empty()) {
         reasons.push(unresolved.explain_unknown(census));

@@ -38,7 +38,11 @@ pub(super) fn faults<'a>(entry: &Entry<'a>) -> Vec<Fault<'a>> {
 }
 
 pub(super) fn clip(text: &str, most: usize) -> Cow<'_, str> {
-    if text.len() <= most { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(most)]).into() }
+    if text.len() <= most {
+        text.into()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(most)]).into()
+    }
 }
 
 #[derive(Serialize)]
@@ -101,7 +105,9 @@ impl<'a> Shown<'a> {
     pub fn value(&self, fault: &'a Fault) -> Option<Cow<'a, str>> {
         match self.at_fault(fault).filter(|field| field.kind != Kind::Null) {
             Some(field) if !self.is_hidden(field) => Some(field.text()),
-            None if fault.code == "external" && !self.hides_something() => fault.message.lines().next().map(Cow::from),
+            None if fault.code == "external" && !self.hides_something() => {
+                fault.message.lines().next().map(Cow::from)
+            }
             _ => None,
         }
     }
@@ -123,14 +129,17 @@ impl<'a> Shown<'a> {
     }
 
     fn cells(&self) -> Vec<(String, String, bool)> {
-        let bad: Vec<&Field> = self.faults.iter().take(2 * MAX_CELLS).filter_map(|fault| self.at_fault(fault)).collect();
+        let bad: Vec<&Field> =
+            self.faults.iter().take(2 * MAX_CELLS).filter_map(|fault| self.at_fault(fault)).collect();
         let fields = self.fields.iter().filter(|field| !matches!(field.kind, Kind::Open | Kind::Close));
         let mut cells = Vec::new();
         for (at, field) in fields.enumerate() {
             let is_bad = bad.iter().any(|bad| std::ptr::eq(*bad, field));
             if (at < MAX_CELLS || is_bad) && cells.len() < 2 * MAX_CELLS {
-                let name = self.masks.hidden_name(&field.name).unwrap_or_else(|| clip(&field.name, 60).into());
-                let value = if self.is_hidden(field) { HIDDEN.into() } else { clip(&field.text(), 120).into() };
+                let name =
+                    self.masks.hidden_name(&field.name).unwrap_or_else(|| clip(&field.name, 60).into());
+                let value =
+                    if self.is_hidden(field) { HIDDEN.into() } else { clip(&field.text(), 120).into() };
                 cells.push((name, value, is_bad));
             }
         }

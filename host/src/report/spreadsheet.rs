@@ -18,7 +18,10 @@ pub(super) struct Spreadsheet {
 
 impl Spreadsheet {
     pub fn new() -> Self {
-        Self { boolean: Column::new("", Type::Boolean, None), decimal: Column::new("", Type::Decimal(None), None) }
+        Self {
+            boolean: Column::new("", Type::Boolean, None),
+            decimal: Column::new("", Type::Decimal(None), None),
+        }
     }
 
     /// Whether a spreadsheet may save `stored` as `saved`, with nobody touching the cell.
@@ -27,13 +30,18 @@ impl Spreadsheet {
         stored == saved
             || self.is_same_boolean(stored, saved)
             || self.is_same_number(stored, saved)
-            || Calendar::read(stored).zip(Calendar::read(saved)).is_some_and(|(stored, saved)| stored.shows_as(&saved))
+            || Calendar::read(stored)
+                .zip(Calendar::read(saved))
+                .is_some_and(|(stored, saved)| stored.shows_as(&saved))
     }
 
     fn is_same_boolean(&self, stored: &str, saved: &str) -> bool {
         let is_word_in_capitals = saved.len() > 2 && saved == saved.to_uppercase();
         is_word_in_capitals
-            && self.boolean.check(saved, DecimalMark::Point).is_ok_and(|plain| plain.eq_ignore_ascii_case(stored))
+            && self
+                .boolean
+                .check(saved, DecimalMark::Point)
+                .is_ok_and(|plain| plain.eq_ignore_ascii_case(stored))
     }
 
     /// Each number that `text` is with either decimal mark.
@@ -49,20 +57,31 @@ impl Spreadsheet {
     }
 
     fn is_same_number(&self, stored: &str, saved: &str) -> bool {
-        let digits = |text: &str| text.trim_start_matches(['-', '0', '.', ',']).bytes().filter(u8::is_ascii_digit).count();
+        let digits = |text: &str| {
+            text.trim_start_matches(['-', '0', '.', ',']).bytes().filter(u8::is_ascii_digit).count()
+        };
         let shown_digits = match saved.split_once(['E', 'e']) {
             Some((mantissa, _)) => digits(mantissa),
-            None if saved.len() >= SHOWN_WIDTH && stored.len() > SHOWN_WIDTH + 1 && saved.contains(['.', ',']) => digits(saved),
+            None if saved.len() >= SHOWN_WIDTH
+                && stored.len() > SHOWN_WIDTH + 1
+                && saved.contains(['.', ',']) =>
+            {
+                digits(saved)
+            }
             None => KEPT_DIGITS,
         };
         // A spreadsheet takes zeros off the front and never puts them on, so that is a person's work.
-        let zeros = |text: &str| text.as_bytes().windows(2).take_while(|pair| pair[0] == b'0' && pair[1].is_ascii_digit()).count();
+        let zeros = |text: &str| {
+            text.as_bytes().windows(2).take_while(|pair| pair[0] == b'0' && pair[1].is_ascii_digit()).count()
+        };
         if zeros(saved) > zeros(stored) {
             return false;
         }
         let saved = self.numbers(saved);
         self.numbers(stored).iter().any(|stored| {
-            saved.contains(stored) || saved.contains(&stored.cut(KEPT_DIGITS)) || saved.contains(&stored.rounded(shown_digits))
+            saved.contains(stored)
+                || saved.contains(&stored.cut(KEPT_DIGITS))
+                || saved.contains(&stored.rounded(shown_digits))
         })
     }
 }
@@ -156,7 +175,8 @@ impl Calendar {
                 calendar.add_to_date(str::from_utf8(run).ok()?)?;
             }
         }
-        (matches!(calendar.date.len(), 2 | 3) || calendar.date.is_empty() && !time.is_empty()).then_some(calendar)
+        (matches!(calendar.date.len(), 2 | 3) || calendar.date.is_empty() && !time.is_empty())
+            .then_some(calendar)
     }
 
     fn add_to_date(&mut self, word: &str) -> Option<()> {
@@ -180,10 +200,13 @@ impl Calendar {
         let is_midnight = |time: &[u32]| time.iter().all(|&part| part == 0);
         let is_same_time = match (self.time.as_slice(), saved.time.as_slice()) {
             (time, []) | ([], time) => is_midnight(time),
-            (stored, saved) => stored.starts_with(saved) || saved.strip_prefix(stored).is_some_and(is_midnight),
+            (stored, saved) => {
+                stored.starts_with(saved) || saved.strip_prefix(stored).is_some_and(is_midnight)
+            }
         };
         // In one and the same style, another order is a person's swap of day and month.
-        let is_restyled = self.starts_with_year != saved.starts_with_year || self.has_month_name != saved.has_month_name;
+        let is_restyled =
+            self.starts_with_year != saved.starts_with_year || self.has_month_name != saved.has_month_name;
         let sorted = |date: &[u32]| {
             let mut date = date.to_vec();
             date.sort_unstable();

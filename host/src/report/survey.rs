@@ -246,8 +246,14 @@ impl<'a> Survey<'a> {
         {
             row.fields.clear();
         }
-        let record =
-            Shown { entry, fields: &row.fields, faults: &faults, shape: &self.shape, masks, values: self.values };
+        let record = Shown {
+            entry,
+            fields: &row.fields,
+            faults: &faults,
+            shape: &self.shape,
+            masks,
+            values: self.values,
+        };
 
         // A value that was masked before it was stored can't tell what would mend it.
         let is_stored = |fault| record.at_fault(fault).is_some_and(|field| field.text() != HIDDEN);
@@ -279,11 +285,8 @@ impl<'a> Survey<'a> {
             };
             group.suggestions = changes.into_iter().take(3).map(spell).collect();
         }
-        let spread = if self.by_line.bars.values().sum::<u64>() * 2 >= dirty {
-            self.by_line
-        } else {
-            self.by_time
-        };
+        let spread =
+            if self.by_line.bars.values().sum::<u64>() * 2 >= dirty { self.by_line } else { self.by_time };
         Report {
             job_name: self.job.name.clone(),
             dirty,

@@ -17,7 +17,7 @@ use crate::kafka::{self, Member, Subscription};
 pub enum Start {
     /// At its oldest message.
     Earliest,
-    /// At the next message to arrive. This is the default.
+    /// At the next message to arrive. A partition that is added later is read from its start. This is the default.
     Latest,
 }
 
@@ -122,6 +122,12 @@ impl Consumer {
         self
     }
 
+    /// Has errors remembered for `size` times `unit`, for [`Failure::count_within`]; ten minutes by default.
+    pub fn error_memory(mut self, size: u32, unit: Duration) -> Self {
+        self.history.memory = unit.saturating_mul(size);
+        self
+    }
+
     /// Sets the collectors and the limits. By default a dirty message is logged, and there is no limit.
     pub fn dirty_data(self, builder: Builder) -> Self {
         Self { dirty_data: Some(builder), ..self }
@@ -154,6 +160,7 @@ impl Consumer {
         callback: impl Fn(&[T]) -> Result<(), BoxError> + Send + Sync + 'static,
     ) -> Result<Handle, Error> {
         super::log::fall_back();
+        self.subscription.check_properties()?;
         if self.subscription.property("max.poll.records").is_some()
             && self.subscription.max_poll_records().is_none()
         {

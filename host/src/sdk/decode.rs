@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Data, Event, Object, Platform, User};
 use crate::kafka::zhuge::Objects;
+use crate::record::framing;
 
 /// A type that messages are decoded to: [`Event`], [`User`], [`Platform`], [`Data`] or [`Json`].
 pub trait Decode: sealed::Sealed + Send + Sync + 'static {}
@@ -36,13 +37,21 @@ impl<T> Deref for Json<T> {
 
 impl<T: DeserializeOwned> sealed::Sealed for Json<T> {
     fn parts(message: &[u8]) -> Vec<Part<'_, Self>> {
-        vec![(message.into(), Some(serde_json::from_slice(message).map(Json)))]
+        vec![(message.into(), Some(unframed(message).and_then(serde_json::from_slice).map(Json)))]
+    }
+}
+
+/// The message's JSON, without Schema Registry's framing.
+fn unframed(message: &[u8]) -> serde_json::Result<&[u8]> {
+    match framing::explain(message) {
+        Some(why) => Err(serde::de::Error::custom(why)),
+        None => Ok(framing::unframe(message)),
     }
 }
 
 fn objects<'a, T>(message: &'a [u8], wanted: &[&str], wrap: fn(Object) -> T) -> Vec<Part<'a, T>> {
-    let Some(objects) = Objects::of(message) else {
-        return vec![(message.into(), Some(Object::parse(message).map(wrap)))];
+    let Some(objects) = Objects::of(framing::unframe(message)) else {
+        return vec![(message.into(), Some(unframed(message).and_then(Object::parse).map(wrap)))];
     };
     let part = |index| match objects.kind(index) {
         Some(kind) if !wanted.contains(&&*kind) => (Cow::default(), None),

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 /// Any error that a callback returns.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// How long, and how many, errors are remembered.
-const MEMORY: (Duration, usize) = (Duration::from_secs(600), 100_000);
+/// How long errors are remembered unless that is set, and how many at most.
+const DEFAULT_MEMORY: Duration = Duration::from_secs(600);
+const MAX_REMEMBERED: usize = 100_000;
 const MOST_IN_A_ROW: u64 = 5;
 
 /// What to do about a message that could not be decoded, or whose callback failed or panicked.
@@ -34,7 +35,8 @@ pub struct Failure<'a> {
 }
 
 impl Failure<'_> {
-    /// The errors within the last `window`, this one included. At most ten minutes are remembered.
+    /// The errors within the last `window`, this one included. It looks no further back than
+    /// [`error_memory`](super::Consumer::error_memory), and counts at most 100,000.
     pub fn count_within(&self, window: Duration) -> usize {
         self.times.iter().rev().take_while(|time| time.elapsed() <= window).count().max(1)
     }
@@ -45,21 +47,40 @@ impl Failure<'_> {
     }
 }
 
+/// The error's message, and those of its causes that it doesn't repeat.
+pub(super) fn with_causes(error: &BoxError) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.ends_with(&cause) {
+            text.extend([": ", &cause]);
+        }
+    }
+    text
+}
+
 pub(super) struct History {
     pub handler: Box<dyn FnMut(&Failure) -> Decision + Send>,
     pub in_a_row: u64,
+    pub memory: Duration,
     times: VecDeque<Instant>,
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { handler: Box::new(|failure| failure.default_decision()), in_a_row: 0, times: VecDeque::new() }
+        Self {
+            handler: Box::new(|failure| failure.default_decision()),
+            in_a_row: 0,
+            memory: DEFAULT_MEMORY,
+            times: VecDeque::new(),
+        }
     }
 }
 
 impl History {
     pub fn decide(&mut self, error: &BoxError) -> Decision {
-        while self.times.len() >= MEMORY.1 || self.times.front().is_some_and(|time| time.elapsed() > MEMORY.0)
+        while self.times.len() >= MAX_REMEMBERED
+            || self.times.front().is_some_and(|time| time.elapsed() > self.memory)
         {
             self.times.pop_front();
         }

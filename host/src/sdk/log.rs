@@ -24,7 +24,7 @@ impl Subscriber for StandardError {
         });
         push_escaped(&crate::secret::hide(&text), &mut line);
         line.push('\n');
-        let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+        crate::log::write_line(&line);
     }
 
     fn new_span(&self, _: &Attributes) -> Id {

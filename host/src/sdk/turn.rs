@@ -4,11 +4,12 @@
 //! neither succeeded nor been stored as dirty.
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+use super::failure::with_causes;
 use super::handle::Shared;
 use super::{BoxError, Consumer, Decision, Decode, PropertyError};
 use crate::control::perf;
@@ -31,6 +32,31 @@ enum Unit<'a, T> {
     Values(Vec<Record<'a>>, Vec<T>),
     Undecodable(Record<'a>, BoxError),
 }
+
+impl<T> Unit<'_, T> {
+    /// The places of its first and its last message.
+    fn messages(&self) -> RangeInclusive<usize> {
+        match self {
+            Self::Values(records, _) => records[0].message..=records[records.len() - 1].message,
+            Self::Undecodable(record, _) => record.message..=record.message,
+        }
+    }
+}
+
+/// Why messages are left unhandled.
+enum Break {
+    Failed(Error),
+    /// A rebalance has taken a partition of theirs.
+    Reassigned,
+}
+
+impl From<Error> for Break {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+type Handled<T = ()> = std::result::Result<T, Break>;
 
 pub(super) struct Loop<'a, T> {
     pub settings: Consumer,
@@ -100,19 +126,38 @@ impl<T: Decode> Loop<'_, T> {
             }
             drop(turn);
             if !messages.is_empty() {
-                self.rest();
+                self.rest(|| member.keep_alive())?;
             }
         }
         Ok(())
     }
 
-    fn rest(&self) {
+    /// Takes the pause between batches, and calls `meanwhile` at least once.
+    fn rest<E>(&self, meanwhile: impl Fn() -> std::result::Result<(), E>) -> std::result::Result<(), E> {
         let since = Instant::now();
-        while !self.shared.watch.halt.load(SeqCst)
-            && let Some(left) = self.settings.pause.checked_sub(since.elapsed())
-        {
+        while !self.shared.watch.halt.load(SeqCst) {
+            meanwhile()?;
+            let Some(left) = self.settings.pause.checked_sub(since.elapsed()) else { break };
             std::thread::sleep(left.min(Duration::from_millis(20)));
         }
+        Ok(())
+    }
+
+    /// Polls if the group would otherwise drop this member. A rebalance then commits the first `done` messages.
+    fn stay_in_group(&self, messages: &[Message], done: usize) -> Handled {
+        let Shared { manager, member, watch, .. } = self.shared;
+        if !member.is_poll_due() || watch.halt.load(SeqCst) {
+            return Ok(());
+        }
+        manager.flush()?;
+        self.secure(messages, done);
+        member.keep_alive()?;
+        if self.holds_all(messages) { Ok(()) } else { Err(Break::Reassigned) }
+    }
+
+    fn holds_all(&self, messages: &[Message]) -> bool {
+        let mut by_lease = messages.chunk_by(|one, next| std::ptr::eq(one.0, next.0));
+        by_lease.all(|its| self.shared.member.holds(its[0].0))
     }
 
     /// One that fails is made up for by the next.
@@ -141,6 +186,9 @@ impl<T: Decode> Loop<'_, T> {
     /// Handles messages that are committed together. False if they, and all after them, are to be read again.
     fn settle(&mut self, messages: &[Message]) -> Result<bool> {
         let (policy, manager) = (self.settings.policy, &self.shared.manager);
+        if !self.holds_all(messages) {
+            return self.shared.member.rewind().map(|()| false);
+        }
         if policy.is_before {
             self.secure(messages, messages.len());
             if !self.commit(!policy.is_async) {
@@ -156,7 +204,11 @@ impl<T: Decode> Loop<'_, T> {
         if !policy.is_auto && !policy.is_before {
             self.commit(!policy.is_async);
         }
-        handled.and(stored).map(|()| true)
+        match handled {
+            Ok(()) => stored.map(|()| true),
+            Err(Break::Reassigned) => stored.and_then(|()| self.shared.member.rewind()).map(|()| false),
+            Err(Break::Failed(error)) => Err(error),
+        }
     }
 
     fn decode<'m>(&self, messages: &[Message<'m>]) -> (Vec<Unit<'m, T>>, Vec<usize>) {
@@ -184,15 +236,18 @@ impl<T: Decode> Loop<'_, T> {
     }
 
     /// Sets `done` to the number of messages, from the first on, that need not be read again.
-    fn handle(&mut self, messages: &[Message], done: &mut usize) -> Result {
+    fn handle(&mut self, messages: &[Message], done: &mut usize) -> Handled {
         let _span = perf::span("consume_data");
         let (units, skipped) = self.decode(messages);
+        let mut last_message = None;
         let handled = units.chunks(self.settings.threads).try_for_each(|wave| {
+            *done = *wave[0].messages().start();
+            // A rebalance inside a message would repeat its first objects.
+            if last_message != Some(*done) {
+                self.stay_in_group(messages, *done)?;
+            }
+            last_message = wave.last().map(|unit| *unit.messages().end());
             // No callback starts once a limit is reached.
-            *done = match &wave[0] {
-                Unit::Values(records, _) => records[0].message,
-                Unit::Undecodable(record, _) => record.message,
-            };
             self.shared.manager.stop()?;
             for (unit, called) in wave.iter().zip(self.call_all(wave)) {
                 match unit {
@@ -245,19 +300,19 @@ impl<T: Decode> Loop<'_, T> {
         range: Range<usize>,
         mut called: std::result::Result<(), BoxError>,
         done: &mut usize,
-    ) -> Result {
+    ) -> Handled {
         let (records, values) = (&unit.0[range.clone()], &unit.1[range.clone()]);
         *done = records[0].message;
         if self.shared.is_forced.load(SeqCst) {
-            return Err(Error::failed("it was closed by force"));
+            return Err(Error::failed("it was closed by force").into());
         }
         while let Err(error) = called {
             called = match self.decide(messages, &records[0], &error)? {
                 Decision::Retry => call(self.callback, values),
                 _ if records.len() == 1 || self.settings.policy.is_before => {
-                    return records
-                        .iter()
-                        .try_for_each(|record| self.collect(messages, record, &error, Code::External));
+                    return records.iter().try_for_each(|record| {
+                        Ok(self.collect(messages, record, &error, Code::External)?)
+                    });
                 }
                 _ => {
                     return range.into_iter().try_for_each(|at| {
@@ -273,19 +328,20 @@ impl<T: Decode> Loop<'_, T> {
     }
 
     /// Logs the error, and asks the handler. Closing is an error here.
-    fn decide(&mut self, messages: &[Message], record: &Record, error: &BoxError) -> Result<Decision> {
+    fn decide(&mut self, messages: &[Message], record: &Record, error: &BoxError) -> Handled<Decision> {
         let (lease, envelope, _) = messages[record.message];
         let place = format!("{} offset {}", lease.source(), envelope.offset);
-        tracing::error!("{place}: {error}");
+        let why = with_causes(error);
+        tracing::error!("{place}: {why}");
         let decision = self.settings.history.decide(error);
         if decision == Decision::Retry {
-            self.rest();
+            self.rest(|| self.stay_in_group(messages, record.message))?;
         }
         if decision == Decision::Close || decision == Decision::Retry && self.shared.watch.halt.load(SeqCst) {
-            return Err(Error::failed(format!(
-                "closed at {place}, after {} errors in a row: {error}",
-                self.settings.history.in_a_row
-            )));
+            let in_a_row = self.settings.history.in_a_row;
+            return Err(
+                Error::failed(format!("closed at {place}, after {in_a_row} errors in a row: {why}")).into()
+            );
         }
         Ok(decision)
     }
@@ -298,7 +354,7 @@ impl<T: Decode> Loop<'_, T> {
             error.downcast_ref::<PropertyError>().map(|error| error.name.as_str()),
             Envelope { part: record.part, ..envelope.clone() },
         );
-        let (message, operator) = (error.to_string(), format!("consumer:{}", lease.topic));
+        let (message, operator) = (with_causes(error), format!("consumer:{}", lease.topic));
         let found =
             External { data: &record.bytes, message: &message, field, operator: Some(&operator), code };
         let _ = manager.collect_from(&found, Some((lease, &envelope)));

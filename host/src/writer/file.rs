@@ -35,7 +35,8 @@ impl Output {
 }
 
 fn failed(name: impl std::fmt::Display, error: &io::Error) -> Error {
-    let kind = if error.kind() == io::ErrorKind::BrokenPipe { ErrorKind::OutputClosed } else { ErrorKind::Failed };
+    let kind =
+        if error.kind() == io::ErrorKind::BrokenPipe { ErrorKind::OutputClosed } else { ErrorKind::Failed };
     Error::new(kind, format!("can't write {name}: {error}"))
 }
 
@@ -177,7 +178,9 @@ impl Writer for FileWriter {
         let file = self.lock()?;
         let kept = Checksum::of_start(&part, len).or_failed(format!("can't read {}", part.display()))?;
         if crc32.is_some_and(|crc32| kept != Checksum { len, crc32 }) {
-            return Err(refuse("is not the output that the checkpoint covers: another job or a person has changed it"));
+            return Err(refuse(
+                "is not the output that the checkpoint covers: another job or a person has changed it",
+            ));
         }
         self.take_over(file, kept)
     }

@@ -137,7 +137,9 @@ impl RollingWriter {
         loop {
             match self.lock(number)? {
                 Some((left, path)) if left.metadata()?.len() > 0 => self.recover(left, &path)?,
-                Some((file, path)) => return sync_parent(&path).and_then(|()| Part::new(file, path, Checksum::default())),
+                Some((file, path)) => {
+                    return sync_parent(&path).and_then(|()| Part::new(file, path, Checksum::default()));
+                }
                 None => number += 1,
             }
         }
@@ -206,7 +208,10 @@ impl Writer for RollingWriter {
         let Some((part, _)) = &mut self.part else { return Ok(()) };
         // A part that fails stays, so that the next `sync` fails too, and no position moves past its records.
         let path = part.path.clone();
-        part.sync().and_then(|()| part.verify()).and_then(|()| self.publish(&path)).or_failed(self.place())?;
+        part.sync()
+            .and_then(|()| part.verify())
+            .and_then(|()| self.publish(&path))
+            .or_failed(self.place())?;
         self.part = None;
         Ok(())
     }

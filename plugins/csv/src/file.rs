@@ -57,7 +57,14 @@ impl DirtyFile {
                 read => read?,
             };
         }
-        Ok(Self { path, max_bytes, is_private: false, left_as: None, edited_header: None, last_rotated: None })
+        Ok(Self {
+            path,
+            max_bytes,
+            is_private: false,
+            left_as: None,
+            edited_header: None,
+            last_rotated: None,
+        })
     }
 
     pub fn lock(&mut self) -> io::Result<Locked<'_>> {
@@ -93,8 +100,12 @@ impl DirtyFile {
     fn shut_out_others(&self, file: &File) {
         let path = self.path.display();
         match file.set_permissions(Permissions::from_mode(OWNER_ONLY)) {
-            Ok(()) => tracing::info!("{path} holds values that are masked in logs, so only its owner may read it"),
-            Err(error) => tracing::warn!("{path} holds values that are masked in logs, and any user can read it: {error}"),
+            Ok(()) => {
+                tracing::info!("{path} holds values that are masked in logs, so only its owner may read it")
+            }
+            Err(error) => tracing::warn!(
+                "{path} holds values that are masked in logs, and any user can read it: {error}"
+            ),
         }
     }
 
@@ -208,7 +219,8 @@ impl Locked<'_> {
 
     /// Appends whole rows, durably or not at all.
     pub fn append(&mut self, rows: &[u8]) -> io::Result<()> {
-        let rearranged = self.owner.edited_header.as_ref().map(|header| header.rearrange(rows)).transpose()?;
+        let rearranged =
+            self.owner.edited_header.as_ref().map(|header| header.rearrange(rows)).transpose()?;
         let rows = rearranged.as_deref().unwrap_or(rows);
         let is_new = self.len.map_or(self.owner.left_as.is_none(), |len| len == 0);
         let header = if is_new { HEADER } else { "" };

@@ -39,7 +39,11 @@ impl Collector for Csv {
 
     fn read(&mut self, job_name: &str, visit: &mut dyn FnMut(&Entry) -> bool) -> Result {
         let mut visit_own = |entry: &Entry| {
-            if entry.job_name != job_name || visit(entry) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if entry.job_name != job_name || visit(entry) {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
         };
         read::read_all(&self.file, &mut visit_own).map_err(|error| self.failed(&error))
     }

@@ -98,7 +98,9 @@ fn read(mut file: &File, len: u64, path: &Path, visit: Visit) -> io::Result<Cont
     }
     if undecodable > 0 {
         let path = path.display();
-        tracing::warn!("{path}: {undecodable} rows are not UTF-8, and are left out; save it as \"CSV UTF-8\"");
+        tracing::warn!(
+            "{path}: {undecodable} rows are not UTF-8, and are left out; save it as \"CSV UTF-8\""
+        );
     }
     Ok(ControlFlow::Continue(()))
 }

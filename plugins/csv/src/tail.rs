@@ -69,7 +69,8 @@ fn end_of_last_entry(file: &File, len: u64, header: &Header) -> io::Result<u64> 
                 seek(&mut reader, line_start)?;
                 reader.read_byte_record(&mut row)?;
                 let end = reader.position().byte();
-                if header.is_surely_entry(&StringRecord::from_byte_record_lossy(row)) && ends_line(file, end)? {
+                if header.is_surely_entry(&StringRecord::from_byte_record_lossy(row)) && ends_line(file, end)?
+                {
                     return Ok(end);
                 }
             }

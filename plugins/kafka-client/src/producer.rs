@@ -47,7 +47,10 @@ impl ProducerContext for Reports {
 
     fn delivery(&self, result: &DeliveryResult, index: usize) {
         if let Err((error, _)) = result {
-            self.failures.lock().expect("no holder panics").push((index, Failure::Undelivered(error.clone())));
+            self.failures
+                .lock()
+                .expect("no holder panics")
+                .push((index, Failure::Undelivered(error.clone())));
         }
         self.answered.fetch_add(1, SeqCst);
     }

@@ -160,7 +160,11 @@ impl Sender {
     }
 
     /// Returns the refusals in order. An error is an outage, and any of the messages may have arrived.
-    pub fn send(&mut self, messages: &[Outgoing], gives_up: impl Fn() -> bool) -> Result<Vec<Refusal>, String> {
+    pub fn send(
+        &mut self,
+        messages: &[Outgoing],
+        gives_up: impl Fn() -> bool,
+    ) -> Result<Vec<Refusal>, String> {
         if messages.is_empty() {
             return Ok(Vec::new());
         }

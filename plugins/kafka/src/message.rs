@@ -56,7 +56,12 @@ impl<'a> Letter<'a> {
     }
 
     pub fn outgoing(&self) -> Outgoing<'_> {
-        Outgoing { key: self.key.as_deref(), value: Some(self.value), headers: &self.headers, timestamp: None }
+        Outgoing {
+            key: self.key.as_deref(),
+            value: Some(self.value),
+            headers: &self.headers,
+            timestamp: None,
+        }
     }
 }
 

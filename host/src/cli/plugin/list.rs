@@ -40,7 +40,10 @@ pub(super) fn list(hosting: &Hosting, as_json: bool) -> Result {
             }
             Err(error) => json!({"type": name, "error": error.to_string()}),
         });
-        return print(&crate::record::escape_for_terminal(&format!("{:#}\n", objects.collect::<serde_json::Value>())));
+        return print(&crate::record::escape_for_terminal(&format!(
+            "{:#}\n",
+            objects.collect::<serde_json::Value>()
+        )));
     }
     let rows = found.map(|(name, plugin)| match plugin {
         Ok(plugin) => vec![
