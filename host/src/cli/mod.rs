@@ -9,6 +9,8 @@ mod progress;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use self::args::Command;
 use self::job::Nature;
@@ -21,7 +23,7 @@ use crate::report;
 pub fn main() -> ExitCode {
     log::start();
     // With SIGXFSZ caught, a file size limit is an error like a full disk.
-    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)));
     let ending = match args::parse() {
         Err(wrong) => return job::wrong_call(&wrong),
         Ok(Command::Run(run)) => {
