@@ -4,6 +4,7 @@
 mod collector;
 mod entry;
 mod invocation;
+mod kafka_client;
 mod kafka_server;
 mod mysql_server;
 pub mod orders;
@@ -17,7 +18,8 @@ use std::path::{Path, PathBuf};
 pub use crate::collector::{build_rust, frozen_rust, target_folder};
 pub use crate::entry::{Entry, read_entries};
 pub use crate::invocation::{Background, Invocation};
-pub use crate::kafka_server::{KafkaClient, KafkaServer, Message, kafka_java};
+pub use crate::kafka_client::{KafkaClient, Message, Transaction};
+pub use crate::kafka_server::{KafkaServer, kafka_java};
 pub use crate::mysql_server::MysqlServer;
 pub use crate::process::{Process, free_port, succeed, wait_until};
 pub use crate::proxy::Proxy;

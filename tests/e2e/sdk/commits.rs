@@ -143,3 +143,12 @@ fn a_member_that_joins_takes_over_with_nothing_lost_or_repeated() {
     seen.sort_unstable();
     assert_eq!(seen, Vec::from_iter(0..count));
 }
+
+#[test]
+fn the_offset_passes_a_transactions_marker() {
+    let topic = Topic::new(1);
+    kafka().transaction(&topic.name, &["0", "1"]).commit();
+    let (handle, _) = start(topic.consumer().property("auto.commit.interval.ms", 100), refusing(&[]));
+    wait_until("the marker is passed", || topic.committed() == 3);
+    finish(&handle, 2);
+}

@@ -127,6 +127,7 @@ fn a_wrong_setting_is_refused_at_the_start() {
     let topic = Topic::new(1);
     let cases = [
         (topic.consumer().property("sesion.timeout.ms", 1), "sesion.timeout.ms"),
+        (topic.consumer().property("auto.offset.reset", "earlist"), "auto.offset.reset"),
         (topic.consumer().max_poll_records(0), "max.poll.records"),
         (topic.consumer().partitions([0, 9]), "no partition 9"),
     ];
@@ -154,4 +155,32 @@ fn a_new_group_that_starts_at_the_end_keeps_its_place() {
     let (handle, seen) = latest();
     finish(&handle, 1);
     assert_eq!(seen.all(), [3]);
+}
+
+#[test]
+fn a_partition_that_is_added_is_read_from_its_start() {
+    let topic = Topic::numbers(3, 1);
+    let (handle, seen) = start(topic.consumer().start(Start::Latest), refusing(&[]));
+    wait_until("it has its place", || topic.committed() == 3);
+    kafka().grow(&topic.name, 2);
+    topic.add([(3, 1), (4, 1)]);
+    finish(&handle, 2);
+    assert_eq!(seen.all(), [3, 4]);
+}
+
+#[test]
+fn another_clients_headers_and_framing_are_read() {
+    let (topic, failures) = (Topic::new(1), Seen::new());
+    kafka().kcat_produce(&topic.name, "[1]", &[b"caf\xe9=1"]);
+    kafka().kcat_produce(&topic.name, b"\0\0\0\0\x07[2]", &[]);
+    kafka().kcat_produce(&topic.name, b"\0\0\0\0\x07\x06", &[]);
+    let (seen, own_failures) = (Seen::new(), failures.clone());
+    let consumer = topic.consumer().on_error(move |failure| {
+        own_failures.note(failure.error.to_string()).unwrap();
+        failure.default_decision()
+    });
+    let own = seen.clone();
+    finish(&consumer.consume(move |&Json([number]): &Json<[i32; 1]>| own.note(number)).unwrap(), 3);
+    assert_eq!(seen.all(), [1, 2]);
+    assert!(failures.all()[0].contains("Avro or Protobuf"), "{:?}", failures.all());
 }

@@ -1,7 +1,8 @@
 //! The error handler, and the collectors that failed messages go to.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use dirtygate::ErrorKind;
 use dirtygate::sdk::{CommitPolicy, Decision, Event, Json};
@@ -47,6 +48,73 @@ fn a_retried_message_holds_the_offset_until_it_succeeds() {
     assert_eq!(topic.committed(), 2);
     mended.note(()).unwrap();
     assert_eq!((finish(&handle, 4).dirty, topic.committed()), (0, 4));
+}
+
+#[test]
+fn retries_for_longer_than_the_poll_interval_repeat_nothing() {
+    let (topic, since) = (Topic::numbers(4, 1), OnceLock::new());
+    let consumer = topic.consumer().property("max.poll.interval.ms", 3000).on_error(|_| Decision::Retry);
+    let (handle, seen) = start(consumer.pause_between_batches(Duration::from_millis(50)), move |number| {
+        let is_down = since.get_or_init(Instant::now).elapsed() < Duration::from_secs(5);
+        if is_down { refusing(&[2])(number) } else { Ok(()) }
+    });
+    wait_until("all is committed", || topic.committed() == 4);
+    finish(&handle, 4);
+    assert_eq!(Vec::from_iter(seen.all().into_iter().filter(|&number| number != 2)), [0, 1, 3]);
+}
+
+#[test]
+fn a_consumer_that_retries_hands_over_with_nothing_lost_or_repeated() {
+    for policy in [CommitPolicy::after().batch(), CommitPolicy::before().batch()] {
+        let topic = Topic::new(2);
+        topic.add([(0, 0), (1, 0), (2, 0), (10, 1), (11, 1), (12, 1)]);
+        let (mended, done) = (Seen::new(), Seen::new());
+        let member = |failures: Seen<()>| {
+            let consumer = topic.consumer().commit(policy).pause_between_batches(Duration::from_millis(50));
+            let consumer = consumer.on_error(move |_| {
+                failures.note(()).unwrap();
+                Decision::Retry
+            });
+            let (mended, done) = (mended.clone(), done.clone());
+            let callback = move |number| {
+                if mended.all().is_empty() {
+                    refusing(&[1, 11])(number)?;
+                }
+                done.note(number)
+            };
+            start(consumer, callback).0
+        };
+        let mut handles = Vec::new();
+        for failures in [Seen::new(), Seen::new()] {
+            handles.push(member(failures.clone()));
+            wait_until("it has a partition, and retries", || !failures.all().is_empty());
+        }
+        mended.note(()).unwrap();
+        wait_until("all is handled", || done.all().len() >= 6 && topic.committed() == 6);
+        for handle in handles {
+            handle.close();
+            handle.join().unwrap();
+        }
+        let mut done = done.all();
+        done.sort_unstable();
+        assert_eq!(done, [0, 1, 2, 10, 11, 12]);
+    }
+}
+
+#[test]
+fn the_error_memory_has_the_size_and_the_unit_that_are_set() {
+    let topic = Topic::numbers(3, 1);
+    for (unit, expected) in [(Duration::from_secs(3600), [1, 2, 3]), (Duration::from_millis(1), [1, 1, 1])] {
+        let counts = Seen::new();
+        let own = counts.clone();
+        let consumer = topic.for_new_group().consumer().error_memory(2, unit).on_error(move |failure| {
+            own.note(failure.count_within(Duration::MAX)).unwrap();
+            std::thread::sleep(Duration::from_millis(10));
+            Decision::Collect
+        });
+        finish(&start(consumer, refusing(&[0, 1, 2])).0, 3);
+        assert_eq!(counts.all(), expected);
+    }
 }
 
 #[test]

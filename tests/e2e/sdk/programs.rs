@@ -95,6 +95,34 @@ fn errors_and_entries_are_logged_in_a_program_with_no_subscriber() {
     assert!(run.never_shows("used time").code == 0 && sandbox.names().is_empty());
 }
 
+#[derive(Debug)]
+struct Wrapped(&'static str, BoxError);
+
+impl std::fmt::Display for Wrapped {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl std::error::Error for Wrapped {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.1)
+    }
+}
+
+#[test]
+fn an_error_is_logged_with_all_its_causes() {
+    if let Some((consumer, _)) = as_child() {
+        let fail = |_| Err(Wrapped("can't save", Wrapped("can't connect", "refused".into()).into()).into());
+        finish(&start(consumer, fail).0, 1);
+        return;
+    }
+    let (topic, sandbox) = (Topic::of(["0"]), Sandbox::new());
+    let run = topic.child(&sandbox, "programs::an_error_is_logged_with_all_its_causes", "-").wait().ok();
+    let chain = "can't save: can't connect: refused";
+    assert!(run.says(&[&format!("offset 0: {chain}")]).logged()[0].contains(chain));
+}
+
 /// `cargo test` has built it already, unless it was told to build only some tests.
 fn example(name: &str) -> PathBuf {
     let build = ["build", "--release", "--workspace", "--locked", "--examples"];

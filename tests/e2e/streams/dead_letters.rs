@@ -53,8 +53,9 @@ fn a_masked_value_reaches_no_part_of_a_dead_letter() {
 
 #[test]
 fn an_entry_that_the_topic_refuses_counts_as_failed_alone() {
-    let (stream, topic) = with_dead_letters(&[("max.message.bytes", "3000")]);
-    stream.produce([order(0, true), "x".repeat(5000), order(2, true)].map(Message::new));
+    let (stream, topic) = with_dead_letters(&[("cleanup.policy", "compact")]);
+    let keyed = |id| Message::new(order(id, true)).with_key([id as u8]);
+    stream.produce([keyed(0), Message::new("no key"), keyed(2)]);
     let run = stream.to_end(&["dirty-data.max-collect-failed-rows=-1"]).ok();
     assert_eq!((run.summary().collected, run.summary().collect_failed), (2, 1));
     assert_eq!(stream.kafka.values(&topic), [order(0, true), order(2, true)]);
@@ -62,8 +63,51 @@ fn an_entry_that_the_topic_refuses_counts_as_failed_alone() {
 
 #[test]
 fn a_message_whose_entry_was_not_stored_is_read_again_after_the_stop() {
-    let (stream, _) = with_dead_letters(&[("max.message.bytes", "3000")]);
-    stream.produce([Message::new("x".repeat(5000))]);
+    let (stream, _) = with_dead_letters(&[("cleanup.policy", "compact")]);
+    stream.produce([Message::new("no key")]);
     stream.to_end(&[]).stopped_by("max-collect-failed-rows");
     assert_eq!(stream.committed(), 0);
+}
+
+#[test]
+fn an_entry_is_cut_to_fit_a_small_topic_and_the_others_are_whole() {
+    let (stream, topic) = with_dead_letters(&[("max.message.bytes", "3000")]);
+    let large = Message::new("x".repeat(5000)).with_header("trace", "t".repeat(5000));
+    stream.produce([Message::new(order(0, true)), large, Message::new(order(2, true))]);
+    let run = stream.to_end(&[]).ok();
+    assert_eq!((run.summary().collected, run.summary().unrecoverable), (3, 1));
+    let letters = stream.kafka.read(&topic);
+    let mut numbers =
+        Vec::from_iter(letters.iter().map(|letter| letter.header("dirtygate.record_no").unwrap()));
+    numbers.sort_unstable();
+    assert_eq!(numbers, ["0", "1", "2"]);
+}
+
+#[test]
+fn a_missing_dead_letter_topic_is_named_before_anything_is_read() {
+    let stream = Stream::new(1);
+    stream.collect_to("no-such-letters");
+    stream.orders(0..5, 1);
+    stream.to_end(&[]).exits(2).counts(0, 0).says(&["kafka.topic", "no topic no-such-letters"]);
+}
+
+#[test]
+fn another_state_folder_replays_nothing_unless_the_run_is_named() {
+    let (stream, _) = with_dead_letters(&[]);
+    let clean = stream.kafka.topic(1);
+    stream.write_to(&clean);
+    stream.pattern(0, ".xx");
+    let job_id = stream.to_end(&["state-dir=a"]).ok().summary().job_id.clone();
+    stream.edit("decimal(10,2)", "text");
+    let replay = |state_dir: &str| {
+        stream.sandbox.dirtygate(&["replay", "job.toml"]).set(&[format!("state-dir={state_dir}")])
+    };
+    stream.to_end(&["state-dir=b"]).ok();
+    for state_dir in ["b", "new"] {
+        replay(state_dir).run().exits(2).says(&[&format!("--job-id {job_id}")]);
+    }
+    for written in [2, 0] {
+        replay("new").args(&["--job-id", &job_id]).run().ok().counts(written, 0);
+    }
+    assert_eq!(stream.kafka.values(&clean).len(), 3);
 }

@@ -1,6 +1,10 @@
 //! Several processes in one consumer group.
 
+use std::thread;
+use std::time::Duration;
+
 use dirtygate_tests::{Background, KafkaServer, MysqlServer, wait_until};
+use rustix::process::Signal;
 
 use super::{Stream, clean_ids, close, distinct};
 
@@ -97,6 +101,59 @@ fn members_that_come_and_go_gracefully_repeat_nothing() {
         stream.until_committed(&mut jobs[0], 20_000);
         close(jobs.remove(0)).ok();
         assert!(stream.ids() == clean_ids(0..20_000), "{strategy:?}");
+    }
+}
+
+#[test]
+fn a_member_that_stops_at_the_end_finishes_when_the_group_has() {
+    for property in ["partition.assignment.strategy=cooperative-sticky", "group.protocol=consumer"] {
+        let stream = Stream::new(4).with_default_session();
+        stream.orders(0..6000, 4);
+        // One partition ends with a transaction's marker, and only the end makes a member commit.
+        stream.kafka.transaction(&stream.topic, &["aborted"]).abort();
+        wait_until("the marker is written", || stream.kafka.ends(&stream.topic)[0] == 1502);
+        let settings =
+            ["reader.stop-at-end=true", "checkpoint-interval=1h", &format!("reader.properties.{property}")];
+        let mut slow = stream.member("a").set(&settings).set(&["reader.max-records-per-second=600"]).spawn();
+        slow.until("it has the partitions", |job| held(&stream, job) > 0);
+        stream.member("b").set(&settings).run().ok();
+        assert_eq!(stream.committed(), 6002, "{property}");
+        slow.wait().ok();
+        assert!(stream.ids() == clean_ids(0..6000), "{property}");
+    }
+}
+
+#[test]
+fn a_member_that_is_held_to_a_rate_stays_in_its_group() {
+    let stream = Stream::new(1);
+    stream.orders(0..420, 1);
+    let slowly = ["reader.max-records-per-second=60", "reader.properties.max.poll.interval.ms=4000"];
+    let mut job = stream.job().set(&slowly).spawn();
+    job.until("it has committed all, or left", |job| {
+        stream.committed() == 420 || job.stderr().contains("max.poll.interval.ms")
+    });
+    close(job).ok().never_shows("max.poll.interval.ms").counts(378, 42);
+    assert_eq!(stream.ids(), clean_ids(0..420));
+}
+
+#[test]
+fn members_closed_one_after_the_other_repeat_nothing_unsaid() {
+    for strategy in ["range", "cooperative-sticky"] {
+        let stream = Stream::new(6);
+        let strategy = format!("reader.properties.partition.assignment.strategy={strategy}");
+        let settings = [&strategy, "reader.max-records-per-second=2000", "checkpoint-interval=1h"];
+        let mut jobs = ["a", "b", "c"].map(|name| stream.member(name).set(&settings).spawn());
+        until_shared(&stream, &mut jobs, 6);
+        stream.orders(0..30_000, 6);
+        for job in &mut jobs {
+            thread::sleep(Duration::from_millis(400));
+            job.signal(Signal::TERM);
+        }
+        let runs = jobs.map(|job| job.wait().ok());
+        stream.to_end(&[&strategy]).ok();
+        let has_warned = runs.iter().any(|run| run.stderr.contains("may be read again"));
+        let ids = if has_warned { distinct(stream.ids()) } else { stream.ids() };
+        assert!(ids == clean_ids(0..30_000), "{strategy}: {} rows", ids.len());
     }
 }
 

@@ -4,7 +4,10 @@ mod chunjun;
 mod commits;
 mod dead_letters;
 mod faults;
+mod foreign;
 mod groups;
+mod offsets;
+mod properties;
 mod reading;
 mod security;
 mod writing;
@@ -59,6 +62,12 @@ impl Stream {
         let job = self.sandbox.read("job.toml");
         assert!(job.contains(from), "{job}");
         self.sandbox.write("job.toml", job.replace(from, to));
+    }
+
+    /// Leaves the session's timing to the defaults.
+    fn with_default_session(self) -> Self {
+        self.edit("'session.timeout.ms' = 4000\n'heartbeat.interval.ms' = 200\n", "");
+        self
     }
 
     fn write_to(&self, topic: &str) {

@@ -1,9 +1,6 @@
 //! Formats, and where reading starts and ends.
 
-use std::time::Duration;
-
 use dirtygate_tests::{Message, assert_has};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
 
 use super::{Stream, clean_ids, close, order};
@@ -154,16 +151,8 @@ fn several_topics_end_even_where_a_transaction_is_last() {
     let stream = Stream::new(1);
     let other = stream.kafka.topic(2);
     stream.orders(0..2, 1);
-    let producer: BaseProducer = stream.kafka.config().set("transactional.id", &other).create().unwrap();
-    let patience = Duration::from_secs(60);
-    producer.init_transactions(patience).unwrap();
-    for (id, is_kept) in [(2, true), (3, false)] {
-        producer.begin_transaction().unwrap();
-        producer.send(BaseRecord::<(), _>::to(&other).partition(0).payload(&order(id, false))).unwrap();
-        producer.flush(patience).unwrap();
-        if is_kept { producer.commit_transaction(patience) } else { producer.abort_transaction(patience) }
-            .unwrap();
-    }
+    stream.kafka.transaction(&other, &[order(2, false)]).commit();
+    stream.kafka.transaction(&other, &[order(3, false)]).abort();
     stream.to_end(&[&format!("reader.topic={},{other}", stream.topic)]).ok();
     assert_eq!(stream.ids(), [0, 1, 2]);
 }

@@ -1,7 +1,5 @@
 //! The Kafka writer, and files that roll over.
 
-use std::collections::BTreeMap;
-
 use dirtygate_tests::{KafkaServer, Message};
 use rustix::process::Signal;
 
@@ -22,6 +20,51 @@ fn a_record_keeps_its_key_and_its_order_from_topic_to_topic() {
 }
 
 #[test]
+fn headers_are_kept_and_so_are_times_and_tombstones_if_asked() {
+    let stream = Stream::new(1);
+    let at = |millis, message: Message| Message { timestamp: Some(millis), ..message };
+    let sent = [
+        at(1000, Message::tombstone("first").with_header("why", "gone")),
+        at(2000, Message::new(order(1, false)).with_key("k").with_header("t", "1").with_header("t", b"\xff")),
+        at(3000, Message::new(order(2, true))),
+        at(4000, Message::tombstone("k")),
+    ];
+    stream.produce(sent.clone());
+    let copy = |settings: &[&str], written| {
+        let clean = stream.kafka.topic(1);
+        let own = [format!("writer.topic={clean}"), format!("reader.group={clean}")];
+        stream.job().set(&own).set(&["reader.stop-at-end=true"]).set(settings).run().ok().counts(written, 1);
+        Vec::from_iter(stream.kafka.read(&clean).into_iter().map(|message| Message { offset: 0, ..message }))
+    };
+    stream.write_to("-");
+    let plain = copy(&[], 1);
+    assert!(plain[0].timestamp > Some(4000));
+    assert_eq!(at(2000, plain[0].clone()), sent[1]);
+    let whole = copy(&["writer.timestamps=true", "writer.tombstones=true"], 3);
+    assert_eq!(whole, [0, 1, 3].map(|index| sent[index].clone()));
+}
+
+#[test]
+fn a_tombstone_that_the_topic_refuses_is_dirty() {
+    let stream = Stream::new(1);
+    stream.write_to(&stream.kafka.topic_with(1, &[("cleanup.policy", "compact")]));
+    stream.produce([Message::default(), Message::tombstone("k")]);
+    stream.to_end(&["writer.tombstones=true"]).ok().counts(1, 1);
+    assert_eq!(stream.sandbox.entries()[0].error_code, "refused");
+}
+
+#[test]
+fn a_topic_with_a_small_limit_gets_each_message_once_and_in_order() {
+    let stream = Stream::new(1);
+    let clean = stream.kafka.topic_with(1, &[("max.message.bytes", "65536")]);
+    stream.write_to(&clean);
+    let value = |id| format!(r#"{{"id":{id},"amount":1,"note":"{}"}}"#, "n".repeat(60));
+    stream.produce((0..50_000).map(|id| Message::new(value(id)).with_key([(id % 50) as u8])));
+    stream.to_end(&[]).ok().counts(50_000, 0);
+    assert!(stream.kafka.values(&clean).into_iter().eq((0..50_000).map(value)));
+}
+
+#[test]
 fn a_file_goes_to_a_topic_as_csv_rows_with_no_header() {
     let (kafka, sandbox) = (KafkaServer::shared(), small_job());
     let topic = kafka.topic(1);
@@ -32,7 +75,7 @@ fn a_file_goes_to_a_topic_as_csv_rows_with_no_header() {
 }
 
 #[test]
-fn a_message_that_the_broker_refuses_is_dirty_and_each_key_still_ends_with_its_last() {
+fn a_message_that_the_broker_refuses_is_dirty_and_the_others_keep_their_order() {
     let stream = Stream::new(1);
     let clean = stream.kafka.topic_with(1, &[("max.message.bytes", "2000")]);
     stream.write_to(&clean);
@@ -44,11 +87,7 @@ fn a_message_that_the_broker_refuses_is_dirty_and_each_key_still_ends_with_its_l
     let entries = stream.sandbox.entries();
     assert_eq!(record_numbers(&entries), [7, 107, 207]);
     assert_eq!((&*entries[0].error_code, &entries[0].operator_name), ("refused", &format!("writer:{clean}")));
-    let written = stream.kafka.read(&clean);
-    let texts = || written.iter().map(|message| message.text().to_owned());
-    assert!(distinct(texts()) == distinct((0..300).filter(|id| id % 100 != 7).map(value)));
-    let last_by_key = BTreeMap::from_iter(written.iter().map(|message| &message.key).zip(texts()));
-    assert!(last_by_key.into_values().eq((250..300).map(value)));
+    assert!(stream.kafka.values(&clean).into_iter().eq((0..300).filter(|id| id % 100 != 7).map(value)));
 }
 
 #[test]
