@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use dirtygate::sdk::{CommitPolicy, Decision};
 use dirtygate_tests::{Sandbox, wait_until};
 
-use super::{Seen, Topic, as_child, finish, refusing, start, until_read};
+use super::{Seen, Topic, as_child, finish, kafka, refusing, start, until_read};
 
 fn policy(name: &str) -> CommitPolicy {
     name.split('-').fold(CommitPolicy::default(), |policy, word| match word {

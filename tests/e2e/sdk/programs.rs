@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use dirtygate::sdk::{Status, perf};
+use dirtygate::sdk::{BoxError, Status, perf};
 use dirtygate_tests::{Background, Sandbox, assert_has, dist, root, succeed, target_folder, wait_until};
 use rustix::process::Signal;
 
