@@ -152,9 +152,23 @@ impl KafkaClient {
         let name = self.unique("topic");
         let mut topic = NewTopic::new(&name, partitions, TopicReplication::Fixed(1));
         topic.config = settings.into();
-        finish(self.admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
-        self.ends(&name);
-        name
+        self.create(&topic)
+    }
+
+    /// Makes a topic with one partition on each of these brokers, and returns its unique name.
+    pub fn topic_on(&self, brokers: &[i32]) -> String {
+        let replicas: Vec<&[i32]> = brokers.chunks(1).collect();
+        self.create(&NewTopic::new(
+            &self.unique("topic"),
+            brokers.len() as i32,
+            TopicReplication::Variable(&replicas),
+        ))
+    }
+
+    fn create(&self, topic: &NewTopic) -> String {
+        finish(self.admin().create_topics([topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        self.ends(topic.name);
+        topic.name.into()
     }
 
     /// Produces each value to partition 0.

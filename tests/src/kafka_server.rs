@@ -44,6 +44,10 @@ fn target() -> PathBuf {
     root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 
+fn free_address() -> String {
+    format!("127.0.0.1:{}", free_port())
+}
+
 impl KafkaServer {
     /// The account of a secure broker, for PLAIN and both kinds of SCRAM.
     pub const USERNAME: &str = "gate";
@@ -82,11 +86,9 @@ impl KafkaServer {
     }
 
     fn launch(is_secure: bool, jvm_options: &'static str) -> Self {
-        let folder = TempDir::with_prefix("dirtygate-kafka-").unwrap();
-        let address = || format!("127.0.0.1:{}", free_port());
-        let (client, secure_brokers) = (KafkaClient { brokers: address() }, is_secure.then(address));
-        let mut server = Self { process: None, client, secure_brokers, jvm_options, folder };
-        let (controller, dir) = (address(), server.folder.path().display());
+        let mut server = Self::unstarted(jvm_options);
+        server.secure_brokers = is_secure.then(free_address);
+        let (controller, dir) = (free_address(), server.folder.path().display());
         let secure = server.secure_brokers.as_ref().map(|address| format!(",SASL_SSL://{address}"));
         let mut properties = format!(
             "process.roles=broker,controller\nnode.id=1\ncontroller.quorum.voters=1@{controller}\n\
@@ -102,8 +104,7 @@ impl KafkaServer {
             server.brokers,
             secure.unwrap_or_default()
         );
-        let mut format = server.java("kafka.tools.StorageTool");
-        format.args(["format", "-t", "ZGlydHlnYXRlLXRlc3RzMQ", "-c"]).arg(server.path("server.properties"));
+        let mut format = server.format();
         if is_secure {
             properties += &server.secure_properties();
             for kind in ["SCRAM-SHA-256", "SCRAM-SHA-512"] {
@@ -117,6 +118,38 @@ impl KafkaServer {
         // The first question about a group makes the topic of offsets.
         server.committed("onlooker", &server.topic(1));
         server
+    }
+
+    /// Starts broker 2 of this one's cluster.
+    pub fn add_broker(&self) -> Self {
+        let mut second = Self::unstarted(self.jvm_options);
+        // Of two lines with one key, the later holds.
+        let properties = format!(
+            "{}process.roles=broker\nnode.id=2\nlisteners=PLAINTEXT://{}\nlog.dirs={}\n",
+            fs::read_to_string(self.path("server.properties")).unwrap(),
+            second.brokers,
+            second.path("data").display()
+        );
+        fs::write(second.path("server.properties"), properties).unwrap();
+        succeed(&mut second.format());
+        second.restart();
+        let consumer: BaseConsumer = self.config().create().unwrap();
+        wait_until("the cluster has both", || {
+            consumer.fetch_metadata(None, Duration::from_secs(1)).is_ok_and(|it| it.brokers().len() == 2)
+        });
+        second
+    }
+
+    fn unstarted(jvm_options: &'static str) -> Self {
+        let folder = TempDir::with_prefix("dirtygate-kafka-").unwrap();
+        let client = KafkaClient { brokers: free_address() };
+        Self { process: None, client, secure_brokers: None, jvm_options, folder }
+    }
+
+    fn format(&self) -> Command {
+        let mut format = self.java("kafka.tools.StorageTool");
+        format.args(["format", "-t", "ZGlydHlnYXRlLXRlc3RzMQ", "-c"]).arg(self.path("server.properties"));
+        format
     }
 
     fn secure_properties(&self) -> String {

@@ -20,12 +20,15 @@ use crate::record::{Lease, Ledger, Mark, Watch};
 
 /// The longest that a busy member lets its group wait for a poll.
 const MAX_POLL_GAP: Duration = Duration::from_secs(3);
+/// Asking for the client's positions waits for its main thread, so a busy member seldom does.
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Member {
     /// Taken only to be dropped.
     client: Option<Client>,
     polled_at: Mutex<Instant>,
     poll_gap: Duration,
+    followed_at: Mutex<Option<Instant>>,
     /// It has read its own partitions to their ends, and waits for the rest of the group.
     is_waiting: AtomicBool,
 }
@@ -46,6 +49,7 @@ impl Member {
             client: Some(cluster::connect(subscription, watch)?),
             polled_at: Mutex::new(Instant::now()),
             poll_gap: MAX_POLL_GAP.min(subscription.max_poll_interval() / 4),
+            followed_at: Mutex::default(),
             is_waiting: AtomicBool::new(false),
         });
         let client = member.client();
@@ -116,7 +120,7 @@ impl Member {
         if let Some(error) = error {
             self.hear(error)?;
         }
-        if count < max_messages && bytes < max_bytes {
+        if count == 0 || self.followed_at.lock().is_none_or(|then| then.elapsed() >= FOLLOW_INTERVAL) {
             self.follow_positions();
         }
         self.health().map(|()| fetched)
@@ -160,6 +164,7 @@ impl Member {
 
     /// A transaction's marker moves the client's position, and is no message.
     fn follow_positions(&self) {
+        *self.followed_at.lock() = Some(Instant::now());
         let positions = self.client().position().and_then(|list| cluster::unlist(&list)).unwrap_or_default();
         for (place, held) in &mut self.roster().state.lock().held {
             held.reach(positions.get(place).map_or(0, |mark| mark.offset));

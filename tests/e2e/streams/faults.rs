@@ -103,25 +103,3 @@ fn the_last_commit_outlasts_a_rebalance_or_says_what_comes_again() {
         assert_eq!(run.stderr.contains("offsets 0 to 19 of in/0 were handled"), committed == 0, "{run}");
     }
 }
-
-#[test]
-fn only_a_held_partition_needs_a_leader() {
-    let cluster = MockCluster::new(1).unwrap();
-    cluster.create_topic("in", 2, 1).unwrap();
-    let stream = Stream::on(&KafkaClient { brokers: cluster.bootstrap_servers() }, "in".into());
-    let on = |partition: &str| {
-        stream.member(partition).set(&["reader.retry-for=2s", &format!("reader.partitions={partition}")])
-    };
-    let mut jobs = ["0", "1"].map(|partition| on(partition).spawn());
-    stream.orders(0..10, 2);
-    stream.until_committed(&mut jobs[0], 10);
-    cluster.partition_leader("in", 1, None).unwrap();
-
-    let [mut healthy, leaderless] = jobs;
-    leaderless.wait().exits(1).says(&["no leader for in/1"]);
-    stream.orders(10..20, 1);
-    stream.until_committed(&mut healthy, 20);
-    close(healthy).ok().counts(14, 1);
-    stream.orders(20..30, 1);
-    on("0").set(&["reader.stop-at-end=true"]).run().ok().counts(9, 1);
-}

@@ -1,8 +1,8 @@
 //! Where a group stands when its topic changes under it, or stands still.
 
-use dirtygate_tests::{Message, wait_until};
+use dirtygate_tests::{KafkaServer, Message, wait_until};
 
-use super::{Stream, clean_ids, close, order};
+use super::{Stream, close, order};
 
 const LATEST: &str = "reader.start=latest";
 
@@ -87,6 +87,27 @@ fn counts_committed_in_their_first_form_still_hold() {
     stream.orders(0..20, 1);
     let counts = r#"{"dirtygate":1,"dirty":1,"consecutive":1,"parts":0,"window":[[1700000000000,10,1]]}"#;
     stream.kafka.commit(&stream.group, &stream.topic, 10, counts);
-    stream.to_end(&[LATEST, "dirty-data.max-rows=2"]).stopped_by("max-rows");
-    assert_eq!(stream.ids(), clean_ids(10..20));
+    stream.to_end(&[LATEST, "dirty-data.max-rows=2"]).stopped_by("max-rows").counts(9, 1);
+}
+
+#[test]
+fn only_a_held_partition_needs_a_leader() {
+    let kafka = KafkaServer::start();
+    let mut second = kafka.add_broker();
+    let stream = Stream::on(&kafka, kafka.topic_on(&[1, 2]));
+    stream.orders(0..10, 2);
+    let on = |partition: &str| {
+        stream.member(partition).set(&["reader.retry-for=8s", &format!("reader.partitions={partition}")])
+    };
+    let [mut healthy, leaderless] = ["0", "1"].map(|partition| on(partition).spawn());
+    stream.until_committed(&mut healthy, 10);
+    second.kill();
+
+    leaderless.wait().exits(1).says(&[&format!("no leader for {}/1", stream.topic)]);
+    stream.orders(10..20, 1);
+    stream.until_committed(&mut healthy, 20);
+    close(healthy).ok().counts(14, 1);
+    stream.orders(20..30, 1);
+    on("0").set(&["reader.stop-at-end=true"]).run().ok().counts(9, 1);
+    stream.reset(&[]).ok();
 }
