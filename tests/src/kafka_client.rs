@@ -8,7 +8,6 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
-use std::thread;
 use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
@@ -109,12 +108,10 @@ fn answer<T>(what: &str, mut ask: impl FnMut() -> KafkaResult<T>) -> T {
 
 fn finish<T>(future: impl Future<Output = T>) -> T {
     let mut future = pin!(future);
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => thread::sleep(Duration::from_millis(5)),
-        }
-    }
+    answer("the broker answers", || match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(output) => Ok(output),
+        Poll::Pending => Err(KafkaError::Canceled),
+    })
 }
 
 impl KafkaClient {

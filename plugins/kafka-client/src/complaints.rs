@@ -57,3 +57,19 @@ impl ClientContext for Complaints {
 }
 
 impl rdkafka::consumer::ConsumerContext for Complaints {}
+
+/// Makes a type with a field `complaints` a client's context.
+#[macro_export]
+macro_rules! forward_complaints {
+    ($context:ty) => {
+        impl rdkafka::ClientContext for $context {
+            fn log(&self, level: rdkafka::config::RDKafkaLogLevel, facility: &str, message: &str) {
+                self.complaints.log(level, facility, message);
+            }
+
+            fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
+                self.complaints.error(error, reason);
+            }
+        }
+    };
+}

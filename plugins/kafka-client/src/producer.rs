@@ -4,14 +4,13 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::ClientConfig;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{
     BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext, PurgeConfig,
 };
-use rdkafka::{ClientConfig, ClientContext};
 
-use crate::{Complaints, Outgoing, headers};
+use crate::{Complaints, Outgoing, forward_complaints, headers};
 
 /// How long a batch is waited for although the caller gives up.
 const GRACE: Duration = Duration::from_secs(2);
@@ -32,15 +31,7 @@ struct Reports {
     failures: Mutex<Vec<(usize, Failure)>>,
 }
 
-impl ClientContext for Reports {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.complaints.log(level, facility, message);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.complaints.error(error, reason);
-    }
-}
+forward_complaints!(Reports);
 
 impl ProducerContext for Reports {
     type DeliveryOpaque = usize;

@@ -72,8 +72,8 @@ fn an_offset_beyond_an_open_transaction_is_no_gap() {
 #[test]
 fn idle_fixed_partitions_are_committed_again_with_their_counts() {
     let stream = Stream::new(1);
-    stream.orders(0..20, 1);
     let mut job = stream.job().set(&["reader.partitions=0"]).spawn();
+    stream.orders(0..20, 1);
     stream.until_committed(&mut job, 20);
     stream.kafka.delete_group(&stream.group);
     stream.until_committed(&mut job, 20);
