@@ -103,3 +103,13 @@ fn the_last_commit_outlasts_a_rebalance_or_says_what_comes_again() {
         assert_eq!(run.stderr.contains("offsets 0 to 19 of in/0 were handled"), committed == 0, "{run}");
     }
 }
+
+#[test]
+fn a_batch_refused_for_no_foreseen_reason_is_sent_again_with_a_warning() {
+    let (cluster, stream) = mock();
+    stream.write_to("out");
+    cluster.request_errors(Api::Produce, &[Code::RD_KAFKA_RESP_ERR_INVALID_RECORD]);
+    let in_one_batch = "writer.properties.linger.ms=1000";
+    stream.to_end(&[in_one_batch]).ok().counts(18, 2).says(&["refused a whole batch"]);
+    assert_eq!(stream.kafka.values("out").len(), 18);
+}
