@@ -10,6 +10,7 @@ mod group;
 mod handle;
 mod history;
 mod layout;
+mod messages;
 #[cfg(test)]
 mod model;
 mod paths;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use dirtygate::sdk::{CommitPolicy, Decision};
 use dirtygate_tests::{Sandbox, wait_until};
 
-use super::{Seen, Topic, as_child, finish, refusing, start, until_read};
+use super::{Seen, Topic, as_child, finish, kafka, refusing, start, until_read};
 
 fn policy(name: &str) -> CommitPolicy {
     name.split('-').fold(CommitPolicy::default(), |policy, word| match word {
@@ -142,4 +142,13 @@ fn a_member_that_joins_takes_over_with_nothing_lost_or_repeated() {
     let mut seen = [seen_first.all(), seen_second.all()].concat();
     seen.sort_unstable();
     assert_eq!(seen, Vec::from_iter(0..count));
+}
+
+#[test]
+fn the_offset_passes_a_transactions_marker() {
+    let topic = Topic::new(1);
+    kafka().transaction(&topic.name, &["0", "1"]).commit();
+    let (handle, _) = start(topic.consumer().property("auto.commit.interval.ms", 100), refusing(&[]));
+    wait_until("the marker is passed", || topic.committed() == 3);
+    finish(&handle, 2);
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use dirtygate::sdk::{Status, perf};
+use dirtygate::sdk::{BoxError, Status, perf};
 use dirtygate_tests::{Background, Sandbox, assert_has, dist, root, succeed, target_folder, wait_until};
 use rustix::process::Signal;
 
@@ -93,6 +93,34 @@ fn errors_and_entries_are_logged_in_a_program_with_no_subscriber() {
     let run = topic.child(&sandbox, test, "-").wait().ok().says(&["offset 1: 1 is refused"]);
     assert!(run.logged().len() == 2 && run.logged()[1].contains("two"), "{run}");
     assert!(run.never_shows("used time").code == 0 && sandbox.names().is_empty());
+}
+
+#[derive(Debug)]
+struct Wrapped(&'static str, BoxError);
+
+impl std::fmt::Display for Wrapped {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl std::error::Error for Wrapped {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.1)
+    }
+}
+
+#[test]
+fn an_error_is_logged_with_all_its_causes() {
+    if let Some((consumer, _)) = as_child() {
+        let fail = |_| Err(Wrapped("can't save", Wrapped("can't connect", "refused".into()).into()).into());
+        finish(&start(consumer, fail).0, 1);
+        return;
+    }
+    let (topic, sandbox) = (Topic::of(["0"]), Sandbox::new());
+    let run = topic.child(&sandbox, "programs::an_error_is_logged_with_all_its_causes", "-").wait().ok();
+    let chain = "can't save: can't connect: refused";
+    assert!(run.says(&[&format!("offset 0: {chain}")]).logged()[0].contains(chain));
 }
 
 /// `cargo test` has built it already, unless it was told to build only some tests.
