@@ -134,14 +134,14 @@ impl Number {
     }
 }
 
-/// Whatever a spreadsheet takes for a date or a time, which `1-2` and `SEPT2` are too. Which part is the day
-/// can't be known, since that depends on the spreadsheet's language.
+/// Whatever a spreadsheet takes for a date or a time, which `1-2` and `SEPT2` are too.
 #[derive(Default)]
 struct Calendar {
     /// As they are written. A year is without its century.
     date: Vec<u32>,
     starts_with_year: bool,
-    has_month_name: bool,
+    /// Known if it is named or follows the year. Otherwise it depends on the spreadsheet's language.
+    month: Option<u32>,
     /// Hours, minutes and any seconds.
     time: Vec<u32>,
 }
@@ -169,11 +169,14 @@ impl Calendar {
             }
         }
         let date = if time.is_empty() { date } else { date.trim_end_matches('t') };
-        calendar.has_month_name = date.contains('月');
         for word in date.split(['-', '/', '.', ',', ' ', '年', '月', '日']) {
             for run in word.as_bytes().chunk_by(|one, other| one.is_ascii_digit() == other.is_ascii_digit()) {
                 calendar.add_to_date(str::from_utf8(run).ok()?)?;
             }
+        }
+        if calendar.starts_with_year || date.contains('月') {
+            let place = usize::from(calendar.starts_with_year);
+            calendar.month = calendar.month.or(calendar.date.get(place).copied());
         }
         (matches!(calendar.date.len(), 2 | 3) || calendar.date.is_empty() && !time.is_empty())
             .then_some(calendar)
@@ -188,8 +191,8 @@ impl Calendar {
             (Ok(number), 1 | 2) => number,
             _ => {
                 let named = |format| BrokenDownTime::parse(format, if word == "sept" { "sep" } else { word });
-                self.has_month_name = true;
-                named("%b").or_else(|_| named("%B")).ok()?.month()? as u32
+                let month = named("%b").or_else(|_| named("%B")).ok()?.month()?;
+                *self.month.insert(month as u32)
             }
         };
         self.date.push(number);
@@ -204,15 +207,18 @@ impl Calendar {
                 stored.starts_with(saved) || saved.strip_prefix(stored).is_some_and(is_midnight)
             }
         };
-        // In one and the same style, another order is a person's swap of day and month.
-        let is_restyled =
-            self.starts_with_year != saved.starts_with_year || self.has_month_name != saved.has_month_name;
         let sorted = |date: &[u32]| {
             let mut date = date.to_vec();
             date.sort_unstable();
             date
         };
-        is_same_time && (self.date == saved.date || is_restyled && sorted(&self.date) == sorted(&saved.date))
+        let is_same_date = match (self.month, saved.month) {
+            (Some(stored), Some(saved)) if stored != saved => false,
+            // In one and the same style, another order is a person's swap of day and month.
+            (None, None) => self.date == saved.date,
+            _ => sorted(&self.date) == sorted(&saved.date),
+        };
+        is_same_time && is_same_date
     }
 }
 
@@ -268,6 +274,9 @@ mod tests {
             ("true", "1"),
             ("2024-03-05", "2024-05-03"),
             ("03/05/2024", "05/03/2024"),
+            ("2024-03-05", "3-May-24"),
+            ("2-Sep", "9-Feb"),
+            ("3月5日", "5月3日"),
             ("2024-03-05", "3/6/2024"),
             ("2024-03-05 22:10:07", "3/5/2024"),
             ("2024-03-05 22:10:07", "2024-03-05 22:10:08"),
