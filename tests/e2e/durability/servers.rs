@@ -6,6 +6,9 @@ use super::{IMPATIENT, Load, TABLE};
 use crate::record_numbers;
 
 const TO_TABLE: &str = "dirty-data.output-type=mysql";
+/// A server as MariaDB ships and as MySQL does, and the statement that commits the collector's entries on it.
+const COLLECTORS_COMMITS: [(&str, &str); 2] =
+    [("--local-infile=1", "\x03COMMIT"), ("--local-infile=0", "\x03INSERT INTO")];
 
 /// The proxy can't see into TLS.
 fn through(proxy: &Proxy, section: &str) -> [String; 1] {
@@ -38,33 +41,37 @@ fn a_job_goes_on_while_the_collectors_server_is_killed_and_restarted() {
 
 #[test]
 fn entries_whose_commit_was_never_confirmed_are_stored_once() {
-    let (mut server, load) = (MysqlServer::start(), Load::new(20_000, 0.1));
-    let proxy = Proxy::start(server.port);
-    proxy.lose_reply_to("\x03COMMIT", 1);
-    let job = load.sandbox.job().set(&[TO_TABLE, "dirty-data.batch-size=100"]);
-    let mut job =
-        job.set(&server.settings("dirty-data.jdbc")).set(&through(&proxy, "dirty-data.jdbc")).spawn();
-    crash_before_the_reply(&mut server, &proxy, &mut job);
-    load.assert_counts(job.finish());
-    assert_eq!(record_numbers(&server.entries(TABLE)), load.spoiled);
+    for (option, commit) in COLLECTORS_COMMITS {
+        let (mut server, load) = (MysqlServer::start_with(&[option]), Load::new(20_000, 0.1));
+        let proxy = Proxy::start(server.port);
+        proxy.lose_reply_to(commit, 1);
+        let job = load.sandbox.job().set(&[TO_TABLE, "dirty-data.batch-size=100"]);
+        let mut job =
+            job.set(&server.settings("dirty-data.jdbc")).set(&through(&proxy, "dirty-data.jdbc")).spawn();
+        crash_before_the_reply(&mut server, &proxy, &mut job);
+        load.assert_counts(job.finish());
+        assert_eq!(record_numbers(&server.entries(TABLE)), load.spoiled);
+    }
 }
 
 #[test]
 fn the_seven_column_table_gets_each_entry_at_least_once() {
-    let (server, load) = (MysqlServer::start(), Load::new(2000, 0.1));
-    server.execute(&format!(
-        "CREATE TABLE {TABLE} (job_id TEXT, job_name TEXT, operator_name TEXT, dirty_data TEXT, \
-         error_message TEXT, field_name TEXT, create_time TIMESTAMP(6))"
-    ));
-    let proxy = Proxy::start(server.port);
-    proxy.lose_reply_to("\x03COMMIT", 0);
-    let job = load.sandbox.job().set(&[TO_TABLE]).set(&server.settings("dirty-data.jdbc"));
-    let mut job = job.set(&through(&proxy, "dirty-data.jdbc")).spawn();
-    job.until("a reply is lost", |_| proxy.is_cut());
-    proxy.mend();
-    load.assert_counts(job.finish());
-    let distinct: Vec<String> = server.query(&format!("SELECT DISTINCT BINARY dirty_data FROM {TABLE}"));
-    assert_eq!(distinct.len(), load.spoiled.len());
+    for (option, commit) in COLLECTORS_COMMITS {
+        let (server, load) = (MysqlServer::start_with(&[option]), Load::new(2000, 0.1));
+        server.execute(&format!(
+            "CREATE TABLE {TABLE} (job_id TEXT, job_name TEXT, operator_name TEXT, dirty_data TEXT, \
+             error_message TEXT, field_name TEXT, create_time TIMESTAMP(6))"
+        ));
+        let proxy = Proxy::start(server.port);
+        proxy.lose_reply_to(commit, 0);
+        let job = load.sandbox.job().set(&[TO_TABLE]).set(&server.settings("dirty-data.jdbc"));
+        let mut job = job.set(&through(&proxy, "dirty-data.jdbc")).spawn();
+        job.until("a reply is lost", |_| proxy.is_cut());
+        proxy.mend();
+        load.assert_counts(job.finish());
+        let distinct: Vec<String> = server.query(&format!("SELECT DISTINCT BINARY dirty_data FROM {TABLE}"));
+        assert_eq!(distinct.len(), load.spoiled.len());
+    }
 }
 
 #[test]
