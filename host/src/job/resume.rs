@@ -119,7 +119,8 @@ impl Ends {
             return Ok(Decision::StartOver);
         }
         let resumes = start == Start::Resume || start == Start::Fresh && self.reader.is_stream();
-        let may_refuse = start == Start::Fresh && self.writer.keeps_half_done_loads();
+        let may_refuse =
+            start == Start::Fresh && (self.writer.keeps_half_done_loads() || self.writer.is_atomic());
         let Some(mut earlier) =
             (resumes || may_refuse).then(|| Checkpoint::load(&job.state_dir)).transpose()?.flatten()
         else {
@@ -145,7 +146,10 @@ impl Ends {
         }
         if !resumes || is_piped {
             let is_same_writer = earlier.fingerprint.0.last() == now.0.last();
-            return match self.writer.keeps_half_done_loads()
+            // An atomic load is committed before its `post-sql`, which may then fail.
+            let may_be_committed =
+                self.writer.is_atomic() && earlier.phase == Phase::Finishing && change.is_none() && !is_piped;
+            return match (self.writer.keeps_half_done_loads() || may_be_committed)
                 && is_same_writer
                 && self.may_have_written(&earlier, watch)?
             {

@@ -40,6 +40,8 @@ impl Failure {
     fn of_server(error: &MySqlError) -> Self {
         let class = error.state.get(..2).unwrap_or_default();
         match error.code {
+            // A trigger's `SIGNAL` in its usual state, which may borrow any number.
+            _ if class == "45" => Self::Row,
             // Out of space or memory.
             1021 | 1037 | 1041 | 1114 | 1135 => Self::Outage,
             // Too many connections or statements, for the server or the account.
@@ -48,9 +50,12 @@ impl Failure {
             1047 | 1053 | 1152 | 1158..=1161 | 1184 | 1317 | 1927 | 3032 | 4031 => Self::Outage,
             // Locked, in conflict with another transaction, or read-only.
             1205 | 1213 | 1290 | 1614 | 1792 | 1836 | 3101 => Self::Outage,
-            // A trigger's `SIGNAL`, by its usual state or by a number that no server uses.
-            _ if class == "45" => Self::Row,
+            // A `SIGNAL` in another state, by its usual numbers or one that no server uses.
             1643 | 1644 | 20_000..50_000 => Self::Row,
+            // A trigger finds several rows for this one, or no branch of a `CASE`.
+            1172 | 1242 | 1339 => Self::Row,
+            // A value that an expression takes as a JSON path or a pattern is none.
+            3143 | 3691 | 4042 => Self::Row,
             // A key, a constraint, a view's check or a partition.
             1048 | 1062 | 1263 | 1364 | 1369 | 1451 | 1452 | 1526 | 1586 | 1748 | 3819 | 4025 => Self::Row,
             // A value that its column, or an expression over it, can't take.

@@ -37,6 +37,8 @@ impl Tls {
         match crate::server::fold(key).as_str() {
             "sslmode" => self.ssl_mode = Some(mode(value)?),
             "usessl" => self.use_ssl = Some(flag()?),
+            // Other drivers' spellings, which have further values.
+            "ssl" | "tls" if flag() == Ok(true) => self.use_ssl = Some(true),
             "requiressl" => self.require_ssl = flag()?,
             "verifyservercertificate" => self.verify_certificate = flag()?,
             "sslca" | "serversslcert" => self.authorities = (!value.is_empty()).then(|| value.into()),
@@ -125,6 +127,8 @@ mod tests {
         for (parameters, mode, warns) in [
             ("useSSL=no", Mode::Disabled, false),
             ("useSSL=YES", Mode::Required, false),
+            ("ssl=true", Mode::Required, false),
+            ("tls=true", Mode::Required, false),
             ("useSSL=false&useSSL=true", Mode::Required, false),
             ("useSSL=false&requireSSL=true", Mode::Required, false),
             ("useSSL=true&sslMode=PREFERRED", Mode::Preferred, false),

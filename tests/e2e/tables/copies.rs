@@ -86,6 +86,8 @@ fn a_computed_bit_is_its_number() {
     assert_eq!(sandbox.read("out.jsonl"), rows.concat());
     sandbox.run(&["reader.query=SELECT id, IFNULL(flag, flag) flag, wide FROM flags ORDER BY id DESC"]).ok();
     assert_eq!(sandbox.read("out.jsonl"), [rows[1], rows[0]].concat());
+    sandbox.run(&["reader.query=SELECT * FROM src; -- all of it"]).ok();
+    assert_eq!(sandbox.read("out.jsonl"), rows.concat());
 }
 
 /// MariaDB has no such type before 11.7, and sends one as the bytes that it is.

@@ -2,7 +2,7 @@
 
 use dirtygate_tests::{Background, MysqlServer, Sandbox};
 
-use super::{KEYED, assert_loaded_once, copy, ids, load, numbered, restart, resume, server};
+use super::{KEYED, KEYLESS, assert_loaded_once, copy, ids, load, numbered, restart, resume, server};
 
 /// No row has its parent.
 const ORPHANS: &str = "CREATE TABLE parents (id INT PRIMARY KEY); \
@@ -111,4 +111,18 @@ fn a_job_that_does_not_fit_its_table_is_refused_before_pre_sql_deletes_anything(
     copy(&server, &server).run(&["writer.pre-sql=DELETE FROM dst"]).exits(2).says(&["binary"]);
     assert_eq!(ids(&server), [1]);
     restart(&sandbox).set(&["writer.pre-sql=ALTER TABLE `dst` ADD extra TEXT"]).run().ok().counts(1, 0);
+}
+
+#[test]
+fn a_post_sql_that_fails_leaves_the_rows_and_says_so() {
+    let server = server(&[], &[KEYLESS]);
+    let (sandbox, atomic) = (load(&server, numbered(1..=5) + "x,v\n"), "writer.atomic=true");
+    sandbox
+        .run(&[atomic, "writer.post-sql=SELECT nope"])
+        .exits(1)
+        .says(&["post-sql", "the rows are committed"]);
+    sandbox.run(&[atomic]).exits(2).says(&["--resume"]);
+    resume(&sandbox).set(&[atomic]).run().ok().counts(5, 1);
+    assert_loaded_once(&server, 5);
+    assert_eq!(crate::fixing::report(&sandbox, &[])["dirty"], 1);
 }

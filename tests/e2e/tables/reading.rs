@@ -144,6 +144,8 @@ fn a_stopped_copy_resumes_after_its_key_of_any_kind() {
         ("a FLOAT", "n / 7", "a"),
         ("a VARBINARY(28)", "UNHEX(SHA2(n, 224))", "a"),
         ("a VARCHAR(20)", r"CONCAT(ELT(1 + n % 4, 'a''', 'B\\', '仓', 'é'), n)", "a"),
+        ("a VARCHAR(9) CHARSET sjis", "CONCAT(_sjis X'5C', n)", "a"),
+        ("a VARCHAR(9) CHARSET ujis", "CONCAT(_ujis X'A1C0', n)", "a"),
         ("a TIMESTAMP(6)", "'2024-01-01' + INTERVAL n MICROSECOND", "a"),
         ("a ENUM('z','m','a'), b INT", "1 + n % 3, n", "a, b"),
         ("a DATE, b CHAR(1), c INT", "'2024-01-01' + INTERVAL n % 2 DAY, n % 3, -n", "a, b, c"),
@@ -163,6 +165,18 @@ fn a_stopped_copy_resumes_after_its_key_of_any_kind() {
         assert!(super::ids(&server).into_iter().eq((1..=1000).filter(|id| id % 250 > 0)), "{columns}");
         server.execute("TRUNCATE dst; DROP TABLE src");
     }
+}
+
+#[test]
+fn a_stopped_copy_resumes_after_a_long_text() {
+    let table = "CREATE TABLE src (id INT PRIMARY KEY, v TEXT, k VARCHAR(700) COLLATE utf8mb4_unicode_ci)";
+    let rows = format!("n, IF(n = 10, NULL, 'v'), CONCAT(REPEAT('a', 690), 999 - n) FROM {}", numbers(2));
+    let server = server(&[], &[table, &format!("INSERT INTO src SELECT {rows}"), KEYLESS]);
+    let sandbox = copy(&server, &server);
+    let settings = ["reader.columns=['id','v']", "reader.increment-column=k", "columns.v=text not null"];
+    sandbox.job().set(&settings).set(&["dirty-data.max-rows=1"]).run().stopped_by("max-rows");
+    resume(&sandbox).set(&settings).run().ok().counts(99, 1);
+    assert!(super::ids(&server).into_iter().eq((1..=100).filter(|&id| id != 10)));
 }
 
 #[test]

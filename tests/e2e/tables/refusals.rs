@@ -133,7 +133,7 @@ fn a_triggers_signal_is_a_refusal_whatever_its_number() {
     let trigger = "CREATE TRIGGER picky BEFORE INSERT ON dst FOR EACH ROW \
                    IF NEW.id = 7 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30001; \
                    ELSEIF NEW.id = 8 THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 30002; \
-                   ELSEIF NEW.id = 9 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 1001; END IF";
+                   ELSEIF NEW.id = 9 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 1205; END IF";
     let server = server(&[], &[KEYED, trigger]);
     for _ in with_and_without_load_data(&server) {
         let sandbox = load(&server, numbered(1..=200));
@@ -152,11 +152,29 @@ fn a_value_that_the_tables_own_expressions_cannot_take_costs_only_its_row() {
     let long = "z".repeat(1000);
     let point = |srid: &str| format!("0x{srid}0101000000{}", "0".repeat(32));
     let (placed, unplaced) = (point("E6100000"), point("00000000"));
-    let mut cases = vec![(dated, "05.03.2024", "soon", "1411"), (&wide, "z", &long, "1118")];
+    let triggered = |body: &str| {
+        format!("CREATE TABLE dst (v TEXT, n INT); CREATE TRIGGER t BEFORE INSERT ON dst FOR EACH ROW {body}")
+    };
+    let matches = "SELECT 1 FROM (SELECT 1 n UNION SELECT 2) two WHERE n <= NEW.v";
+    let [looked_up, selected, branched] = [
+        triggered(&format!("SET NEW.n = ({matches})")),
+        triggered(&format!("{matches} INTO @found")),
+        triggered("CASE NEW.v WHEN 1 THEN SET NEW.n = 1; END CASE"),
+    ];
+    let by_path = "CREATE TABLE dst (v TEXT, found TEXT AS (JSON_EXTRACT('{}', v)) STORED)";
+    let mut cases = vec![
+        (dated, "05.03.2024", "soon", "1411"),
+        (&wide, "z", &long, "1118"),
+        (&looked_up, "1", "2", "1242"),
+        (&selected, "1", "2", "1172"),
+        (&branched, "1", "2", "1339"),
+        (by_path, "$.a", "x", if MysqlServer::is_mysql() { "3143" } else { "4042" }),
+    ];
     // MariaDB has none of these features.
     if MysqlServer::is_mysql() {
         cases.extend([
             ("CREATE TABLE dst (v JSON, n INT AS (v->'$[0]'))", "[1]", "[[]]", "3156"),
+            ("CREATE TABLE dst (v TEXT, n INT AS (v REGEXP v) STORED)", "a", "(", "3691"),
             ("CREATE TABLE dst (v POINT SRID 4326)", &placed, &unplaced, "3643"),
             ("CREATE TABLE dst (v TEXT, KEY ((CAST(v AS UNSIGNED))))", "1", "x", "3751"),
             ("CREATE TABLE dst (v JSON, KEY ((CAST(v AS UNSIGNED ARRAY))))", "[1]", r#""[""x""]""#, "3903"),

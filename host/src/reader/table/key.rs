@@ -10,7 +10,7 @@ use jiff::tz::Offset;
 use mysql::Value;
 
 use super::column::Column;
-use super::value::{at_offset, hex, lost_bytes, push_plain};
+use super::value::{at_offset, hex, push_plain};
 
 /// Clocks never go back by more than this many seconds.
 const LONGEST_SETBACK: i64 = 2 * 3600;
@@ -65,8 +65,11 @@ pub(super) fn literal(
     detail: Option<&Value>,
     stand_in: Option<Offset>,
 ) -> String {
-    if let (Some(bytes), Some(charset)) = (lost_bytes(value, detail), &part.legacy_charset) {
-        return format!("_{charset} X'{}'", hex(bytes));
+    // Its text would come back from Unicode as other bytes, which sort elsewhere.
+    if let (Value::Bytes(_), Some(Value::Bytes(stored)), Some(charset)) =
+        (value, detail, &part.legacy_charset)
+    {
+        return format!("_{charset} X'{}'", hex(stored));
     }
     let mut literal = Vec::new();
     match (value, detail) {

@@ -6,7 +6,7 @@ use mysql::Conn;
 use super::column::{self, Column, Defined, LegacyCharsets};
 use super::start::Increment;
 use super::{TableSettings, key};
-use crate::database::{code, unique_keys};
+use crate::database::{code, tokens, unique_keys};
 use crate::error::{Error, Result};
 use crate::record::fold;
 
@@ -47,7 +47,7 @@ fn derived(query: &str) -> String {
 impl Query {
     /// The inner error says what is wrong with the job.
     pub fn plan(conn: &mut Conn, settings: &TableSettings) -> mysql::Result<Result<Self>> {
-        let own = settings.query.as_ref().map(|query| query.trim().trim_end_matches(';'));
+        let own = settings.query.as_deref().map(tokens::unterminated);
         let table = settings.table.as_deref().filter(|_| own.is_none());
         let mut query = Self {
             columns: Vec::new(),

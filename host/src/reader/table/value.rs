@@ -33,7 +33,7 @@ pub(super) fn hex(bytes: &[u8]) -> String {
 
 /// The stored bytes of a text, if the server has put a mark for some that have no Unicode character. Two
 /// spellings of one character don't come back from Unicode either, but their text is right.
-pub(super) fn lost_bytes<'v>(text: &Value, unconverted: Option<&'v Value>) -> Option<&'v [u8]> {
+fn lost_bytes<'v>(text: &Value, unconverted: Option<&'v Value>) -> Option<&'v [u8]> {
     let (Value::Bytes(text), Some(Value::Bytes(stored))) = (text, unconverted) else { return None };
     let marks = |bytes: &[u8]| memchr::memchr_iter(b'?', bytes).count();
     let is_replaced = memchr::memmem::find(text, "\u{fffd}".as_bytes()).is_some();

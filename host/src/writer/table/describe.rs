@@ -4,8 +4,8 @@ use dirtygate_mysql_client::sql;
 use mysql::Conn;
 use mysql::prelude::Queryable;
 
-use super::tokens::{Token, tokens};
 use crate::database::UniqueKey;
+use crate::database::tokens::{Token, tokens};
 use crate::record::Definition;
 
 pub(super) struct Table {

@@ -8,7 +8,6 @@ mod keys;
 mod progress;
 mod script;
 mod sender;
-mod tokens;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -348,6 +347,7 @@ impl Writer for TableWriter {
             self.is_in_transaction = false;
         }
         self.execute(&self.settings.post_sql.clone())
+            .map_err(|error| Error::failed(format!("{error}; the rows are committed all the same")))
     }
 
     fn forget(&mut self) {

@@ -8,7 +8,7 @@ use dirtygate_mysql_client::sql;
 use mysql::prelude::Queryable;
 use mysql::{Conn, LocalInfileHandler};
 
-use super::tokens::{Token, tokens};
+use crate::database::tokens::{Token, tokens};
 use crate::error::{Error, Result};
 use crate::section::Section;
 

@@ -1,7 +1,7 @@
 //! Cuts a user's SQL into tokens, so that a word in a comment, a string or a longer name is no keyword.
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Token {
+pub(crate) enum Token {
     /// A keyword, a bare name or a number, in lower case.
     Word(String),
     /// A string or a quoted name, without its quotes and escapes.
@@ -27,7 +27,7 @@ impl Token {
 }
 
 /// Each token of `sql`, with the offset that it starts at.
-pub(super) fn tokens(sql: &str) -> Vec<(usize, Token)> {
+pub(crate) fn tokens(sql: &str) -> Vec<(usize, Token)> {
     let is_in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '$') || !c.is_ascii();
     let mut tokens = Vec::new();
     let mut rest = sql;
@@ -50,6 +50,14 @@ pub(super) fn tokens(sql: &str) -> Vec<(usize, Token)> {
         rest = &rest[len..];
     }
     tokens
+}
+
+/// `statement` without the semicolons that end it, and the comments after those.
+pub(crate) fn unterminated(statement: &str) -> &str {
+    let last =
+        tokens(statement).into_iter().rev().take_while(|(_, token)| *token == Token::Symbol(';')).last();
+    // Under `NO_BACKSLASH_ESCAPES` the semicolon may seem to be inside a string.
+    last.map_or(statement, |(at, _)| &statement[..at]).trim().trim_end_matches(';')
 }
 
 /// What follows the space or comment that `sql` starts with. The server runs the inside of `/*!40014 … */`.

@@ -1,5 +1,7 @@
 //! What the MySQL reader and writer share: the connection's settings, and waiting out an outage.
 
+pub(crate) mod tokens;
+
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
