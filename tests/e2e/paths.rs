@@ -93,3 +93,12 @@ fn a_scheme_is_never_a_folder() {
     }
     assert_eq!(sandbox.names(), before);
 }
+
+#[test]
+fn a_link_in_the_place_of_the_part_is_not_written_through() {
+    let sandbox = small_job();
+    sandbox.write("notes.txt", "mine");
+    std::os::unix::fs::symlink("notes.txt", sandbox.path("clean.csv.part")).unwrap();
+    sandbox.run(&[]).exits(2).says(&["clean.csv.part is a link"]);
+    assert_eq!(sandbox.read("notes.txt"), "mine");
+}

@@ -1,15 +1,18 @@
 //! The check and the writer of a job, for records that come again from its collectors.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::checkpoint::{Checkpoint, Phase};
 use super::layout::{Blueprint, Layout};
 use super::work::Plan;
 use super::{Handle, Job, Paths};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::plugin::Entries;
 use crate::reader::{FileReader, FileSettings, Input, Reader, first_names};
-use crate::record::Batch;
+use crate::record::{Batch, fold};
 use crate::section::Section;
 use crate::writer::{Discard, Format, Output, Rows, Writer};
 
@@ -52,10 +55,18 @@ impl Rework {
                     delimiter: Some(b','),
                     ..FileSettings::read(&mut Section::default(), true)?
                 };
-                let declared = if settings.columns.is_some() { Vec::new() } else { job.declared() };
+                let declared =
+                    if settings.columns.is_some() || job.is_projected { Vec::new() } else { job.declared() };
                 let header =
                     FileReader::open(vec![input], &plain, &declared, &handle.watch)?.header().map(Vec::from);
-                fixed = header.filter(|_| settings.columns.is_none());
+                // These settings fix the columns, so the rows can't follow the file's.
+                let own = settings.columns.clone().or_else(|| job.is_projected.then(|| job.declared()));
+                match (header, own) {
+                    (Some(header), Some(own)) => check_same_columns(path, &header, &own)?,
+                    (header, _) => fixed = header,
+                }
+            } else if settings.format == Format::Jsonl && path.exists() {
+                check_json_lines(path)?;
             }
         }
         settings.make_adding(overwrites);
@@ -97,5 +108,31 @@ impl Rework {
         self.plan.add_refusals(&mut checked, &refusals);
         let len = checked.batch.records.len();
         Ok(Passed { len, dirty: checked.dirty, entries: checked.entries, rest: checked.rest })
+    }
+}
+
+fn check_same_columns(output: &Path, header: &[String], written: &[String]) -> Result {
+    if header.iter().map(|name| fold(name)).eq(written.iter().map(|name| fold(name))) {
+        return Ok(());
+    }
+    Err(Error::config(format!(
+        "{} has the columns ({}), and the job now writes ({}); change the job back, or run it again",
+        output.display(),
+        header.join(", "),
+        written.join(", ")
+    )))
+}
+
+fn check_json_lines(output: &Path) -> Result {
+    let mut start = Vec::new();
+    File::open(output)
+        .and_then(|file| file.take(4096).read_to_end(&mut start))
+        .or_failed(format!("can't read {}", output.display()))?;
+    match String::from_utf8_lossy(&start).trim_start_matches('\u{feff}').trim_start().chars().next() {
+        None | Some('{') => Ok(()),
+        Some(_) => Err(Error::config(format!(
+            "{} is not JSON Lines, which the job now writes; change the job back, or run it again",
+            output.display()
+        ))),
     }
 }

@@ -232,6 +232,11 @@ fn recover(job: &Job, rework: &mut Rework) -> Result {
 }
 
 pub(crate) fn replay(job: &Job, options: &Replay, handle: &Handle) -> Result<Summary> {
+    let mut options = options.clone();
+    if !options.is_dry && job.writer.as_ref().is_ok_and(|writer| writer.discards()) {
+        tracing::warn!("the writer discards its rows, so this is a dry run, and resolves no entry");
+        options.is_dry = true;
+    }
     let corrections = options.from.as_deref().map(|path| Corrections::read(path, handle)).transpose()?;
     let _lock = (!options.is_dry).then(|| StateDir::lock(&job.state_dir)).transpose()?;
     let mut rework = Rework::open(job, options.overwrites, options.is_dry, handle)?;
@@ -284,7 +289,7 @@ pub(crate) fn replay(job: &Job, options: &Replay, handle: &Handle) -> Result<Sum
     unresolved.warn(&census);
     records.warn();
     let dirty = pass.dirty + records.lost.values().sum::<u64>();
-    let left = what_is_left(job, options, &unresolved, &census, &records, dirty);
+    let left = what_is_left(job, &options, &unresolved, &census, &records, dirty);
     Ok(super::summary(job, pass.written, dirty, left.map_or(Ending::Finished, Ending::LeftSome)))
 }
 

@@ -125,6 +125,12 @@ impl FileWriter {
     /// Opens the part, or makes it, so that no other job can.
     fn lock(&self) -> Result<File> {
         let part = part_path(&self.path);
+        if part.is_symlink() {
+            return Err(Error::config(format!(
+                "{} is a link, whose file would be overwritten; remove it",
+                part.display()
+            )));
+        }
         let open = || {
             create_dir(part.parent().unwrap_or(Path::new("")), 0o777)?;
             File::options().write(true).create(true).truncate(false).open(&part)

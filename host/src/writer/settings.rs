@@ -1,5 +1,6 @@
 //! The `[writer]` section, and the writer that it names.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -100,6 +101,12 @@ impl Settings {
 
     pub fn output(&self) -> Option<&Output> {
         if let Target::File(output, _) = &self.target { Some(output) } else { None }
+    }
+
+    /// Whether the rows go nowhere.
+    pub fn discards(&self) -> bool {
+        matches!(self.target, Target::Discard)
+            || matches!(self.output(), Some(Output::Device(path)) if path.canonicalize().is_ok_and(|path| path == Path::new("/dev/null")))
     }
 
     /// Whether what a run has written stays when the next one starts over.

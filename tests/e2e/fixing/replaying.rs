@@ -167,3 +167,28 @@ fn a_replay_runs_no_sql_of_the_job_and_changes_a_row_only_with_overwrite() {
         assert_eq!((server.count("calls"), unresolved(&sandbox, &[])), (2, 0));
     }
 }
+
+#[test]
+fn rows_that_would_not_fit_the_output_are_not_added_to_it() {
+    let sandbox = Sandbox::with_job(COLUMNS, "note,amount,id\na,1.00,1\nb,bad,2\n");
+    sandbox.run(&[]).ok();
+    let replay = |setting| command(&sandbox, "replay", &[]).set(&[ANY_AMOUNT, setting]).run();
+    replay("drop-undeclared=true").exits(2).says(&["(note, amount, id)", "(id, amount)"]);
+    replay("writer.columns=['id','amount','note']").exits(2).says(&["(note, amount, id)"]);
+    replay("writer.type=jsonl").exits(2).says(&["clean.csv is not JSON Lines"]);
+    assert_eq!(sandbox.read("clean.csv"), "note,amount,id\na,1.00,1\n");
+
+    sandbox.run(&["drop-undeclared=true"]).ok();
+    replay("drop-undeclared=true").ok().counts(1, 0);
+    assert_eq!(sandbox.read("clean.csv"), "id,amount\n1,1.00\n2,bad\n");
+}
+
+#[test]
+fn a_replay_that_discards_its_rows_resolves_nothing() {
+    let sandbox = small_job();
+    sandbox.run(&[]).ok();
+    for nowhere in ["writer.type=discard", "writer.path=/dev/null"] {
+        command(&sandbox, "replay", &[]).set(&[ANY_AMOUNT, nowhere]).run().exits(5).says(&["dry run"]);
+        assert_eq!(unresolved(&sandbox, &[]), 2);
+    }
+}
