@@ -191,7 +191,15 @@ impl Records {
         pass.add(entry, &self.restorer, &text, corrected.as_deref())
     }
 
-    fn warn(&self) {
+    fn warn(&self, census: &Census) {
+        let left = self.corrections.iter().flat_map(Corrections::left);
+        let outdated = left.filter(|(key, _)| census.outdated.contains(key)).count();
+        if outdated > 0 {
+            tracing::warn!(
+                "{outdated} rows were replayed before a later run read their input again, and aren't replayed \
+                 twice; if that run's output lacks them, export its entries and fix those"
+            );
+        }
         for (why, count) in &self.lost {
             tracing::warn!("{count} records can't be replayed: {}", why.explain());
         }
@@ -287,7 +295,7 @@ pub(crate) fn replay(job: &Job, options: &Replay, handle: &Handle) -> Result<Sum
     };
 
     unresolved.warn(&census);
-    records.warn();
+    records.warn(&census);
     let dirty = pass.dirty + records.lost.values().sum::<u64>();
     let left = what_is_left(job, &options, &unresolved, &census, &records, dirty);
     Ok(super::summary(job, pass.written, dirty, left.map_or(Ending::Finished, Ending::LeftSome)))

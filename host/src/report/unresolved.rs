@@ -58,6 +58,8 @@ pub(super) struct Census {
     /// Of runs that the state folder doesn't know.
     pub unknown: u64,
     unknown_runs: BTreeSet<String>,
+    /// In a replay, the keys of entries that an earlier one resolved, and that a run has superseded since.
+    pub outdated: HashSet<[u64; 2]>,
     /// Counted by a run, and not in the collector.
     pub missing: u64,
 }
@@ -132,7 +134,13 @@ impl<'a> Unresolved<'a> {
                 }
                 match self.ledger.is_resolved(key) {
                     None => offer(&entry, &mut census)?,
-                    Some(is_resolved) => census.resolved += u64::from(is_resolved),
+                    Some(false) => {}
+                    Some(true) => {
+                        census.resolved += 1;
+                        if self.purpose == Purpose::Replay && self.history.standing(&entry) == Standing::Superseded {
+                            census.outdated.insert(key);
+                        }
+                    }
                 }
             }
             Ok(())

@@ -192,3 +192,14 @@ fn a_replay_that_discards_its_rows_resolves_nothing() {
         assert_eq!(unresolved(&sandbox, &[]), 2);
     }
 }
+
+#[test]
+fn fixes_that_a_later_run_has_replaced_are_named() {
+    let sandbox = small_job();
+    sandbox.run(&[]).ok();
+    fix(&sandbox, "fix.csv", &[(",12.x0", ",12.00"), ("four,", "4,")]).ok().counts(2, 0);
+    let again = || command(&sandbox, "replay", &["--from", "fix.csv"]).run().ok().counts(0, 0);
+    again().never_shows("later run");
+    sandbox.run(&[]).ok();
+    again().says(&["2 rows were replayed before a later run"]);
+}

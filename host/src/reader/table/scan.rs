@@ -54,7 +54,9 @@ impl Connection {
         session::use_users_mode(&mut session.conn, &left_out)?;
         if self.settings.query.is_none() || self.settings.increment.is_some() {
             // `ORDER BY` looks at only this much of a key, and going on after a row compares all of it.
-            session.conn.query_drop("SET max_sort_length = GREATEST(@@max_sort_length, 16384)")?;
+            session
+                .conn
+                .query_drop("SET max_sort_length = CAST(GREATEST(@@max_sort_length, 16384) AS UNSIGNED)")?;
         }
         Ok(session)
     }
