@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -82,13 +82,19 @@ fn is_in_series(path: &Path, first: &Path) -> bool {
     numbers.any(|number| numbered_path(first, number) == path)
 }
 
+/// Enough of a file's text to tell what kind it is.
+pub(super) fn start_of(path: &Path) -> io::Result<String> {
+    let mut start = Vec::new();
+    File::open(path)?.take(4096).read_to_end(&mut start)?;
+    Ok(String::from_utf8_lossy(&start).into_owned())
+}
+
 /// Whether the file starts with the header of a file of dirty entries, whichever job's they are.
 pub(super) fn holds_entries(path: &Path) -> bool {
-    let mut start = Vec::new();
-    if !path.is_file() || File::open(path).and_then(|file| file.take(4096).read_to_end(&mut start)).is_err() {
+    if !path.is_file() {
         return false;
     }
-    let start = String::from_utf8_lossy(&start);
+    let Ok(start) = start_of(path) else { return false };
     let header = start.split(['\n', '\r']).next().unwrap_or_default();
     let names: Vec<&str> = header.split([',', ';', '\t']).map(|name| name.trim_matches('"')).collect();
     ["operator_name", "dirty_data", "entry_id", "raw_base64"].iter().all(|name| names.contains(name))

@@ -1,12 +1,11 @@
 //! The check and the writer of a job, for records that come again from its collectors.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::checkpoint::{Checkpoint, Phase};
 use super::layout::{Blueprint, Layout};
+use super::paths::start_of;
 use super::work::Plan;
 use super::{Handle, Job, Paths};
 use crate::error::{Context, Error, Result};
@@ -55,12 +54,11 @@ impl Rework {
                     delimiter: Some(b','),
                     ..FileSettings::read(&mut Section::default(), true)?
                 };
-                let declared =
-                    if settings.columns.is_some() || job.is_projected { Vec::new() } else { job.declared() };
-                let header =
-                    FileReader::open(vec![input], &plain, &declared, &handle.watch)?.header().map(Vec::from);
                 // These settings fix the columns, so the rows can't follow the file's.
                 let own = settings.columns.clone().or_else(|| job.is_projected.then(|| job.declared()));
+                let declared = if own.is_some() { Vec::new() } else { job.declared() };
+                let header =
+                    FileReader::open(vec![input], &plain, &declared, &handle.watch)?.header().map(Vec::from);
                 match (header, own) {
                     (Some(header), Some(own)) => check_same_columns(path, &header, &own)?,
                     (header, _) => fixed = header,
@@ -124,11 +122,8 @@ fn check_same_columns(output: &Path, header: &[String], written: &[String]) -> R
 }
 
 fn check_json_lines(output: &Path) -> Result {
-    let mut start = Vec::new();
-    File::open(output)
-        .and_then(|file| file.take(4096).read_to_end(&mut start))
-        .or_failed(format!("can't read {}", output.display()))?;
-    match String::from_utf8_lossy(&start).trim_start_matches('\u{feff}').trim_start().chars().next() {
+    let start = start_of(output).or_failed(format!("can't read {}", output.display()))?;
+    match start.trim_start_matches('\u{feff}').trim_start().chars().next() {
         None | Some('{') => Ok(()),
         Some(_) => Err(Error::config(format!(
             "{} is not JSON Lines, which the job now writes; change the job back, or run it again",

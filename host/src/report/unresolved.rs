@@ -137,7 +137,9 @@ impl<'a> Unresolved<'a> {
                     Some(false) => {}
                     Some(true) => {
                         census.resolved += 1;
-                        if self.purpose == Purpose::Replay && self.history.standing(&entry) == Standing::Superseded {
+                        if self.purpose == Purpose::Replay
+                            && self.history.standing(&entry) == Standing::Superseded
+                        {
                             census.outdated.insert(key);
                         }
                     }

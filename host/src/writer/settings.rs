@@ -105,8 +105,13 @@ impl Settings {
 
     /// Whether the rows go nowhere.
     pub fn discards(&self) -> bool {
-        matches!(self.target, Target::Discard)
-            || matches!(self.output(), Some(Output::Device(path)) if path.canonicalize().is_ok_and(|path| path == Path::new("/dev/null")))
+        match &self.target {
+            Target::Discard => true,
+            Target::File(Output::Device(path), _) => {
+                path.canonicalize().is_ok_and(|path| path == Path::new("/dev/null"))
+            }
+            _ => false,
+        }
     }
 
     /// Whether what a run has written stays when the next one starts over.

@@ -133,12 +133,13 @@ fn a_triggers_signal_is_a_refusal_whatever_its_number() {
     let trigger = "CREATE TRIGGER picky BEFORE INSERT ON dst FOR EACH ROW \
                    IF NEW.id = 7 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30001; \
                    ELSEIF NEW.id = 8 THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 30002; \
-                   ELSEIF NEW.id = 9 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 1205; END IF";
+                   ELSEIF NEW.id = 9 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 1001; \
+                   ELSEIF NEW.id = 10 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 1205; END IF";
     let server = server(&[], &[KEYED, trigger]);
     for _ in with_and_without_load_data(&server) {
         let sandbox = load(&server, numbered(1..=200));
-        sandbox.run(&["writer.pre-sql=TRUNCATE dst"]).ok().counts(197, 3);
-        assert_eq!(record_numbers(&sandbox.entries()), [7, 8, 9]);
+        sandbox.run(&["writer.pre-sql=TRUNCATE dst"]).ok().counts(196, 4);
+        assert_eq!(record_numbers(&sandbox.entries()), [7, 8, 9, 10]);
     }
 }
 
