@@ -77,6 +77,27 @@ fn an_export_keeps_each_edited_file_that_it_replaces() {
 }
 
 #[test]
+fn neither_a_summary_nor_a_page_replaces_an_export() {
+    let sandbox = small_job();
+    sandbox.run(&[]).ok();
+    for name in ["fix.csv", "fix.jsonl"] {
+        command(&sandbox, "export", &["--to", name]).run().ok();
+        let before = sandbox.bytes(name);
+        for (call, flag) in [("run", "--summary"), ("replay", "--summary"), ("report", "--html")] {
+            sandbox
+                .shell(&format!("dirtygate {call} job.toml {flag} {name}"))
+                .run()
+                .exits(2)
+                .says(&[flag, "exported"]);
+            assert!(sandbox.bytes(name) == before, "{call} {flag} has replaced {name}");
+        }
+    }
+
+    sandbox.write("old.json", r#"{"status":"failed","error":"the columns are id,entry_id,amount"}"#);
+    sandbox.shell("dirtygate run job.toml --summary old.json").run().ok();
+}
+
+#[test]
 fn a_scheme_is_never_a_folder() {
     let sandbox = small_job();
     sandbox.run(&[]).ok();

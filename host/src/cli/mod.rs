@@ -50,7 +50,7 @@ pub fn main() -> ExitCode {
             })
         }
         Ok(Command::Export { entries, to, bom }) => {
-            job::execute(&entries.job, Nature::Query, &[Named::Replaced("--to", &to)], |job, handle| {
+            job::execute(&entries.job, Nature::Query, &[Named::BackedUp("--to", &to)], |job, handle| {
                 report::export(job, &entries.filter(), &to, bom, handle)
             })
         }

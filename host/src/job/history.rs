@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Job;
 use super::checkpoint::Checkpoint;
+use super::paths::Places;
 use crate::dirty::{Counts, stamp};
 use crate::error::{Context, Result};
 use crate::state;
@@ -51,6 +52,8 @@ pub(super) struct Line<Text: Default = String> {
     pub finished_at: Option<i64>,
     /// Its rows went to a pipe, or nowhere.
     pub is_preview: bool,
+    /// The place of the file that it writes.
+    pub output: Option<String>,
     /// It is a member of a consumer group, whose entries keep their ids from one run to the next.
     pub has_group: bool,
     pub commit: Option<Commit>,
@@ -150,11 +153,22 @@ pub(crate) struct History {
     finished: HashMap<(u64, bool), (u64, i64)>,
     /// When the file at each place was last loaded, whatever it held.
     loaded: HashMap<u64, i64>,
+    /// The last run to replace the file at each place.
+    replaced_by: HashMap<String, u64>,
+    /// The place of the file that the job writes now.
+    output: Option<String>,
+    /// The job's rows now go to a file, a table or a topic.
+    has_real_output: bool,
 }
 
 impl History {
     pub fn load(job: &Job) -> Result<Self> {
-        let mut history = Self::default();
+        let writer = job.writer.as_ref().ok();
+        let mut history = Self {
+            output: writer.and_then(|writer| Places::of(job).output(writer)),
+            has_real_output: writer.is_some_and(|writer| !writer.is_preview()),
+            ..Self::default()
+        };
         let path = path(&job.state_dir);
         let file = match std::fs::File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(history),
@@ -185,6 +199,9 @@ impl History {
         run.counts = line.counts.unwrap_or(run.counts);
         if let Some(at) = line.finished_at {
             run.is_rolled_back = false;
+            if let (Some(output), Some(Commit::Rename)) = (line.output, line.commit) {
+                self.replaced_by.insert(output, id);
+            }
             for mark in line.sources.iter().flat_map(|(_, marks)| marks) {
                 self.finished.insert((mark.text, line.is_preview), (id, at));
                 self.loaded.extend(mark.place.filter(|_| !line.is_preview).map(|place| (place, at)));
@@ -227,6 +244,16 @@ impl History {
             Some(until) if entry.create_time < until => Standing::Superseded,
             _ if run.is_rolled_back => Standing::RolledBack,
             _ => Standing::Current,
+        }
+    }
+
+    /// Whether the job's present output is known to lack the good rows of the entry's run. The rows that it has
+    /// may then be from a corrected copy of that run's input, which can't be told from new input.
+    pub fn is_of_another_output(&self, entry: &Entry) -> bool {
+        let Some(run) = self.runs.get(entry.job_id) else { return false };
+        match self.output.as_ref().and_then(|output| self.replaced_by.get(output)) {
+            Some(last) => *last != xxh3_64(entry.job_id.as_bytes()),
+            None => run.is_preview && self.has_real_output,
         }
     }
 

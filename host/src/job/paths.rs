@@ -10,8 +10,8 @@ use std::path::{Component, Path, PathBuf};
 use super::Job;
 use crate::error::{Error, Result};
 use crate::proof::Stamp;
-use crate::reader::{Files, Input, MATCHING};
-use crate::writer::{Output, numbered_path, part_path};
+use crate::reader::{Files, Input, MATCHING, path_text};
+use crate::writer::{self, Output, numbered_path, part_path};
 
 /// What a job keeps in its `state-dir`. Other files there are the user's.
 const STATE_FILES: [&str; 4] = ["lock", "checkpoint.json", "checkpoint.tmp", "runs.jsonl"];
@@ -28,6 +28,27 @@ pub(super) fn resolve(path: &Path) -> PathBuf {
         let next = so_far.join(component);
         next.canonicalize().or_else(|_| next.read_link().map(|target| so_far.join(target))).unwrap_or(next)
     })
+}
+
+/// The name that a file has in the job's history, however its path is spelt and wherever the job's folder is moved.
+pub(super) struct Places {
+    home: PathBuf,
+}
+
+impl Places {
+    pub fn of(job: &Job) -> Self {
+        Self { home: resolve(&job.path).with_file_name("") }
+    }
+
+    pub fn name(&self, path: &Path) -> String {
+        let path = resolve(path);
+        path_text(path.strip_prefix(&self.home).unwrap_or(&path))
+    }
+
+    /// Of the file that `writer` writes, if it writes one.
+    pub fn output(&self, writer: &writer::Settings) -> Option<String> {
+        if let Some(Output::File(path)) = writer.output() { Some(self.name(path)) } else { None }
+    }
 }
 
 /// What else belongs to whoever uses a path.
@@ -85,19 +106,32 @@ fn is_in_series(path: &Path, first: &Path) -> bool {
 /// Enough of a file's text to tell what kind it is.
 pub(super) fn start_of(path: &Path) -> io::Result<String> {
     let mut start = Vec::new();
-    File::open(path)?.take(4096).read_to_end(&mut start)?;
+    File::open(path)?.take(1 << 20).read_to_end(&mut start)?;
     Ok(String::from_utf8_lossy(&start).into_owned())
 }
 
-/// Whether the file starts with the header of a file of dirty entries, whichever job's they are.
-pub(super) fn holds_entries(path: &Path) -> bool {
+/// Whether the file's first line has all these `names`, as a header's cells or a JSON object's keys.
+fn has_columns(path: &Path, names: &[&str]) -> bool {
     if !path.is_file() {
         return false;
     }
     let Ok(start) = start_of(path) else { return false };
-    let header = start.split(['\n', '\r']).next().unwrap_or_default();
-    let names: Vec<&str> = header.split([',', ';', '\t']).map(|name| name.trim_matches('"')).collect();
-    ["operator_name", "dirty_data", "entry_id", "raw_base64"].iter().all(|name| names.contains(name))
+    let line = start.trim_start_matches('\u{feff}').split(['\n', '\r']).next().unwrap_or_default();
+    if let Ok(serde_json::Value::Object(object)) = serde_json::from_str(line) {
+        return names.iter().all(|name| object.contains_key(*name));
+    }
+    let cells: Vec<&str> = line.split([',', ';', '\t']).map(|cell| cell.trim_matches('"')).collect();
+    names.iter().all(|name| cells.contains(name))
+}
+
+/// Whether it is a file of dirty entries, whichever job's they are.
+pub(super) fn holds_entries(path: &Path) -> bool {
+    has_columns(path, &["operator_name", "dirty_data", "entry_id", "raw_base64"])
+}
+
+/// Whether it is an export, which may hold someone's fixes.
+fn is_export(path: &Path) -> bool {
+    has_columns(path, &["entry_id"])
 }
 
 pub(super) fn would_destroy_entries(what: &str, path: &Path) -> Error {
@@ -109,6 +143,15 @@ pub(super) fn would_destroy_entries(what: &str, path: &Path) -> Error {
 pub(crate) enum Named<'a> {
     Read(&'static str, &'a Path),
     Replaced(&'static str, &'a Path),
+    /// Replaced, and what it held is kept beside it.
+    BackedUp(&'static str, &'a Path),
+}
+
+impl<'a> Named<'a> {
+    fn flag_and_path(self) -> (&'static str, &'a Path) {
+        let (Self::Read(flag, path) | Self::Replaced(flag, path) | Self::BackedUp(flag, path)) = self;
+        (flag, path)
+    }
 }
 
 #[derive(Default)]
@@ -185,9 +228,10 @@ impl Paths {
         (0..self.written.len()).try_for_each(|at| self.check_write(&self.written[at], &self.written[..at]))
     }
 
-    /// Fails if `flag` would replace a file that is the job's, is one of the `others`, or holds any job's entries.
+    /// Fails if `flag` would replace a file that is the job's, is one of the `others`, holds any job's entries,
+    /// or holds fixes that it would not keep.
     pub fn check_flag(mut self, flag: Named, others: &[Named]) -> Result {
-        let (Named::Read(name, path) | Named::Replaced(name, path)) = flag;
+        let (name, path) = flag.flag_and_path();
         crate::section::refuse_scheme(name, &path.to_string_lossy())?;
         // Only a regular file is replaced: a pipe may take a summary after the data.
         if matches!(flag, Named::Read(..))
@@ -196,13 +240,23 @@ impl Paths {
         {
             return Ok(());
         }
-        for &(Named::Read(name, path) | Named::Replaced(name, path)) in others {
+        for other in others {
+            let (name, path) = other.flag_and_path();
             self.keep(name, path);
         }
         if let Some(write) = Use::of(name, path, Extent::File) {
             self.check_write(&write, &self.written)?;
         }
-        if holds_entries(path) { Err(would_destroy_entries(name, path)) } else { Ok(()) }
+        if holds_entries(path) {
+            return Err(would_destroy_entries(name, path));
+        }
+        if matches!(flag, Named::Replaced(..)) && is_export(path) {
+            return Err(Error::config(format!(
+                "{name} ({}) holds exported records, which may have been fixed; give it a path of its own",
+                path.display()
+            )));
+        }
+        Ok(())
     }
 
     fn check_write(&self, write: &Use, others: &[Use]) -> Result {

@@ -1,14 +1,13 @@
 //! Decides what a run starts from, given what an earlier one left.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use super::Job;
 use super::checkpoint::{Checkpoint, Fingerprint, Phase, Progress};
 use super::history::{Commit, Line, content_mark};
-use super::paths::{holds_entries, resolve, would_destroy_entries};
+use super::paths::{Places, holds_entries, would_destroy_entries};
 use crate::error::{Error, Result};
-use crate::reader::{self, Input, path_text};
+use crate::reader::{self, Input};
 use crate::record::Watch;
 use crate::writer::{self, Writer};
 
@@ -65,19 +64,10 @@ impl Ends {
 
     /// The run's line in the job's history. A stream or a pipe is never the same input twice.
     pub fn history(&self, job: &Job, checkpoint: &Checkpoint) -> Line {
-        // However a path is spelt, and wherever the job's folder is moved, a file has one place.
-        let home = resolve(&job.path).with_file_name("");
-        let place = |path: &Path| {
-            let path = resolve(path);
-            path_text(path.strip_prefix(&home).unwrap_or(&path))
-        };
-        let output = if let Some(writer::Output::File(path)) = self.writer.output() {
-            Some(place(path))
-        } else {
-            None
-        };
+        let places = Places::of(job);
+        let output = places.output(&self.writer);
         let files = self.inputs.iter().zip(&checkpoint.fingerprint.0).filter_map(|(input, (_, state))| {
-            let place = place(input.path.as_deref().filter(|_| input.is_file())?);
+            let place = places.name(input.path.as_deref().filter(|_| input.is_file())?);
             // The state is a size, a time and a hash. A new copy keeps its place, and a renamed file its time.
             let (size, hash) = (state.split(' ').next()?, state.rsplit(' ').next()?);
             let marks = [
@@ -93,7 +83,8 @@ impl Ends {
             sources: files
                 .chain(self.reader.table_name().filter(|_| !self.reader.is_stream()).zip(query))
                 .collect(),
-            is_preview: output.is_none() && self.writer.name().is_empty(),
+            is_preview: self.writer.is_preview(),
+            output,
             has_group: self.reader.has_group(),
             commit: Some(Commit::of(job)),
             ..Line::default()

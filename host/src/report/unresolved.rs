@@ -55,6 +55,8 @@ pub(super) struct Census {
     pub superseded: u64,
     /// These are visited for a report alone.
     pub rolled_back: u64,
+    /// Taken for a replay, though their run's good rows aren't in the present output.
+    of_another_output: u64,
     /// Of runs that the state folder doesn't know.
     pub unknown: u64,
     unknown_runs: BTreeSet<String>,
@@ -182,6 +184,9 @@ impl<'a> Unresolved<'a> {
             _ => true,
         };
         census.visited += u64::from(takes);
+        if takes && !is_report && !is_named && self.history.is_of_another_output(entry) {
+            census.of_another_output += 1;
+        }
         takes
     }
 
@@ -227,6 +232,12 @@ impl<'a> Unresolved<'a> {
             tracing::warn!(
                 "{} entries are left out: their run was rolled back or never finished, so its good rows aren't in the output either; finish it, or run the corrected input",
                 census.rolled_back
+            );
+        }
+        if census.of_another_output > 0 {
+            tracing::warn!(
+                "{} entries are from a preview, or from a run whose output was replaced; if a corrected input has loaded their records, a replay doubles them; --job-id narrows it to one run",
+                census.of_another_output
             );
         }
     }

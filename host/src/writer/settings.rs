@@ -114,6 +114,11 @@ impl Settings {
         }
     }
 
+    /// Whether the rows go to a pipe, or nowhere.
+    pub fn is_preview(&self) -> bool {
+        matches!(self.target, Target::Discard | Target::File(Output::Stdout | Output::Device(_), _))
+    }
+
     /// Whether what a run has written stays when the next one starts over.
     pub fn keeps_half_done_loads(&self) -> bool {
         !self.is_atomic() && !matches!(self.target, Target::File(..) | Target::Discard)

@@ -43,3 +43,31 @@ fn a_run_that_the_state_folder_has_lost_is_replayed_only_by_name() {
     command(&sandbox, "replay", &[]).set(&[ANY_AMOUNT]).run().exits(2).says(&["--job-id", &id]);
     command(&sandbox, "replay", &["--job-id", &id]).set(&[ANY_AMOUNT]).run().exits(5).counts(1, 1);
 }
+
+#[test]
+fn entries_whose_good_rows_are_not_in_the_output_draw_a_warning() {
+    const WARNING: &str = "2 entries are from a preview, or from a run whose output was replaced";
+    let piped = "dirtygate run job.toml -D reader.path=- -D reader.type=csv";
+    let histories = [
+        [format!("{piped} < in.csv"), format!("{piped} < corrected.csv")],
+        ["dirtygate run job.toml".into(), "dirtygate run job.toml -D reader.path=corrected.csv".into()],
+        ["true".into(), "dirtygate run job.toml -D writer.path=-".into()],
+    ];
+    for calls in histories {
+        let sandbox = small_job();
+        sandbox.write("corrected.csv", records("...."));
+        for call in calls {
+            sandbox.shell(&call).run().ok();
+        }
+        command(&sandbox, "export", &["--to", "-"]).run().ok().says(&[WARNING]);
+        command(&sandbox, "replay", &["--dry-run"]).run().exits(5).says(&[WARNING]);
+        let id = &sandbox.entries()[0].job_id;
+        command(&sandbox, "export", &["--to", "-", "--job-id", id]).run().ok().never_shows(WARNING);
+    }
+
+    let sandbox = small_job();
+    sandbox.run(&["writer.path=-"]).ok();
+    command(&sandbox, "replay", &[]).set(&["writer.path=-"]).run().exits(5).never_shows(WARNING);
+    sandbox.run(&[]).ok();
+    command(&sandbox, "replay", &[]).run().exits(5).never_shows(WARNING);
+}
