@@ -153,10 +153,10 @@ pub(crate) struct History {
     finished: HashMap<(u64, bool), (u64, i64)>,
     /// When the file at each place was last loaded, whatever it held.
     loaded: HashMap<u64, i64>,
-    /// The last run to replace the file at each place.
-    replaced_by: HashMap<String, u64>,
     /// The place of the file that the job writes now.
     output: Option<String>,
+    /// The last run to replace that file.
+    replaced_by: Option<u64>,
     /// The job's rows now go to a file, a table or a topic.
     has_real_output: bool,
 }
@@ -199,8 +199,8 @@ impl History {
         run.counts = line.counts.unwrap_or(run.counts);
         if let Some(at) = line.finished_at {
             run.is_rolled_back = false;
-            if let (Some(output), Some(Commit::Rename)) = (line.output, line.commit) {
-                self.replaced_by.insert(output, id);
+            if line.commit == Some(Commit::Rename) && line.output.is_some() && line.output == self.output {
+                self.replaced_by = Some(id);
             }
             for mark in line.sources.iter().flat_map(|(_, marks)| marks) {
                 self.finished.insert((mark.text, line.is_preview), (id, at));
@@ -251,8 +251,8 @@ impl History {
     /// may then be from a corrected copy of that run's input, which can't be told from new input.
     pub fn is_of_another_output(&self, entry: &Entry) -> bool {
         let Some(run) = self.runs.get(entry.job_id) else { return false };
-        match self.output.as_ref().and_then(|output| self.replaced_by.get(output)) {
-            Some(last) => *last != xxh3_64(entry.job_id.as_bytes()),
+        match self.replaced_by {
+            Some(last) => last != xxh3_64(entry.job_id.as_bytes()),
             None => run.is_preview && self.has_real_output,
         }
     }

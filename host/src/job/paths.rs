@@ -110,28 +110,32 @@ pub(super) fn start_of(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&start).into_owned())
 }
 
-/// Whether the file's first line has all these `names`, as a header's cells or a JSON object's keys.
-fn has_columns(path: &Path, names: &[&str]) -> bool {
-    if !path.is_file() {
-        return false;
-    }
-    let Ok(start) = start_of(path) else { return false };
-    let line = start.trim_start_matches('\u{feff}').split(['\n', '\r']).next().unwrap_or_default();
-    if let Ok(serde_json::Value::Object(object)) = serde_json::from_str(line) {
-        return names.iter().all(|name| object.contains_key(*name));
-    }
-    let cells: Vec<&str> = line.split([',', ';', '\t']).map(|cell| cell.trim_matches('"')).collect();
-    names.iter().all(|name| cells.contains(name))
-}
+/// The names in a file's first line: a header's cells, or a JSON object's keys.
+#[derive(Default)]
+pub(super) struct Columns(HashSet<String>);
 
-/// Whether it is a file of dirty entries, whichever job's they are.
-pub(super) fn holds_entries(path: &Path) -> bool {
-    has_columns(path, &["operator_name", "dirty_data", "entry_id", "raw_base64"])
-}
+impl Columns {
+    pub fn of(path: &Path) -> Self {
+        if !path.is_file() {
+            return Self::default();
+        }
+        let Ok(start) = start_of(path) else { return Self::default() };
+        let line = start.trim_start_matches('\u{feff}').split(['\n', '\r']).next().unwrap_or_default();
+        if let Ok(serde_json::Value::Object(object)) = serde_json::from_str(line) {
+            return Self(object.into_iter().map(|(key, _)| key).collect());
+        }
+        Self(line.split([',', ';', '\t']).map(|cell| cell.trim_matches('"').to_owned()).collect())
+    }
 
-/// Whether it is an export, which may hold someone's fixes.
-fn is_export(path: &Path) -> bool {
-    has_columns(path, &["entry_id"])
+    /// Whether the file holds dirty entries, whichever job's they are.
+    pub fn are_of_entries(&self) -> bool {
+        ["operator_name", "dirty_data", "entry_id", "raw_base64"].iter().all(|name| self.0.contains(*name))
+    }
+
+    /// Whether the file is an export, which may hold someone's fixes.
+    fn are_of_export(&self) -> bool {
+        self.0.contains("entry_id")
+    }
 }
 
 pub(super) fn would_destroy_entries(what: &str, path: &Path) -> Error {
@@ -247,10 +251,11 @@ impl Paths {
         if let Some(write) = Use::of(name, path, Extent::File) {
             self.check_write(&write, &self.written)?;
         }
-        if holds_entries(path) {
+        let columns = Columns::of(path);
+        if columns.are_of_entries() {
             return Err(would_destroy_entries(name, path));
         }
-        if matches!(flag, Named::Replaced(..)) && is_export(path) {
+        if matches!(flag, Named::Replaced(..)) && columns.are_of_export() {
             return Err(Error::config(format!(
                 "{name} ({}) holds exported records, which may have been fixed; give it a path of its own",
                 path.display()

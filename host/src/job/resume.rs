@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Job;
 use super::checkpoint::{Checkpoint, Fingerprint, Phase, Progress};
 use super::history::{Commit, Line, content_mark};
-use super::paths::{Places, holds_entries, would_destroy_entries};
+use super::paths::{Columns, Places, would_destroy_entries};
 use crate::error::{Error, Result};
 use crate::reader::{self, Input};
 use crate::record::Watch;
@@ -50,7 +50,7 @@ impl Ends {
     /// Refuses an output file that holds dirty entries, unless it is this job's own: a job may well write those.
     pub fn check_output(&self, job: &Job) -> Result {
         let Some(writer::Output::File(path)) = self.writer.output() else { return Ok(()) };
-        if self.reader.is_stream() || !holds_entries(path) {
+        if self.reader.is_stream() || !Columns::of(path).are_of_entries() {
             return Ok(());
         }
         let last = Checkpoint::load(&job.state_dir).ok().flatten();
