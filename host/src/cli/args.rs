@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::Sources;
+use crate::job::Start;
 
 /// Lets good records through, hands bad ones to a collector, and stops the job when too many are bad.
 #[derive(Parser)]
@@ -127,16 +128,16 @@ fn parameters(text: &str) -> Result<Parameters, &'static str> {
 
 impl JobArgs {
     pub fn sources(&self) -> Sources {
+        let mut defines = Vec::new();
+        if let Some(name) = &self.job_name {
+            defines.push(format!("name={name}"));
+        }
+        defines.extend_from_slice(&self.defines);
         Sources {
             job: self.job.clone(),
             properties: self.properties.clone(),
             conf_props: self.conf_props.clone(),
-            defines: self
-                .job_name
-                .iter()
-                .map(|name| format!("name={name}"))
-                .chain(self.defines.clone())
-                .collect(),
+            defines,
             parameters: self.parameters.concat(),
         }
     }
@@ -182,13 +183,27 @@ pub(super) struct RunArgs {
     pub job: JobArgs,
     /// Go on from where an unfinished run of this input stopped; do nothing if it finished
     #[arg(long, conflicts_with = "restart")]
-    pub resume: bool,
+    resume: bool,
     /// Start over, although an earlier run is unfinished
     #[arg(long)]
-    pub restart: bool,
+    restart: bool,
     /// Check, count and apply the limits, but write nothing
     #[arg(long)]
-    pub dry_run: bool,
+    dry_run: bool,
+}
+
+impl RunArgs {
+    pub fn start(&self) -> Start {
+        if self.dry_run {
+            Start::DryRun
+        } else if self.resume {
+            Start::Resume
+        } else if self.restart {
+            Start::Restart
+        } else {
+            Start::Fresh
+        }
+    }
 }
 
 #[derive(Subcommand)]
@@ -251,5 +266,6 @@ pub(super) enum Language {
 }
 
 pub(super) fn parse() -> Result<Command, clap::Error> {
-    Cli::try_parse_from(super::launcher::respell(std::env::args_os().collect())).map(|cli| cli.command)
+    let words = super::launcher::normalize(std::env::args_os().collect());
+    Ok(Cli::try_parse_from(words)?.command)
 }

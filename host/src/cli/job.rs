@@ -18,7 +18,7 @@ pub(super) enum Nature {
     /// It takes input for as long as that lasts, so it serves the control routes.
     Flow,
     /// It moves what is stored already.
-    Errand,
+    Batch,
     /// It moves no records, so it has no counts to close with.
     Query,
 }
@@ -30,84 +30,132 @@ pub(super) fn execute(
     files: &[Named],
     command: impl FnOnce(&Job, &Handle) -> Result<Summary>,
 ) -> Ending {
-    let (sources, handle) = (args.sources(), Arc::new(Handle::default()));
+    let sources = args.sources();
+    let handle = Arc::new(Handle::default());
     let job = sources.load();
-    let name = job.as_ref().map_or_else(|_| sources.stem(), |job| job.name.clone());
+    let name = match &job {
+        Ok(job) => job.name.clone(),
+        Err(_) => sources.stem(),
+    };
     // Of a job that can't be loaded, nobody knows which files are its own.
     let summary_path =
         args.summary.as_deref().filter(|path| job.is_ok() || is_special(path) || is_summary(path));
     if let Some(path) = summary_path {
-        // A kill writes no summary, so the last run's must be gone by then.
-        let unfinished =
-            Summary::new(&name, Ending::Failed(Error::failed("the command was killed, or is still running")));
-        let paths = job.as_ref().map_or_else(|_| Paths::of_job_file(&sources.job), Paths::of);
-        let cleared = paths
-            .check_flag(Named::Replaced("--summary", path), files)
-            .and_then(|()| if is_special(path) { Ok(()) } else { write_summary(path, &unfinished) });
-        if let Err(error) = cleared {
+        let paths = match &job {
+            Ok(job) => Paths::of(job),
+            Err(_) => Paths::of_job_file(&sources.job),
+        };
+        if let Err(error) = clear_summary(path, &name, paths, files) {
             return announce(Ending::Failed(error));
         }
     }
-    let ended = job.and_then(|job| {
-        for file in files {
-            Paths::of(&job).check_flag(*file, &[])?;
-        }
-        listen(&handle, &job, args.summary.clone().filter(|path| !is_special(path)))?;
-        let control = job.control.as_ref().filter(|_| nature == Nature::Flow);
-        let _server = control.map(|settings| ControlServer::start(settings, handle.clone())).transpose()?;
-        let (running, ended) = crossbeam::channel::bounded(0);
-        std::thread::scope(|scope| {
-            scope.spawn(|| progress::show(&handle, &ended));
-            let _running = running;
-            command(&job, &handle)
-        })
-    });
-    let mut summary = ended.unwrap_or_else(|error| match handle.manager.get() {
-        Some(manager) => {
-            let _ = manager.shut_down();
-            Summary::of(manager, Ending::Failed(error))
-        }
-        None => Summary::new(&name, Ending::Failed(error)),
-    });
-    if let (Ending::Failed(error), Some(signal)) = (&summary.ending, handle.signal())
-        && *error == crate::reader::interrupted()
-    {
-        summary.ending = Ending::Interrupted(signal);
-    }
+
+    let ended = match job {
+        Ok(job) => run(&job, args, nature, files, &handle, command),
+        Err(error) => Err(error),
+    };
+    let summary = conclude(ended, &name, &handle);
     let ending = announce(summary.ending.clone());
     if nature != Nature::Query && !matches!(ending.exit_code(), 2 | 141) {
         let groups = handle.manager.get().map(|manager| manager.tally.groups()).unwrap_or_default();
         close(&summary, &groups);
     }
-    match summary_path.map(|path| write_summary(path, &summary)) {
-        Some(Err(error)) => {
-            Some(announce(Ending::Failed(error))).filter(|_| ending.exit_code() == 0).unwrap_or(ending)
+    if let Some(path) = summary_path
+        && let Err(error) = write_summary(path, &summary)
+    {
+        let failure = announce(Ending::Failed(error));
+        if ending.exit_code() == 0 {
+            return failure;
         }
-        _ => ending,
+    }
+    ending
+}
+
+/// A kill writes no summary, so the last run's must be gone by then.
+fn clear_summary(path: &Path, name: &str, paths: Paths, files: &[Named]) -> Result {
+    paths.check_flag(Named::Replaced("--summary", path), files)?;
+    if is_special(path) {
+        return Ok(());
+    }
+    let unfinished = Ending::Failed(Error::failed("the command was killed, or is still running"));
+    write_summary(path, &Summary::new(name, unfinished))
+}
+
+/// Runs `command` with signals, the control routes and the progress bar in place.
+fn run(
+    job: &Job,
+    args: &JobArgs,
+    nature: Nature,
+    files: &[Named],
+    handle: &Arc<Handle>,
+    command: impl FnOnce(&Job, &Handle) -> Result<Summary>,
+) -> Result<Summary> {
+    for file in files {
+        Paths::of(job).check_flag(*file, &[])?;
+    }
+    listen(handle, job, args.summary.clone().filter(|path| !is_special(path)))?;
+    let _server = match &job.control {
+        Some(settings) if nature == Nature::Flow => Some(ControlServer::start(settings, handle.clone())?),
+        _ => None,
+    };
+    let (running, ended) = crossbeam::channel::bounded(0);
+    std::thread::scope(|scope| {
+        scope.spawn(|| progress::show(handle, &ended));
+        let _running = running;
+        command(job, handle)
+    })
+}
+
+/// The summary of a command, however it has `ended`.
+fn conclude(ended: Result<Summary>, name: &str, handle: &Handle) -> Summary {
+    let mut summary = match ended {
+        Ok(summary) => summary,
+        Err(error) => {
+            if let Some(manager) = handle.manager.get() {
+                let _ = manager.shut_down();
+            }
+            summary_so_far(handle, name, Ending::Failed(error))
+        }
+    };
+    if let Ending::Failed(error) = &summary.ending
+        && let Some(signal) = handle.signal()
+        && *error == crate::reader::interrupted()
+    {
+        summary.ending = Ending::Interrupted(signal);
+    }
+    summary
+}
+
+fn summary_so_far(handle: &Handle, name: &str, ending: Ending) -> Summary {
+    match handle.manager.get() {
+        Some(manager) => Summary::of(manager, ending),
+        None => Summary::new(name, ending),
     }
 }
 
 /// The first signal asks the run to stop, and the second ends the process.
 fn listen(handle: &Arc<Handle>, job: &Job, summary_path: Option<PathBuf>) -> Result {
-    let (can_swap, name) = (job.dirty.hosting.isolated, job.name.clone());
+    let can_swap = job.dirty.hosting.isolated;
+    let name = job.name.clone();
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP]).or_failed("can't listen for signals")?;
-    let (handle, mut is_stopping) = (Arc::clone(handle), false);
+    let handle = Arc::clone(handle);
     std::thread::spawn(move || {
+        let mut is_stopping = false;
         for signal in &mut signals {
             match signal {
                 SIGHUP if can_swap => handle.swap(),
                 SIGHUP => tracing::warn!(
                     "SIGHUP is ignored: swapping a collector needs dirty-data.isolation = \"process\""
                 ),
-                SIGINT | SIGTERM if std::mem::replace(&mut is_stopping, true) => {
-                    let summary = match handle.manager.get() {
-                        Some(manager) => Summary::of(manager, Ending::Interrupted(signal)),
-                        None => Summary::new(&name, Ending::Interrupted(signal)),
-                    };
-                    let _ = summary_path.as_deref().map(|path| write_summary(path, &summary));
+                SIGINT | SIGTERM if is_stopping => {
+                    let summary = summary_so_far(&handle, &name, Ending::Interrupted(signal));
+                    if let Some(path) = &summary_path {
+                        let _ = write_summary(path, &summary);
+                    }
                     signal_hook::low_level::exit(128 + signal)
                 }
                 SIGINT | SIGTERM => {
+                    is_stopping = true;
                     handle.interrupt(signal);
                     tracing::info!("stopping after what has been read; a second signal exits at once");
                 }
@@ -140,10 +188,8 @@ fn close(Summary { job_name, ending, counts, .. }: &Summary, groups: &[(String, 
     let parts: Vec<String> = parts.map(|(count, what)| format!("{count} {what}")).collect();
     log::say("", &format!("{job_name} {}: {}", ending.status(), parts.join(", ")));
     for (field, code, count) in groups.iter().take(3) {
-        log::say(
-            "",
-            &format!("{count:>9}  {} ({code})", if field.is_empty() { "whole record" } else { field }),
-        );
+        let field = if field.is_empty() { "whole record" } else { field };
+        log::say("", &format!("{count:>9}  {field} ({code})"));
     }
 }
 
@@ -157,11 +203,12 @@ fn is_summary(path: &Path) -> bool {
         return true;
     }
     let is_small = path.metadata().is_ok_and(|found| found.is_file() && found.len() < 1 << 20);
-    is_small
-        && std::fs::read(path).is_ok_and(|old| {
-            let is_ours = |json: serde_json::Value| json.get("status").is_some();
-            old.trim_ascii().is_empty() || serde_json::from_slice(&old).is_ok_and(is_ours)
-        })
+    if !is_small {
+        return false;
+    }
+    let Ok(old) = std::fs::read(path) else { return false };
+    let has_status = |json: serde_json::Value| json.get("status").is_some();
+    old.trim_ascii().is_empty() || serde_json::from_slice(&old).is_ok_and(has_status)
 }
 
 fn write_summary(path: &Path, summary: &Summary) -> Result {
@@ -172,24 +219,30 @@ fn write_summary(path: &Path, summary: &Summary) -> Result {
     }
     crate::section::refuse_scheme("--summary", &path.to_string_lossy())?;
     let folder = path.parent().unwrap_or(Path::new(""));
-    std::fs::create_dir_all(folder)
-        .and_then(|()| std::fs::write(path, summary.to_json()))
-        .or_failed(format!("can't write the summary {}", path.display()))
+    let place = format!("can't write the summary {}", path.display());
+    std::fs::create_dir_all(folder).or_failed(&place)?;
+    std::fs::write(path, summary.to_json()).or_failed(&place)
+}
+
+/// The value of `--summary` in a command line that can't be parsed.
+fn summary_flag() -> Option<PathBuf> {
+    let words: Vec<_> = std::env::args_os().collect();
+    if let Some(pair) = words.windows(2).find(|pair| pair[0] == "--summary") {
+        return Some(PathBuf::from(&pair[1]));
+    }
+    words.iter().find_map(|word| word.to_str()?.strip_prefix("--summary=").map(PathBuf::from))
 }
 
 /// Prints help or a usage error. Even a wrong call replaces the last run's summary.
 pub(super) fn wrong_call(wrong: &clap::Error) -> ExitCode {
     let _ = wrong.print();
-    let words: Vec<_> = std::env::args_os().collect();
-    let joined = words.iter().find_map(|word| word.to_str()?.strip_prefix("--summary=").map(PathBuf::from));
-    let path =
-        words.windows(2).find(|pair| pair[0] == "--summary").map(|pair| PathBuf::from(&pair[1])).or(joined);
     // In a wrong call the word after the flag may be anything, such as the job file.
-    if let Some(path) = path.filter(|path| wrong.use_stderr() && is_summary(path)) {
-        let _ = write_summary(
-            &path,
-            &Summary::new("", Ending::Failed(Error::config(format!("wrong call: {}", wrong.kind())))),
-        );
+    if wrong.use_stderr()
+        && let Some(path) = summary_flag()
+        && is_summary(&path)
+    {
+        let error = Error::config(format!("wrong call: {}", wrong.kind()));
+        let _ = write_summary(&path, &Summary::new("", Ending::Failed(error)));
     }
     (wrong.exit_code() as u8).into()
 }

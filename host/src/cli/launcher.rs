@@ -1,4 +1,4 @@
-//! Respells a command line for ChunJun's launcher as one for `dirtygate run`.
+//! Rewrites a command line for ChunJun's launcher as one for `dirtygate run`.
 
 use std::ffi::OsString;
 
@@ -17,8 +17,9 @@ const FLINK_FLAGS: [&str; 11] = [
     "-remoteChunJunDistDir",
 ];
 
-/// Puts back together a JSON value that was typed with no quotes around it, and that the shell has split.
-fn rejoin_conf_prop(mut words: Vec<OsString>, word: OsString) -> Vec<OsString> {
+/// Adds `word`. A JSON value that was typed with no quotes around it, and that the shell has split, is put back
+/// together.
+fn push_word(words: &mut Vec<OsString>, word: OsString) {
     let is_open = |json: &OsString| {
         json.to_str().is_some_and(|json| json.starts_with('{') && !json.trim_end().ends_with('}'))
     };
@@ -31,16 +32,20 @@ fn rejoin_conf_prop(mut words: Vec<OsString>, word: OsString) -> Vec<OsString> {
         }
         _ => words.push(word),
     }
-    words
 }
 
-pub(super) fn respell(words: Vec<OsString>) -> Vec<OsString> {
+pub(super) fn normalize(words: Vec<OsString>) -> Vec<OsString> {
     let is_launcher = words.get(1).is_some_and(|first| first.as_encoded_bytes().starts_with(b"-"))
         && words.iter().any(|word| word == "-job");
     let mut words = words.into_iter();
-    let mut respelt = Vec::from_iter(words.next().into_iter().chain(is_launcher.then(|| "run".into())));
+    let Some(program) = words.next() else { return Vec::new() };
+    let mut normalized = vec![program];
+    if is_launcher {
+        normalized.push("run".into());
+    }
     while let Some(word) = words.next() {
-        let word = match word.to_str().filter(|_| is_launcher) {
+        let word = match word.to_str() {
+            _ if !is_launcher => word,
             Some("-job") => continue,
             Some(flag) if FLINK_FLAGS.contains(&flag) => {
                 words.next();
@@ -51,7 +56,7 @@ pub(super) fn respell(words: Vec<OsString>) -> Vec<OsString> {
             Some("-jobType") => "--job-type".into(),
             _ => word,
         };
-        respelt = rejoin_conf_prop(respelt, word);
+        push_word(&mut normalized, word);
     }
-    respelt
+    normalized
 }

@@ -15,7 +15,7 @@ use std::sync::atomic::AtomicBool;
 use self::args::Command;
 use self::job::Nature;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{Ending, Named, Start};
+use crate::job::{Ending, Named};
 use crate::record::escape_for_terminal;
 use crate::report;
 
@@ -24,66 +24,76 @@ pub fn main() -> ExitCode {
     log::start();
     // With SIGXFSZ caught, a file size limit is an error like a full disk.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)));
-    let ending = match args::parse() {
-        Err(wrong) => return job::wrong_call(&wrong),
-        Ok(Command::Run(run)) => {
-            let flags =
-                [(run.dry_run, Start::DryRun), (run.resume, Start::Resume), (run.restart, Start::Restart)];
-            let start =
-                flags.into_iter().find(|(is_set, _)| *is_set).map_or(Start::Fresh, |(_, start)| start);
-            job::execute(&run.job, Nature::Flow, &[], |job, handle| crate::job::run(job, start, handle))
+    match args::parse() {
+        Ok(command) => execute(command).exit_code().into(),
+        Err(wrong) => job::wrong_call(&wrong),
+    }
+}
+
+fn execute(command: Command) -> Ending {
+    match command {
+        Command::Run(run) => {
+            job::execute(&run.job, Nature::Flow, &[], |job, handle| crate::job::run(job, run.start(), handle))
         }
-        Ok(Command::Init { sample, defines }) => announce(init(&sample, &defines).into()),
-        Ok(Command::Collect(args)) => job::execute(&args, Nature::Flow, &[], crate::job::collect),
-        Ok(Command::Drain(args)) => job::execute(&args, Nature::Errand, &[], crate::job::drain),
-        Ok(Command::Reset { job, skip_gaps }) => {
+        Command::Init { sample, defines } => announce(init(&sample, &defines).into()),
+        Command::Collect(args) => job::execute(&args, Nature::Flow, &[], crate::job::collect),
+        Command::Drain(args) => job::execute(&args, Nature::Batch, &[], crate::job::drain),
+        Command::Reset { job, skip_gaps } => {
             job::execute(&job, Nature::Query, &[], |job, handle| crate::job::reset(job, skip_gaps, handle))
         }
-        Ok(Command::Report { entries, json, html, no_values }) => {
-            let files = Vec::from_iter(html.as_deref().map(|path| Named::Replaced("--html", path)));
+        Command::Report { entries, json, html, no_values } => {
             let values = if no_values { report::Values::Hidden } else { report::Values::Shown };
-            let options =
-                report::Options { filter: entries.filter(), as_json: json, html: html.clone(), values };
-            job::execute(&entries.job, Nature::Query, &files, |job, handle| {
+            let options = report::Options { filter: entries.filter(), as_json: json, html, values };
+            let page = options.html.as_deref().map(|path| Named::Replaced("--html", path));
+            job::execute(&entries.job, Nature::Query, page.as_slice(), |job, handle| {
                 let (text, summary) = report::report(job, &options, handle)?;
-                print(&text).map(|()| summary)
+                print(&text)?;
+                Ok(summary)
             })
         }
-        Ok(Command::Export { entries, to, bom }) => {
-            job::execute(&entries.job, Nature::Query, &[Named::BackedUp("--to", &to)], |job, handle| {
-                report::export(job, &entries.filter(), &to, bom, handle)
+        Command::Export { entries, to, bom } => {
+            let options = report::Export { filter: entries.filter(), to, has_bom: bom };
+            let files = [Named::BackedUp("--to", &options.to)];
+            job::execute(&entries.job, Nature::Query, &files, |job, handle| {
+                report::export(job, &options, handle)
             })
         }
-        Ok(Command::Replay { entries, from, overwrite, dry_run }) => {
+        Command::Replay { entries, from, overwrite, dry_run } => {
             let options =
                 report::Replay { filter: entries.filter(), from, overwrites: overwrite, is_dry: dry_run };
-            let files = Vec::from_iter(options.from.as_deref().map(|path| Named::Read("--from", path)));
-            job::execute(&entries.job, Nature::Errand, &files, |job, handle| {
+            let from = options.from.as_deref().map(|path| Named::Read("--from", path));
+            job::execute(&entries.job, Nature::Batch, from.as_slice(), |job, handle| {
                 report::replay(job, &options, handle)
             })
         }
-        Ok(Command::Plugin(command)) => announce(plugin::execute(command).into()),
-    };
-    ending.exit_code().into()
+        Command::Plugin(command) => announce(plugin::execute(command).into()),
+    }
 }
 
 fn init(sample: &str, defines: &[String]) -> Result {
     crate::section::refuse_scheme("the sample", sample)?;
-    // A path in a job file is relative to that file, so it stays relative only if the file will be here.
+    let path = path_in_job_file(sample);
+    let given = crate::config::collector_section(defines, "reader")?;
+    let job_file = crate::init::job_file(&path, given)?;
+    print(&escape_for_terminal(&job_file))
+}
+
+/// A path in a job file is relative to that file, so it stays relative only if the file will be here.
+fn path_in_job_file(sample: &str) -> String {
     let saved_in =
         std::fs::read_link("/proc/self/fd/1").ok().and_then(|path| Some(path.parent()?.to_owned()));
     let stays = std::io::stdout().is_terminal() || saved_in == std::env::current_dir().ok() || sample == "-";
-    let path = std::path::absolute(sample)
-        .ok()
-        .filter(|_| !stays)
-        .map_or(sample.into(), |path| path.display().to_string());
-    let job_file = crate::init::job_file(&path, crate::config::collector_section(defines, "reader")?)?;
-    print(&escape_for_terminal(&job_file))
+    if !stays && let Ok(absolute) = std::path::absolute(sample) {
+        return absolute.display().to_string();
+    }
+    sample.into()
 }
 
 /// Says why a command failed, if it did.
 fn announce(ending: Ending) -> Ending {
-    if let Some(message) = ending.message().filter(|_| ending.exit_code() < 128) {
+    if let Some(message) = ending.message()
+        && ending.exit_code() < 128
+    {
         tracing::error!("{message}");
     }
     ending

@@ -5,7 +5,8 @@ mod overrides;
 mod schema;
 mod toml_file;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -44,18 +45,22 @@ struct Tree {
 
 impl Tree {
     fn set(&mut self, path: &[&str], value: Value, base: &Path) {
-        let dotted = path.join(".");
-        let (name, key) = match path {
+        match path {
             ["columns", name @ .., key] if !name.is_empty() && Column::KEYS.contains(key) => {
-                (name.join("."), *key)
+                self.column(&name.join(".")).set(key, value, base);
             }
-            ["columns", name @ ..] if !name.is_empty() => (name.join("."), "type"),
+            ["columns", name @ ..] if !name.is_empty() => {
+                self.column(&name.join(".")).set("type", value, base);
+            }
             _ => {
-                let key = dirty::strip_prefix(&dotted).map(|key| format!("dirty-data.{key}"));
-                return self.root.set(&key.unwrap_or(dotted), value, base);
+                let dotted = path.join(".");
+                let key = match dirty::strip_prefix(&dotted) {
+                    Some(key) => format!("dirty-data.{key}"),
+                    None => dotted,
+                };
+                self.root.set(&key, value, base);
             }
-        };
-        self.column(&name).set(key, value, base);
+        }
     }
 
     fn column(&mut self, name: &str) -> &mut Section {
@@ -69,20 +74,22 @@ impl Tree {
 
 /// The text of a settings file. A byte order mark decides the encoding, which is otherwise UTF-8.
 fn read_text(path: &Path) -> Result<String> {
-    use std::io::Read;
-    let (mut bytes, place) = (Vec::new(), format!("can't read {}", path.display()));
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .or_config(&place)?;
-    match encoding_rs::UTF_8.decode(&bytes) {
-        _ if bytes.len() as u64 > MAX_FILE_BYTES => {
-            Err(Error::config(format!("{place}: a settings file can be at most 8 MiB")))
-        }
-        (_, _, true) => {
-            Err(Error::config(format!("{place}: it is not UTF-8 text; save it with that encoding")))
-        }
-        (text, ..) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
+    let place = format!("can't read {}", path.display());
+    let file = std::fs::File::open(path).or_config(&place)?;
+    let mut bytes = Vec::new();
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).or_config(&place)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::config(format!("{place}: a settings file can be at most 8 MiB")));
     }
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err(Error::config(format!("{place}: it is not UTF-8 text; save it with that encoding")));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn is_parameter_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c))
 }
 
 impl Sources {
@@ -97,39 +104,63 @@ impl Sources {
     }
 
     fn expand_with(&self, text: &str, escape: impl Fn(&str) -> String) -> Value {
-        let (mut expanded, mut rest) = (String::new(), text);
+        let mut expanded = String::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
-            let is_name = |name: &str| {
-                !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c))
-            };
-            let Some((name, after)) =
-                after.split_once('}').filter(|(name, _)| is_name(name) && !before.ends_with('$'))
-            else {
-                expanded.extend([before.strip_suffix('$').unwrap_or(before), "${"]);
+            if !before.ends_with('$')
+                && let Some((name, after_name)) = after.split_once('}')
+                && is_parameter_name(name)
+            {
+                let Some(value) = self.parameter(name) else { return Value::Unset(name.into()) };
+                expanded.push_str(before);
+                expanded.push_str(&escape(&value));
+                rest = after_name;
+            } else {
+                expanded.push_str(before.strip_suffix('$').unwrap_or(before));
+                expanded.push_str("${");
                 rest = after;
-                continue;
-            };
-            let given = self.parameters.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone());
-            let Some(value) = given.or_else(|| std::env::var(name).ok()) else {
-                return Value::Unset(name.into());
-            };
-            expanded.extend([before, &escape(&value)]);
-            rest = after;
+            }
         }
         Value::Text(expanded + rest)
     }
 
+    fn parameter(&self, name: &str) -> Option<String> {
+        match self.parameters.iter().rfind(|(key, _)| key == name) {
+            Some((_, value)) => Some(value.clone()),
+            None => std::env::var(name).ok(),
+        }
+    }
+
+    /// The folder that the job file's paths are relative to.
+    fn base(&self) -> &Path {
+        self.job.parent().unwrap_or(Path::new(""))
+    }
+
     pub fn load(&self) -> Result<Job> {
-        let (mut tree, base) = (Tree::default(), self.job.parent().unwrap_or(Path::new("")));
-        let text = read_text(&self.job)?;
-        let read = if text.trim_start().starts_with('{') { chunjun::read } else { toml_file::read };
-        read(self, &text, base, &mut tree)?;
+        let mut tree = self.read_job_file()?;
         overrides::apply(self, &mut tree)?;
         let mut included = self.properties.clone();
         if let Some(path) = tree.root.path("schema")? {
             schema::read(&path, &mut tree)?;
             included.push(path);
         }
+        self.build_job(tree, included)
+    }
+
+    fn read_job_file(&self) -> Result<Tree> {
+        let text = read_text(&self.job)?;
+        let mut tree = Tree::default();
+        if text.trim_start().starts_with('{') {
+            chunjun::read(self, &text, self.base(), &mut tree)?;
+        } else {
+            toml_file::read(self, &text, self.base(), &mut tree)?;
+        }
+        Ok(tree)
+    }
+
+    /// Checks the settings. `included` are the files that they came from, besides the job file.
+    fn build_job(&self, tree: Tree, included: Vec<PathBuf>) -> Result<Job> {
+        let base = self.base();
         let Tree { mut root, columns, .. } = tree;
         let name = root.text("name")?.unwrap_or_else(|| self.stem());
         let threads = root
@@ -138,17 +169,18 @@ impl Sources {
         let state_dir = root.path("state-dir")?.unwrap_or_else(|| StateDir::default_path(&name, base));
         let checkpoint_interval = root.duration("checkpoint-interval")?.unwrap_or(Duration::from_secs(1));
         let is_projected = root.boolean("drop-undeclared")?.unwrap_or(false);
-        let [reader, _, writer, dirty] =
-            ["reader", "columns", "writer", "dirty-data"].map(|name| root.section(name));
+        let reader = root.section("reader");
+        // The columns are kept apart; this makes the name known to `finish`.
+        root.section("columns");
+        let writer = root.section("writer");
+        let dirty = root.section("dirty-data");
         let control = crate::control::Settings::read(root.section("control"))?;
         root.finish()?;
 
         let dirty = dirty::Settings::read(dirty, base.into(), plugin::Hosting::own_program())?;
         let reader =
             stage("reader", reader, |section| reader::Settings::read(section, &name, dirty.retry_for))?;
-        let reads_json =
-            reader.as_ref().is_ok_and(|reader| reader.files().is_some_and(|files| !files.settings.is_csv));
-        let unnamed = if reads_json { Format::Jsonl } else { Format::Csv };
+        let unnamed = default_format(&reader);
         let writer =
             stage("writer", writer, |section| writer::Settings::read(section, unnamed, dirty.retry_for))?;
         if reader.as_ref().is_ok_and(reader::Settings::is_stream)
@@ -156,17 +188,7 @@ impl Sources {
         {
             return Err(Error::config("writer.atomic commits when the input ends, and a stream has no end"));
         }
-        let columns = columns
-            .into_iter()
-            .map(|(name, section)| Column::read(&name, section))
-            .collect::<Result<Vec<_>>>()?;
-        let mut seen = std::collections::HashSet::new();
-        if let Some(twice) = columns.iter().find(|column| !seen.insert(fold(&column.name))) {
-            return Err(Error::config(format!(
-                "the column \"{}\" is declared twice; names match ignoring case",
-                twice.name
-            )));
-        }
+        let columns = read_columns(columns)?;
         Ok(Job {
             name,
             path: self.job.clone(),
@@ -183,6 +205,31 @@ impl Sources {
             control,
         })
     }
+}
+
+/// What the writer writes if its settings name no format.
+fn default_format(reader: &Result<reader::Settings>) -> Format {
+    match reader.as_ref().ok().and_then(reader::Settings::files) {
+        Some(files) if !files.settings.is_csv => Format::Jsonl,
+        _ => Format::Csv,
+    }
+}
+
+fn read_columns(sections: Vec<(String, Section)>) -> Result<Vec<Column>> {
+    let mut columns = Vec::new();
+    for (name, section) in sections {
+        columns.push(Column::read(&name, section)?);
+    }
+    let mut seen = HashSet::new();
+    for column in &columns {
+        if !seen.insert(fold(&column.name)) {
+            return Err(Error::config(format!(
+                "the column \"{}\" is declared twice; names match ignoring case",
+                column.name
+            )));
+        }
+    }
+    Ok(columns)
 }
 
 /// A wrong section fails at once, and a missing one only where it is needed.

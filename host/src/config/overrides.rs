@@ -19,17 +19,30 @@ pub(super) fn split_define(define: &str) -> Result<Pairs> {
         .ok_or_else(|| Error::config("-D takes KEY=VALUE, such as -D dirty-data.max-rows=100"))?;
     let is_literal = crate::secret::is_secret_key(&key.to_lowercase())
         || key.ends_with(".pattern") && value.starts_with('[');
-    let spelt = if is_literal { None } else { toml_file::spelt_value(key.trim(), value)? };
-    Ok(spelt.unwrap_or_else(|| vec![(key.trim().into(), Value::Text(value.into()))]))
+    if !is_literal && let Some(pairs) = toml_file::parse_define(key.trim(), value)? {
+        return Ok(pairs);
+    }
+    Ok(vec![(key.trim().into(), Value::Text(value.into()))])
 }
 
 fn properties(path: &Path) -> Result<Pairs> {
-    let (text, mut pairs) = (read_text(path)?, Vec::new());
+    let text = read_text(path)?;
+    let mut pairs = Vec::new();
     let mut lines = java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8);
     lines
         .read_into(|key, value| pairs.push((key, Value::Text(value.trim_end().into()))))
         .or_config(path.display())?;
     Ok(pairs)
+}
+
+/// The pairs of `key:value,key:value`.
+fn unquoted_pairs(text: &str) -> Option<Pairs> {
+    let mut pairs = Vec::new();
+    for pair in text.split(',').filter(|pair| !pair.trim().is_empty()) {
+        let (key, value) = pair.split_once(':')?;
+        pairs.push((key.trim().into(), Value::Text(value.trim().into())));
+    }
+    Some(pairs)
 }
 
 fn conf_prop(text: &str) -> Result<Pairs> {
@@ -44,13 +57,10 @@ fn conf_prop(text: &str) -> Result<Pairs> {
             .into();
     }
     // A shell takes the quotes off a value that is typed as ChunJun's documents show it.
-    if let Some(bare) =
-        text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).filter(|text| !text.contains('"'))
+    if !text.contains('"')
+        && let Some(bare) = text.strip_prefix('{').and_then(|text| text.strip_suffix('}'))
     {
-        let pairs = bare.split(',').filter(|pair| !pair.trim().is_empty()).map(|pair| pair.split_once(':'));
-        let pairs =
-            pairs.map(|pair| pair.map(|(key, value)| (key.trim().into(), Value::Text(value.trim().into()))));
-        return pairs.collect::<Option<_>>().ok_or_else(|| wrong(&"put it in single quotes"));
+        return unquoted_pairs(bare).ok_or_else(|| wrong(&"put it in single quotes"));
     }
     let json: serde_json::Value = serde_json::from_str(&text).map_err(|error| wrong(&error))?;
     let mut pairs = Vec::new();
@@ -75,30 +85,41 @@ fn flatten(prefix: &str, object: &serde_json::Map<String, serde_json::Value>, pa
     }
 }
 
+/// Whether a key that isn't the job's own looks like a slip for one under `chunjun.dirty-data`.
+fn is_near_dirty_data(path: &[&str]) -> bool {
+    path.len() > 2
+        && ["chunjun", "flinkx"].iter().any(|own| own.eq_ignore_ascii_case(path[0]))
+        && nearest(path[1], ["dirty-data"]).is_some()
+}
+
+/// Sets the job's own keys, and adds Flink's to `foreign`.
+fn apply_layer(pairs: Pairs, base: &Path, tree: &mut Tree, foreign: &mut Vec<String>) -> Result {
+    for (key, value) in pairs {
+        let path: Vec<&str> = key.trim().split('.').collect();
+        let is_own = strip_prefix(&key).is_some() || path.len() > 1 && SECTIONS.contains(&path[0]);
+        if is_own {
+            tree.set(&path, value, base);
+        } else if is_near_dirty_data(&path) {
+            return Err(Error::config(format!(
+                "unknown key \"{key}\" (did you mean \"{}.dirty-data.{}\"?)",
+                path[0],
+                path[2..].join(".")
+            )));
+        } else {
+            foreign.push(key);
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn apply(sources: &Sources, tree: &mut Tree) -> Result {
     let mut foreign = Vec::new();
-    let files =
-        sources.properties.iter().map(|path| Ok((properties(path)?, path.parent().unwrap_or(Path::new("")))));
-    let inline = sources.conf_props.iter().map(|text| Ok((conf_prop(text)?, Path::new(""))));
-    for layer in files.chain(inline) {
-        let (pairs, base): (Pairs, &Path) = (layer as Result<_>)?;
-        for (key, value) in pairs {
-            let path: Vec<&str> = key.trim().split('.').collect();
-            if strip_prefix(&key).is_some() || path.len() > 1 && SECTIONS.contains(&path[0]) {
-                tree.set(&path, value, base);
-            } else if path.len() > 2
-                && ["chunjun", "flinkx"].iter().any(|own| own.eq_ignore_ascii_case(path[0]))
-                && nearest(path[1], ["dirty-data"]).is_some()
-            {
-                return Err(Error::config(format!(
-                    "unknown key \"{key}\" (did you mean \"{}.dirty-data.{}\"?)",
-                    path[0],
-                    path[2..].join(".")
-                )));
-            } else {
-                foreign.push(key);
-            }
-        }
+    for path in &sources.properties {
+        let base = path.parent().unwrap_or(Path::new(""));
+        apply_layer(properties(path)?, base, tree, &mut foreign)?;
+    }
+    for text in &sources.conf_props {
+        apply_layer(conf_prop(text)?, Path::new(""), tree, &mut foreign)?;
     }
     if !foreign.is_empty() {
         tracing::warn!("these keys are Flink's, and are ignored: {}", foreign.join(", "));

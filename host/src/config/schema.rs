@@ -40,7 +40,7 @@ fn parse<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Option<T> {
     serde_json::from_str(raw.get()).ok()
 }
 
-/// A string's text, a labelled value's value, or any other value as it is spelt.
+/// A string's text, a labelled value's value, or any other value as it is written.
 fn text(raw: &RawValue) -> String {
     let labelled = parse::<Object>(raw).and_then(|object| object.get("value").map(|value| text(value)));
     labelled.or_else(|| parse(raw)).unwrap_or_else(|| raw.get().into())
@@ -73,76 +73,175 @@ fn translate(kind: &str, format: &str) -> Option<(&'static str, Option<&'static 
     })
 }
 
+/// One field on its way to becoming a column. Each property is taken out as it is translated.
+struct Field {
+    properties: Object,
+    section: Section,
+    /// What can't be enforced.
+    skipped: Vec<String>,
+}
+
+impl Field {
+    fn take_text(&mut self, key: &str) -> Option<String> {
+        self.properties.remove(key).map(|raw| text(&raw))
+    }
+
+    fn set(&mut self, key: &str, value: Value) {
+        self.section.set(key, value, Path::new(""));
+    }
+
+    /// Categories count as an `enum`.
+    fn take_constraints(&mut self) -> Object {
+        let mut constraints: Object =
+            self.properties.remove("constraints").and_then(|raw| parse(&raw)).unwrap_or_default();
+        if let Some(categories) = self.properties.remove("categories") {
+            constraints.insert("enum".into(), categories);
+        }
+        constraints
+    }
+
+    /// Like [`translate`], but falls back on the type without its format, and then on one that takes anything.
+    fn translate_or_skip(&mut self, kind: &str, format: &str) -> (&'static str, Option<&'static str>) {
+        if let Some(translated) = translate(kind, format) {
+            return translated;
+        }
+        self.skipped.push(format!("type {kind} with format {format}"));
+        let fallback = if kind == "geojson" { "json" } else { "text" };
+        translate(kind, "default").unwrap_or((fallback, None))
+    }
+
+    /// Sets the column's type, and the format and the pattern that go with it.
+    fn read_type(&mut self, constraints: &Object, is_required: bool) -> Type {
+        let kind = self.take_text("type").unwrap_or("string".into());
+        let format = self.take_text("format").unwrap_or("default".into());
+        let (type_name, pattern) = self.translate_or_skip(&kind, &format);
+        let (own, _) = Type::parse(type_name).expect("a type of our own");
+        if own.is_moment() && !["default", "any"].contains(&format.as_str()) {
+            self.set("format", Value::Text(format.trim_start_matches("fmt:").into()));
+        }
+        let not_null = if is_required { " not null" } else { "" };
+        self.set("type", Value::Text(format!("{type_name}{not_null}")));
+        if let Some(pattern) = pattern {
+            if constraints.contains_key("pattern") {
+                self.skipped.push(format!("{kind} {format} beside a pattern"));
+            } else {
+                self.set("pattern", Value::Text(pattern.into()));
+            }
+        }
+        own
+    }
+
+    fn read_constraints(&mut self, constraints: Object, own: Type) {
+        let is_ordered = own.is_number() || own.is_moment();
+        for (constraint, raw) in constraints {
+            match CONSTRAINTS.iter().find(|(theirs, _)| *theirs == constraint).map(|(_, key)| *key) {
+                Some("one-of") if own != Type::Json => self.set("one-of", Value::List(list(&raw))),
+                Some(key @ ("min" | "max")) if is_ordered => self.set(key, Value::Text(text(&raw))),
+                Some(key @ ("min-length" | "max-length" | "pattern")) if own != Type::Json => {
+                    self.set(key, Value::Text(text(&raw)))
+                }
+                _ if raw.get() == "false" => {}
+                _ => self.skipped.push(constraint),
+            }
+        }
+    }
+
+    /// The mark that the field names, or that its `groupChar` implies.
+    fn take_decimal_mark(&mut self) -> Option<String> {
+        let mark = self.take_text("decimalChar");
+        let group = self.take_text("groupChar");
+        if mark.is_none() && group.as_deref() == Some(",") { Some(".".into()) } else { mark }
+    }
+
+    fn skip_boolean_words(&mut self, name: &str) {
+        let column = Column::new(name, Type::Boolean, None);
+        for (key, meaning) in [("trueValues", "true"), ("falseValues", "false")] {
+            let Some(raw) = self.properties.remove(key) else { continue };
+            let means =
+                |word: &String| column.check(word, DecimalMark::Point).is_ok_and(|plain| plain == meaning);
+            if list(&raw).iter().all(means) {
+                self.skipped.push(format!("{key} as the only spellings"));
+            } else {
+                self.skipped.push(key.into());
+            }
+        }
+    }
+
+    fn skip_the_rest(&mut self) {
+        for (key, raw) in std::mem::take(&mut self.properties) {
+            let is_default = key == "bareNumber" && raw.get() == "true";
+            if !DESCRIPTIVE.contains(&key.as_str()) && !is_default {
+                self.skipped.push(key);
+            }
+        }
+    }
+}
+
 #[derive(Default)]
 struct Reading {
+    primary_key: Vec<String>,
     unenforced: Vec<String>,
-    /// The decimal mark of each number field, where it names one.
-    marks: Vec<Option<String>>,
+    /// The decimal marks that number fields name.
+    marks: Vec<String>,
 }
 
 impl Reading {
-    fn field(&mut self, name: &str, mut field: Object, is_key: bool) -> Section {
-        let mut section = Section::named(&format!("columns.{name}"));
-        let mut set = |key: &str, value| section.set(key, value, Path::new(""));
-        let mut skipped = Vec::new();
-        let mut take = |key: &str| field.remove(key);
-        let [kind, format] = [("type", "string"), ("format", "default")]
-            .map(|(key, unset)| take(key).map_or(unset.into(), |raw| text(&raw)));
-        let (spelling, pattern) = translate(&kind, &format)
-            .or_else(|| {
-                skipped.push(format!("type {kind} with format {format}"));
-                translate(&kind, "default")
-            })
-            .unwrap_or((if kind == "geojson" { "json" } else { "text" }, None));
-        let (own, _) = Type::parse(spelling).expect("a type of our own");
-        if own.is_moment() && !["default", "any"].contains(&format.as_str()) {
-            set("format", Value::Text(format.trim_start_matches("fmt:").into()));
+    fn field(&mut self, name: &str, properties: Object) -> Section {
+        let section = Section::named(&format!("columns.{name}"));
+        let mut field = Field { properties, section, skipped: Vec::new() };
+        let mut constraints = field.take_constraints();
+        let says_required = constraints.remove("required").is_some_and(|raw| text(&raw) == "true");
+        let is_required = says_required || self.primary_key.iter().any(|key| key == name);
+        let own = field.read_type(&constraints, is_required);
+        field.read_constraints(constraints, own);
+        if let Some(mark) = field.take_decimal_mark()
+            && own.is_number()
+        {
+            self.marks.push(mark);
         }
-        let mut constraints: Object = take("constraints").and_then(|raw| parse(&raw)).unwrap_or_default();
-        constraints.extend(take("categories").map(|categories| ("enum".into(), categories)));
-        let is_required = constraints.remove("required").is_some_and(|raw| text(&raw) == "true") || is_key;
-        set("type", Value::Text(format!("{spelling}{}", if is_required { " not null" } else { "" })));
-        match pattern {
-            Some(_) if constraints.contains_key("pattern") => {
-                skipped.push(format!("{kind} {format} beside a pattern"))
+        field.skip_boolean_words(name);
+        field.skip_the_rest();
+        for what in field.skipped {
+            self.unenforced.push(format!("{what} of \"{name}\""));
+        }
+        field.section
+    }
+
+    /// The decimal mark, if the fields that name one agree on it.
+    fn common_mark(&mut self) -> Option<String> {
+        let first = self.marks.first()?;
+        if self.marks.iter().any(|other| other != first) {
+            self.unenforced.push("a decimalChar that differs between fields".into());
+            return None;
+        }
+        Some(first.clone())
+    }
+
+    /// Sets `key` for the schema's `property`, if the job reads files and hasn't set that itself.
+    fn set_in_reader(&mut self, property: &str, key: &str, value: Value, root: &mut Section) {
+        if root.keys().all(|given| given != "reader.path") {
+            self.unenforced.push(property.into());
+        } else if root.keys().all(|given| given != key) {
+            root.set(key, value, Path::new(""));
+        }
+    }
+
+    /// Reads what the schema says of the table as a whole, once its fields are read.
+    fn table(&mut self, mut schema: Object, root: &mut Section) {
+        let mark = self.common_mark();
+        if let Some(raw) = schema.remove("missingValues") {
+            self.set_in_reader("missingValues", "reader.null-values", Value::List(list(&raw)), root);
+        }
+        if let Some(mark) = mark {
+            self.set_in_reader("decimalChar", "reader.decimal-mark", Value::Text(mark), root);
+        }
+        for (key, raw) in schema {
+            if DESCRIPTIVE.contains(&key.as_str()) || raw.get() == "[]" {
+                continue;
             }
-            Some(pattern) => set("pattern", Value::Text(pattern.into())),
-            None => {}
+            let what = if key == "primaryKey" { "the uniqueness of primaryKey".into() } else { key };
+            self.unenforced.push(what);
         }
-        for (constraint, raw) in constraints {
-            let is_ordered = own.is_number() || own.is_moment();
-            match CONSTRAINTS.iter().find(|(theirs, _)| *theirs == constraint).map(|(_, key)| *key) {
-                Some("one-of") if own != Type::Json => set("one-of", Value::List(list(&raw))),
-                Some(key @ ("min" | "max")) if is_ordered => set(key, Value::Text(text(&raw))),
-                Some(key @ ("min-length" | "max-length" | "pattern")) if own != Type::Json => {
-                    set(key, Value::Text(text(&raw)))
-                }
-                _ if raw.get() == "false" => {}
-                _ => skipped.push(constraint),
-            }
-        }
-        let (mark, group) =
-            (take("decimalChar").map(|raw| text(&raw)), take("groupChar").map(|raw| text(&raw)));
-        if own.is_number() {
-            self.marks.push(mark.or(group.filter(|group| group == ",").map(|_| ".".into())));
-        }
-        for (key, meaning) in [("trueValues", "true"), ("falseValues", "false")] {
-            let column = Column::new(name, Type::Boolean, None);
-            let means =
-                |word: &String| column.check(word, DecimalMark::Point).is_ok_and(|plain| plain == meaning);
-            skipped.extend(take(key).map(|raw| {
-                if list(&raw).iter().all(means) { format!("{key} as the only spellings") } else { key.into() }
-            }));
-        }
-        let is_default = |key: &str, raw: &RawValue| key == "bareNumber" && raw.get() == "true";
-        skipped.extend(
-            field
-                .into_iter()
-                .filter(|(key, raw)| !DESCRIPTIVE.contains(&key.as_str()) && !is_default(key, raw))
-                .map(|(key, _)| key),
-        );
-        self.unenforced.extend(skipped.into_iter().map(|what| format!("{what} of \"{name}\"")));
-        section
     }
 }
 
@@ -150,46 +249,28 @@ impl Reading {
 pub(super) fn read(path: &Path, tree: &mut Tree) -> Result {
     let place = format!("schema {}", path.display());
     let wrong = |why: &str| Error::config(format!("{place} is not a Table Schema: {why}"));
-    let mut schema: Object =
+    let schema: Object =
         serde_json::from_str(&read_text(path)?).or_config(format!("{place} is not a JSON object"))?;
     let fields: Vec<Object> = schema
         .get("fields")
         .and_then(|raw| parse(raw))
         .ok_or_else(|| wrong("it has no list of \"fields\""))?;
-    let key = schema.get("primaryKey").map(|raw| list(raw)).unwrap_or_default();
-    let (mut reading, own_columns) = (Reading::default(), std::mem::take(&mut tree.columns));
+    let primary_key = schema.get("primaryKey").map(|raw| list(raw)).unwrap_or_default();
+    let mut reading = Reading { primary_key, ..Reading::default() };
+
+    let own_columns = std::mem::take(&mut tree.columns);
     tree.places.clear();
     for field in fields {
         let name = field.get("name").map(|raw| text(raw)).ok_or_else(|| wrong("a field has no \"name\""))?;
+        let section = reading.field(&name, field);
         tree.places.entry(name.clone()).or_insert(tree.columns.len());
-        tree.columns.push((name.clone(), reading.field(&name, field, key.contains(&name))));
+        tree.columns.push((name, section));
     }
-    own_columns.into_iter().for_each(|(name, section)| tree.column(&name).extend(section));
+    for (name, section) in own_columns {
+        tree.column(&name).extend(section);
+    }
 
-    let mut reader = Vec::from_iter(
-        schema
-            .remove("missingValues")
-            .map(|raw| ("missingValues", "reader.null-values", Value::List(list(&raw)))),
-    );
-    match reading.marks.iter().flatten().next() {
-        Some(mark) if reading.marks.iter().flatten().all(|other| other == mark) => {
-            reader.push(("decimalChar", "reader.decimal-mark", Value::Text(mark.clone())));
-        }
-        Some(_) => reading.unenforced.push("a decimalChar that differs between fields".into()),
-        None => {}
-    }
-    for (property, key, value) in reader {
-        if tree.root.keys().all(|given| given != "reader.path") {
-            reading.unenforced.push(property.into());
-        } else if tree.root.keys().all(|given| given != key) {
-            tree.root.set(key, value, Path::new(""));
-        }
-    }
-    let asked =
-        schema.into_iter().filter(|(key, raw)| !DESCRIPTIVE.contains(&key.as_str()) && raw.get() != "[]");
-    reading.unenforced.extend(
-        asked.map(|(key, _)| if key == "primaryKey" { "the uniqueness of primaryKey".into() } else { key }),
-    );
+    reading.table(schema, &mut tree.root);
     if !reading.unenforced.is_empty() {
         tracing::warn!("{place}: not enforced: {}", reading.unenforced.join("; "));
     }

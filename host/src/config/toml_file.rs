@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeArray, DeTable, DeValue};
 
 use super::{Sources, Tree};
 use crate::check::Column;
@@ -23,56 +23,78 @@ fn scalar(value: &DeValue) -> Option<String> {
     })
 }
 
-/// What a `-D` sets if its `text` is a string, a list or an inline table as TOML spells them.
-pub(super) fn spelt_value(key: &str, text: &str) -> Result<Option<Vec<(String, Value)>>> {
+fn scalars(items: &DeArray) -> Option<Vec<String>> {
+    items.iter().map(|item| scalar(item.get_ref())).collect()
+}
+
+/// The list with each item expanded, or else the first item that names something unset.
+fn expand_list(items: &[String], expand: &dyn Fn(&str) -> Value) -> Value {
+    let mut texts = Vec::new();
+    for item in items {
+        match expand(item) {
+            Value::Text(text) => texts.push(text),
+            unset => return unset,
+        }
+    }
+    Value::List(texts)
+}
+
+/// What a `-D` sets if its `text` is a TOML string, list or inline table.
+pub(super) fn parse_define(key: &str, text: &str) -> Result<Option<Vec<(String, Value)>>> {
     let value = match DeValue::parse(text).map(toml::Spanned::into_inner) {
-        Ok(DeValue::String(text)) => Some(Value::Text(text.into())),
-        Ok(DeValue::Array(items)) => {
-            items.iter().map(|item| scalar(item.get_ref())).collect::<Option<_>>().map(Value::List)
-        }
+        Ok(DeValue::String(text)) => Value::Text(text.into()),
+        Ok(DeValue::Array(items)) if let Some(texts) = scalars(&items) => Value::List(texts),
         // `{}` may be meant as text, such as a constant for a JSON column.
-        Ok(DeValue::Table(table)) if !table.is_empty() => {
-            let mut pairs = Vec::new();
-            let mut set = |path: &[&str], value, is_column| {
-                let (last, column) = path.split_last().expect("a key");
-                if is_column && !Column::KEYS.contains(last) {
-                    return Err(unknown_key(&format!("{}.", column.join(".")), last, Column::KEYS));
-                }
-                pairs.push((path.join("."), value));
-                Ok(())
-            };
-            walk(&table, &mut key.split('.').collect(), &|text| text.into(), &mut set)?;
-            return Ok(Some(pairs));
-        }
-        _ => None,
+        Ok(DeValue::Table(table)) if !table.is_empty() => return Ok(Some(flatten(key, &table)?)),
+        _ => return Ok(None),
     };
-    Ok(value.map(|value| vec![(key.into(), value)]))
+    Ok(Some(vec![(key.into(), value)]))
+}
+
+/// Each value of the inline table at `key`, with its whole key.
+fn flatten(key: &str, table: &DeTable) -> Result<Vec<(String, Value)>> {
+    let mut pairs = Vec::new();
+    let mut set = |path: &[&str], value, is_column| {
+        let (last, column) = path.split_last().expect("a key");
+        if is_column && !Column::KEYS.contains(last) {
+            return Err(unknown_key(&format!("{}.", column.join(".")), last, Column::KEYS));
+        }
+        pairs.push((path.join("."), value));
+        Ok(())
+    };
+    walk(table, &mut key.split('.').collect(), &|text| text.into(), &mut set)?;
+    Ok(pairs)
+}
+
+/// The likely cause of a `line` that isn't TOML.
+fn hint(line: &str) -> &'static str {
+    if line.contains(['“', '”', '‘', '’']) {
+        "; use straight quotes, not curly ones"
+    } else if line.contains(['\u{a0}', '\u{3000}', '\u{200b}', '\u{feff}']) {
+        "; the line has an invisible character, such as a no-break space"
+    } else if line.contains('\\') {
+        "; put a value with backslashes in single quotes"
+    } else if line.contains('\0') {
+        "; save the file as UTF-8"
+    } else if !line.contains('=') && line.contains(',') {
+        "; is this a data file? `dirtygate init` makes a job file from one"
+    } else {
+        ""
+    }
+}
+
+/// The line itself is not shown, since it may hold a password.
+fn syntax_error(path: &Path, text: &str, error: &toml::de::Error) -> Error {
+    let before = &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
+    let number = before.matches('\n').count() + 1;
+    let start = before.rfind('\n').map_or(0, |at| at + 1);
+    let line = text[start..].lines().next().unwrap_or_default();
+    let why = error.message().trim().replace('\n', "; ");
+    Error::config(format!("{} line {number} is not valid TOML: {why}{}", path.display(), hint(line)))
 }
 
 pub(super) fn read(sources: &Sources, text: &str, base: &Path, tree: &mut Tree) -> Result {
-    let table = DeTable::parse(text).map_err(|error| {
-        // The line itself is not shown, since it may hold a password.
-        let before = &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
-        let (number, start) = (before.matches('\n').count() + 1, before.rfind('\n').map_or(0, |at| at + 1));
-        let line = text[start..].lines().next().unwrap_or_default();
-        let hint = match () {
-            () if line.contains(['“', '”', '‘', '’']) => "; use straight quotes, not curly ones",
-            () if line.contains(['\u{a0}', '\u{3000}', '\u{200b}', '\u{feff}']) => {
-                "; the line has an invisible character, such as a no-break space"
-            }
-            () if line.contains('\\') => "; put a value with backslashes in single quotes",
-            () if line.contains('\0') => "; save the file as UTF-8",
-            () if !line.contains('=') && line.contains(',') => {
-                "; is this a data file? `dirtygate init` makes a job file from one"
-            }
-            () => "",
-        };
-        Error::config(format!(
-            "{} line {number} is not valid TOML: {}{hint}",
-            sources.job.display(),
-            error.message().trim().replace('\n', "; ")
-        ))
-    })?;
+    let table = DeTable::parse(text).map_err(|error| syntax_error(&sources.job, text, &error))?;
     let mut set = |path: &[&str], value, is_column| {
         match path {
             [_, name @ .., key] if is_column => tree.column(&name.join(".")).set(key, value, base),
@@ -97,20 +119,16 @@ fn walk<'a>(
     for (key, value) in table {
         path.push(key.get_ref());
         let wrong = || Error::config(format!("{} must be a value or a list of values", path.join(".")));
-        let value = match value.get_ref() {
-            DeValue::Table(inner) => walk(inner, path, expand, set).map(|()| None)?,
+        match value.get_ref() {
+            DeValue::Table(inner) => walk(inner, path, expand, set)?,
             DeValue::Array(items) => {
-                let items = items.iter().map(|item| scalar(item.get_ref()).map(|text| expand(&text)));
-                let items = items.collect::<Option<Vec<_>>>().ok_or_else(wrong)?;
-                let texts = items
-                    .into_iter()
-                    .map(|item| if let Value::Text(text) = item { Ok(text) } else { Err(item) });
-                Some(texts.collect::<std::result::Result<_, _>>().map_or_else(|unset| unset, Value::List))
+                let texts = scalars(items).ok_or_else(wrong)?;
+                set(path, expand_list(&texts, expand), is_column)?;
             }
-            single => Some(expand(&scalar(single).ok_or_else(wrong)?)),
-        };
-        if let Some(value) = value {
-            set(path, value, is_column)?;
+            single => {
+                let text = scalar(single).ok_or_else(wrong)?;
+                set(path, expand(&text), is_column)?;
+            }
         }
         path.pop();
     }

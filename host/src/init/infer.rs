@@ -4,7 +4,7 @@ use super::sample::Values;
 use crate::check::{Column, Type};
 use crate::record::{Code, DecimalMark, Kind};
 
-pub(crate) const NULL_SPELLINGS: [&str; 10] =
+pub(crate) const NULL_MARKERS: [&str; 10] =
     ["NULL", "null", "NA", "N/A", "n/a", "#N/A", "\\N", "None", "NaN", "-"];
 const INT: Type = Type::Integer { bits: 32, is_unsigned: false };
 const BIGINT: Type = Type::Integer { bits: 64, is_unsigned: false };
@@ -41,8 +41,8 @@ fn outliers<'a>(
 ) -> Option<Vec<&'a str>> {
     let allowed = values.len() * percent / 100;
     let misfits = values.iter().filter(|value| misfit(column, value, mark).is_some());
-    Some(misfits.map(|(_, text)| text.as_str()).take(allowed + 1).collect::<Vec<_>>())
-        .filter(|found| found.len() <= allowed)
+    let found: Vec<&str> = misfits.map(|(_, text)| text.as_str()).take(allowed + 1).collect();
+    if found.len() <= allowed { Some(found) } else { None }
 }
 
 fn without<'a>(column: &'a Values, nulls: &[&str]) -> Vec<Value<'a>> {
@@ -55,7 +55,7 @@ pub(super) fn decimal_mark(columns: &[Values], unset: DecimalMark) -> Option<Dec
     let fitting = |mark| {
         columns
             .iter()
-            .filter(|column| outliers(&without(column, &NULL_SPELLINGS), &number, mark, 1).is_some())
+            .filter(|column| outliers(&without(column, &NULL_MARKERS), &number, mark, 1).is_some())
             .count()
     };
     let is_unclear = columns
@@ -69,19 +69,18 @@ pub(super) fn decimal_mark(columns: &[Values], unset: DecimalMark) -> Option<Dec
     }
 }
 
-/// The spellings of null that alone keep a column from its type, and that no text column has.
-pub(super) fn null_spellings(columns: &[Values], mark: DecimalMark) -> Vec<&'static str> {
-    let has =
-        |column: &Values, spelling: &str| column.values.iter().filter(|(_, text)| text == spelling).count();
+/// The markers of null that alone keep a column from its type, and that no text column has.
+pub(super) fn null_markers(columns: &[Values], mark: DecimalMark) -> Vec<&'static str> {
+    let has = |column: &Values, marker: &str| column.values.iter().filter(|(_, text)| text == marker).count();
     let is_typed = |column: &Values| {
-        guess(column, mark, &NULL_SPELLINGS).kind != Some(Type::Text)
-            || without(column, &NULL_SPELLINGS).is_empty()
+        guess(column, mark, &NULL_MARKERS).kind != Some(Type::Text)
+            || without(column, &NULL_MARKERS).is_empty()
     };
-    let is_null = |spelling: &&str| {
-        columns.iter().any(|column| has(column, spelling) * 100 > column.values.len())
-            && columns.iter().all(|column| has(column, spelling) == 0 || is_typed(column))
+    let is_null = |marker: &&str| {
+        columns.iter().any(|column| has(column, marker) * 100 > column.values.len())
+            && columns.iter().all(|column| has(column, marker) == 0 || is_typed(column))
     };
-    NULL_SPELLINGS.into_iter().filter(is_null).collect()
+    NULL_MARKERS.into_iter().filter(is_null).collect()
 }
 
 /// A leading zero or plus makes a number a code, such as 007, 01.10 or a telephone number.
@@ -95,31 +94,36 @@ fn is_code(text: &str) -> bool {
     }
 }
 
-/// The types that the values could have without being respelt into something else, narrowest first.
-fn candidates(values: &[Value], mark: DecimalMark) -> Vec<Type> {
-    let texts = || values.iter().map(|(_, text)| text.trim());
-    let is_code = texts().any(is_code);
+/// The types of number that would keep the values' digits, narrowest first.
+fn number_candidates(values: &[Value], mark: DecimalMark) -> Vec<Type> {
     let number = Column::new("", Type::Double, None);
-    let numbers = values.iter().filter_map(|(kind, text)| {
-        number.check(text, if *kind == Kind::Number { DecimalMark::Point } else { mark }).ok()
-    });
-    let (mut whole, mut scale, mut fractions, mut has_exponent) = (0, 0, 0, false);
-    for plain in numbers {
+    let mut whole = 0;
+    let mut scale = 0;
+    let mut fractions = 0;
+    let mut has_exponent = false;
+    for (kind, text) in values {
+        let mark = if *kind == Kind::Number { DecimalMark::Point } else { mark };
+        let Ok(plain) = number.check(text, mark) else { continue };
         let (before, after) = plain.split_once('.').unwrap_or((&plain, ""));
-        (whole, scale, fractions) =
-            (whole.max(before.len()), scale.max(after.len()), fractions + usize::from(!after.is_empty()));
+        whole = whole.max(before.len());
+        scale = scale.max(after.len());
+        fractions += usize::from(!after.is_empty());
         has_exponent |= plain.contains('e');
     }
-    let mut kinds = Vec::new();
-    if !is_code && fractions * 100 <= values.len() && !has_exponent {
-        kinds.extend([INT, BIGINT]);
-    } else if !is_code {
-        kinds.push(if has_exponent || scale > 8 {
-            Type::Double
-        } else {
-            Type::Decimal(Some(((whole + scale + 4).max(18), scale)))
-        });
+    if fractions * 100 <= values.len() && !has_exponent {
+        vec![INT, BIGINT]
+    } else if has_exponent || scale > 8 {
+        vec![Type::Double]
+    } else {
+        let precision = (whole + scale + 4).max(18);
+        vec![Type::Decimal(Some((precision, scale)))]
     }
+}
+
+/// The types that the values could have without being normalized into something else, narrowest first.
+fn candidates(values: &[Value], mark: DecimalMark) -> Vec<Type> {
+    let texts = || values.iter().map(|(_, text)| text.trim());
+    let mut kinds = if texts().any(is_code) { Vec::new() } else { number_candidates(values, mark) };
     // One letter throughout is more likely a grade or a sex than a truth value.
     if texts().any(|text| text.len() > 1 || !text.eq_ignore_ascii_case(values[0].1.trim())) {
         kinds.push(Type::Boolean);
@@ -145,13 +149,13 @@ pub(crate) fn date_formats(kind: Type) -> impl Iterator<Item = String> {
 
 /// The formats that fit the most values.
 fn formats(values: &[Value], kind: Type) -> Vec<String> {
-    let fits = date_formats(kind).filter_map(|format| {
-        Some((
-            outliers(values, &Column::new("", kind, Some(format.clone())), DecimalMark::Point, 1)?.len(),
-            format,
-        ))
-    });
-    let fits: Vec<_> = fits.collect();
+    let mut fits = Vec::new();
+    for format in date_formats(kind) {
+        let column = Column::new("", kind, Some(format.clone()));
+        if let Some(found) = outliers(values, &column, DecimalMark::Point, 1) {
+            fits.push((found.len(), format));
+        }
+    }
     let fewest = fits.iter().map(|(outliers, _)| *outliers).min();
     fits.into_iter().filter(|(outliers, _)| Some(*outliers) == fewest).map(|(_, format)| format).collect()
 }
@@ -171,49 +175,43 @@ pub(super) fn guess(column: &Values, mark: DecimalMark, nulls: &[&str]) -> Guess
     let is_ambiguous = |kind| {
         values.iter().any(|value| misfit(&Column::new("", kind, None), value, mark) == Some(Code::Ambiguous))
     };
-    let (kinds, mut comment) =
-        (if values.is_empty() { Vec::new() } else { candidates(&values, mark) }, String::new());
+    let fits_with_point =
+        || outliers(&values, &Column::new("", Type::Double, None), DecimalMark::Point, 1).is_some();
+    let kinds = if values.is_empty() { Vec::new() } else { candidates(&values, mark) };
+    // Says why a narrower type was passed over, for a column that ends up as text.
+    let mut comment = String::new();
     for kind in kinds.into_iter().chain([Type::Text]) {
-        let format =
-            match if kind.is_moment() && is_ambiguous(kind) { formats(&values, kind) } else { Vec::new() }
-                .as_slice()
-            {
-                [] => None,
-                [only] => Some(only.clone()),
-                several => {
-                    comment =
-                        format!("a {kind}, if you set its format: the sample fits {}", several.join(" and "));
-                    continue;
-                }
-            };
-        match outliers(&values, &Column::new("", kind, format.clone()), mark, 20) {
-            Some(found) if found.len() * 100 <= values.len() => {
-                if kind != Type::Text || !found.is_empty() {
-                    comment = if found.is_empty() {
-                        String::new()
-                    } else {
-                        format!("{} of {} values don't fit: {}", found.len(), values.len(), examples(&found))
-                    };
-                }
-                return Guess { kind: Some(kind), format, outliers: found.len(), comment };
+        let mut fitting =
+            if kind.is_moment() && is_ambiguous(kind) { formats(&values, kind) } else { Vec::new() };
+        if fitting.len() > 1 {
+            comment = format!("a {kind}, if you set its format: the sample fits {}", fitting.join(" and "));
+            continue;
+        }
+        let format = fitting.pop();
+        let found = outliers(&values, &Column::new("", kind, format.clone()), mark, 20);
+        if let Some(found) = &found
+            && found.len() * 100 <= values.len()
+        {
+            if !found.is_empty() {
+                comment =
+                    format!("{} of {} values don't fit: {}", found.len(), values.len(), examples(found));
+            } else if kind != Type::Text {
+                comment.clear();
             }
-            _ if !comment.is_empty() => {}
-            _ if kind.is_number()
-                && is_ambiguous(kind)
-                && outliers(&values, &Column::new("", Type::Double, None), DecimalMark::Point, 1)
-                    .is_some() =>
-            {
-                comment = "a number, if you set reader.decimal-mark".into();
-            }
-            Some(found) => {
-                comment = format!(
-                    "as {kind}, {} of {} values would be dirty: {}",
-                    found.len(),
-                    values.len(),
-                    examples(&found)
-                )
-            }
-            None => {}
+            return Guess { kind: Some(kind), format, outliers: found.len(), comment };
+        }
+        if !comment.is_empty() {
+            continue;
+        }
+        if kind.is_number() && is_ambiguous(kind) && fits_with_point() {
+            comment = "a number, if you set reader.decimal-mark".into();
+        } else if let Some(found) = found {
+            comment = format!(
+                "as {kind}, {} of {} values would be dirty: {}",
+                found.len(),
+                values.len(),
+                examples(&found)
+            );
         }
     }
     Guess {

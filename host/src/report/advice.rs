@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use crate::check::{Column, Type};
 use crate::record::{DecimalMark, Field, Kind};
 
-/// How often a spelling of dates is searched for its format before it is given up on.
+/// How often a shape of dates is searched for its format before it is given up on.
 const TRIES: u32 = 20;
-const MAX_SPELLINGS: usize = 1000;
+const MAX_SHAPES: usize = 1000;
+const BIGINT: Type = Type::Integer { bits: 64, is_unsigned: false };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Change {
@@ -20,17 +21,53 @@ pub(super) enum Change {
     Null(&'static str),
 }
 
+/// The date formats that fit some value of one shape.
+#[derive(Default)]
+struct KnownFormats {
+    columns: Vec<Column>,
+    /// How many values have been searched.
+    tries: u32,
+}
+
+/// The most that any value of a column has needed.
+#[derive(Clone, Copy, Default)]
+struct Width {
+    /// Characters, or digits before the point.
+    len: usize,
+    /// Digits after the point.
+    places: usize,
+}
+
 pub(super) struct Adviser<'a> {
     columns: &'a [Column],
-    /// By column and the shape of a value: the formats that fit one, and how many have been searched.
-    formats: HashMap<(usize, String), (Vec<Column>, u32)>,
-    /// For each column, the most characters, or the most digits before and after the point.
-    widest: Vec<(usize, usize)>,
+    /// By column and the shape of a value.
+    formats: HashMap<(usize, String), KnownFormats>,
+    /// By column.
+    widest: Vec<Width>,
+}
+
+/// `value` with every digit as `9` and every letter as `a`.
+fn shape_of(value: &str) -> String {
+    let class = |c: char| match c {
+        '0'..='9' => '9',
+        _ if c.is_alphabetic() => 'a',
+        _ => c,
+    };
+    value.chars().take(40).map(class).collect()
+}
+
+/// The decimal marks with which `value` fits `column`.
+fn marks_for(column: &Column, value: &str) -> Vec<Change> {
+    [('.', DecimalMark::Point), (',', DecimalMark::Comma)]
+        .into_iter()
+        .filter(|(_, mark)| column.check(value, *mark).is_ok())
+        .map(|(mark, _)| Change::DecimalMark(mark))
+        .collect()
 }
 
 impl<'a> Adviser<'a> {
     pub fn new(columns: &'a [Column]) -> Self {
-        Self { columns, formats: HashMap::new(), widest: vec![(0, 0); columns.len()] }
+        Self { columns, formats: HashMap::new(), widest: vec![Width::default(); columns.len()] }
     }
 
     /// The changes that would each mend `value`, which has the fault `code` in the column at `at`.
@@ -41,47 +78,44 @@ impl<'a> Adviser<'a> {
             return Vec::new();
         }
         let as_type = |kind| column.with(kind, None).check(value, mark).map(|plain| plain.into_owned()).ok();
-        if let Some(spelling) = crate::init::NULL_SPELLINGS.iter().find(|spelling| **spelling == value) {
-            return Vec::from_iter((!column.is_required).then_some(Change::Null(spelling)));
+        if let Some(marker) = crate::init::NULL_MARKERS.iter().find(|marker| **marker == value) {
+            return if column.is_required { Vec::new() } else { vec![Change::Null(marker)] };
         }
-        let (change, size) = match (column.kind, code) {
-            (kind, "ambiguous" | "type") if kind.is_moment() => return self.formats_for(at, value),
+        match (column.kind, code) {
+            (kind, "ambiguous" | "type") if kind.is_moment() => self.formats_for(at, value),
             (kind, "ambiguous" | "type") if kind.is_number() && value.contains([',', '.']) => {
-                let marks = [('.', DecimalMark::Point), (',', DecimalMark::Comma)];
-                return marks
-                    .into_iter()
-                    .filter(|(_, mark)| column.check(value, *mark).is_ok())
-                    .map(|(mark, _)| Change::DecimalMark(mark))
-                    .collect();
+                marks_for(column, value)
             }
             (Type::Varchar(_), "length") if as_type(Type::Text).is_some() => {
-                (Change::Wider(at), (value.chars().count(), 0))
+                vec![self.widen(at, Width { len: value.chars().count(), places: 0 })]
             }
             (Type::Decimal(Some(_)), "range") if let Some(plain) = as_type(Type::Decimal(None)) => {
                 let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
-                (
-                    Change::Wider(at),
-                    (whole.trim_start_matches(['-', '0']).len(), fraction.trim_end_matches('0').len()),
-                )
+                let len = whole.trim_start_matches(['-', '0']).len();
+                let places = fraction.trim_end_matches('0').len();
+                vec![self.widen(at, Width { len, places })]
             }
-            (Type::Integer { bits: ..64, .. }, "range")
-                if as_type(Type::Integer { bits: 64, is_unsigned: false }).is_some() =>
-            {
-                (Change::Bigint(at), (0, 0))
+            (Type::Integer { bits: ..64, .. }, "range") if as_type(BIGINT).is_some() => {
+                vec![Change::Bigint(at)]
             }
-            _ => return Vec::new(),
-        };
-        self.widest[at] = (self.widest[at].0.max(size.0), self.widest[at].1.max(size.1));
-        vec![change]
+            _ => Vec::new(),
+        }
+    }
+
+    fn widen(&mut self, at: usize, needed: Width) -> Change {
+        let widest = &mut self.widest[at];
+        widest.len = widest.len.max(needed.len);
+        widest.places = widest.places.max(needed.places);
+        Change::Wider(at)
     }
 
     /// Whether `change` would be a fault for `field`, as a setting of the reader holds for every column.
     pub fn spoils(&self, change: &Change, field: &Field) -> bool {
         let Some(column) = field.slot.map(|slot| &self.columns[slot]) else { return false };
         match *change {
-            // Null has no spelling, and a JSON number has a point whatever the setting.
+            // Null has no text, and a JSON number has a point whatever the setting.
             _ if matches!(field.kind, Kind::Null | Kind::Number) => false,
-            Change::Null(spelling) => column.is_required && field.text() == spelling,
+            Change::Null(marker) => column.is_required && field.text() == marker,
             Change::DecimalMark(mark) => {
                 let mark = if mark == ',' { DecimalMark::Comma } else { DecimalMark::Point };
                 column.kind.is_number() && column.check(&field.text(), mark).is_err()
@@ -91,68 +125,61 @@ impl<'a> Adviser<'a> {
     }
 
     fn formats_for(&mut self, at: usize, value: &str) -> Vec<Change> {
-        let shape = value.chars().take(40).map(|c| {
-            if c.is_ascii_digit() {
-                '9'
-            } else if c.is_alphabetic() {
-                'a'
-            } else {
-                c
-            }
-        });
-        let key = (at, shape.collect());
-        if self.formats.len() >= MAX_SPELLINGS && !self.formats.contains_key(&key) {
+        let key = (at, shape_of(value));
+        if self.formats.len() >= MAX_SHAPES && !self.formats.contains_key(&key) {
             return Vec::new();
         }
-        let (column, (known, tries)) = (&self.columns[at], self.formats.entry(key).or_default());
+        let column = &self.columns[at];
+        let known = self.formats.entry(key).or_default();
         let fits = |candidate: &Column| candidate.check(value, DecimalMark::Point).is_ok();
-        if *tries < TRIES {
-            *tries += 1;
-            let candidates =
-                crate::init::date_formats(column.kind).map(|format| column.with(column.kind, Some(format)));
-            known.extend(
-                candidates
-                    .filter(|candidate| {
-                        fits(candidate) && known.iter().all(|other| other.format != candidate.format)
-                    })
-                    .collect::<Vec<_>>(),
-            );
+        if known.tries < TRIES {
+            known.tries += 1;
+            let is_new =
+                |candidate: &Column| known.columns.iter().all(|other| other.format != candidate.format);
+            let found: Vec<Column> = crate::init::date_formats(column.kind)
+                .map(|format| column.with(column.kind, Some(format)))
+                .filter(|candidate| fits(candidate) && is_new(candidate))
+                .collect();
+            known.columns.extend(found);
         }
         known
+            .columns
             .iter()
             .filter(|candidate| fits(candidate))
             .filter_map(|candidate| Some(Change::Format(at, candidate.format.clone()?)))
             .collect()
     }
 
+    /// The type of the column at `at` that takes all the values that were too wide for it.
+    fn wider_type(&self, at: usize) -> Type {
+        let widest = self.widest[at];
+        match self.columns[at].kind {
+            Type::Decimal(Some((precision, scale))) => {
+                let whole = widest.len.max(precision - scale);
+                let places = widest.places.max(scale);
+                Type::Decimal(Some((whole + places, places)))
+            }
+            _ => Type::Varchar(widest.len),
+        }
+    }
+
     /// The change as a line of a job file.
-    pub fn spell(&self, change: &Change, null_values: &[String]) -> String {
+    pub fn format(&self, change: &Change, null_values: &[String]) -> String {
         let key = |at: usize| format!("columns.{}", crate::init::key(&self.columns[at].name));
         let retype = |at: usize, kind: Type| {
-            format!(
-                "{}.type = \"{kind}{}\"",
-                key(at),
-                if self.columns[at].is_required { " not null" } else { "" }
-            )
+            let not_null = if self.columns[at].is_required { " not null" } else { "" };
+            format!("{}.type = \"{kind}{not_null}\"", key(at))
         };
         match *change {
             Change::Format(at, ref format) => format!("{}.format = \"{format}\"", key(at)),
-            Change::Bigint(at) => retype(at, Type::Integer { bits: 64, is_unsigned: false }),
-            Change::Wider(at) => match (self.columns[at].kind, self.widest[at]) {
-                (Type::Decimal(Some((precision, scale))), (whole, places)) => retype(
-                    at,
-                    Type::Decimal(Some((
-                        whole.max(precision - scale) + places.max(scale),
-                        places.max(scale),
-                    ))),
-                ),
-                (_, (characters, _)) => retype(at, Type::Varchar(characters)),
-            },
+            Change::Bigint(at) => retype(at, BIGINT),
+            Change::Wider(at) => retype(at, self.wider_type(at)),
             Change::DecimalMark(mark) => format!("reader.decimal-mark = \"{mark}\""),
-            Change::Null(spelling) => format!(
-                "reader.null-values = {}",
-                null_values.iter().map(String::as_str).chain([spelling]).collect::<serde_json::Value>()
-            ),
+            Change::Null(marker) => {
+                let list: serde_json::Value =
+                    null_values.iter().map(String::as_str).chain([marker]).collect();
+                format!("reader.null-values = {list}")
+            }
         }
     }
 }

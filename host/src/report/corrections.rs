@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::cells::{self, Cell, ENTRY_ID};
+use super::export::Format;
 use super::ledger::key;
 use crate::error::{Context, Error, Result};
 use crate::job::Handle;
@@ -26,9 +27,15 @@ struct Place {
     source: u32,
 }
 
+/// An entry's row in the corrected export.
+pub(super) struct Correction {
+    pub line: u64,
+    pub cells: Vec<Cell>,
+    pub format: Format,
+}
+
 pub(super) struct Corrections {
-    /// It is JSON Lines, which no spreadsheet has saved.
-    pub is_typed: bool,
+    format: Format,
     sources: Vec<Arc<Source>>,
     rows: File,
     /// By the key of the entry's id.
@@ -44,19 +51,29 @@ fn in_words(fault: &Fault) -> String {
     words
 }
 
+fn open(path: &Path, format: Format, handle: &Handle) -> Result<FileReader> {
+    let defaults = FileSettings::read(&mut Section::default(), format == Format::Csv)?;
+    let settings = FileSettings { null_values: Vec::new(), ..defaults };
+    let name = crate::reader::path_text(path);
+    let inputs = if path.exists() && !path.is_dir() {
+        vec![Input::at(name, path.into())]
+    } else {
+        Input::expand(&name, Path::new(""))?
+    };
+    FileReader::open(inputs, &settings, &[ENTRY_ID.into()], &handle.watch)
+}
+
+fn entry_id(row: &Row) -> Option<String> {
+    let field = row.fields.iter().find(|field| field.name.trim().eq_ignore_ascii_case(ENTRY_ID))?;
+    let id = fold(&Cell::of(field).text?);
+    if id.is_empty() { None } else { Some(id) }
+}
+
 impl Corrections {
     /// A row that can't be read refuses the file.
     pub fn read(path: &Path, handle: &Handle) -> Result<Self> {
-        let is_typed = super::export::is_json_lines(path);
-        let defaults = FileSettings::read(&mut Section::default(), !is_typed)?;
-        let settings = FileSettings { null_values: Vec::new(), ..defaults };
-        let name = crate::reader::path_text(path);
-        let inputs = if path.exists() && !path.is_dir() {
-            vec![Input::at(name, path.into())]
-        } else {
-            Input::expand(&name, Path::new(""))?
-        };
-        let mut reader = FileReader::open(inputs, &settings, &[ENTRY_ID.into()], &handle.watch)?;
+        let format = Format::of(path);
+        let mut reader = open(path, format, handle)?;
 
         let mut rows = BufWriter::new(tempfile::tempfile().or_failed(PLACE)?);
         let mut sources: Vec<Arc<Source>> = Vec::new();
@@ -70,13 +87,12 @@ impl Corrections {
             let parser = Parser::new(&batch, &shape);
             let mut row = Row::default();
             for (index, record) in batch.records.iter().enumerate() {
-                let (name, line) = (&batch.source.name, record.line);
+                let name = &batch.source.name;
+                let line = record.line;
                 let wrong =
                     |why: &str| Error::config(format!("{name} line {line}: {why}; nothing was replayed"));
                 parser.parse(index, &mut row).map_err(|fault| wrong(&in_words(&fault)))?;
-                let id = row.fields.iter().find(|field| field.name.trim().eq_ignore_ascii_case(ENTRY_ID));
-                let id = id.and_then(|field| Cell::of(field).text).map(|id| fold(&id));
-                let id = id.filter(|id| !id.is_empty()).ok_or_else(|| wrong("it has no entry_id"))?;
+                let id = entry_id(&row).ok_or_else(|| wrong("it has no entry_id"))?;
 
                 let text = batch.text(index);
                 rows.write_all(text).or_failed(PLACE)?;
@@ -87,11 +103,11 @@ impl Corrections {
                 start += text.len() as u64;
             }
         }
-        Ok(Self { is_typed, sources, rows: rows.into_inner().or_failed(PLACE)?, places })
+        Ok(Self { format, sources, rows: rows.into_inner().or_failed(PLACE)?, places })
     }
 
-    /// Takes out the row of an entry: its line and its cells.
-    pub fn take(&mut self, entry_id: &str) -> Result<Option<(u64, Vec<Cell>)>> {
+    /// Takes out the row of an entry.
+    pub fn take(&mut self, entry_id: &str) -> Result<Option<Correction>> {
         let Some(place) = self.places.remove(&key(entry_id)) else { return Ok(None) };
         let len = place.len as usize;
         let mut batch = Batch { bytes: vec![0; len], ..Batch::new(&self.sources[place.source as usize]) };
@@ -107,7 +123,11 @@ impl Corrections {
             ..cell
         };
         let cells = row.fields.iter().map(Cell::of);
-        Ok(Some((place.line, if self.is_typed { cells.collect() } else { cells.map(unguarded).collect() })))
+        let cells = match self.format {
+            Format::Csv => cells.map(unguarded).collect(),
+            Format::JsonLines => cells.collect(),
+        };
+        Ok(Some(Correction { line: place.line, cells, format: self.format }))
     }
 
     /// The rows that have not been taken: the key of each one's id, and its line.

@@ -1,14 +1,14 @@
 //! `dirtygate export`: the unresolved records as a file to fix.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
 use super::cells::{self, Cell, DIRTY_DATA, ENTRY_ID, ERROR_MESSAGE};
-use super::restore::Restorer;
-use super::unresolved::{Filter, Purpose, Unresolved};
+use super::restore::{Lost, Restorer};
+use super::unresolved::{Census, Filter, Purpose, Unresolved};
 use crate::error::{Context, Error, Result};
 use crate::job::{Ending, Handle, Job, Summary};
 use crate::proof::Checksum;
@@ -18,8 +18,125 @@ use crate::writer::{Output, push_csv_row};
 /// As many as a spreadsheet has.
 const MAX_COLUMNS: usize = 16_000;
 
-pub(super) fn is_json_lines(path: &Path) -> bool {
-    ["jsonl", "ndjson", "json"].contains(&crate::reader::content_extension(&path.to_string_lossy()).as_str())
+pub(crate) struct Export {
+    pub filter: Filter,
+    pub to: PathBuf,
+    /// A CSV file starts with the byte order mark by which Excel knows UTF-8.
+    pub has_bom: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    /// It has no types, and a spreadsheet may have saved it.
+    Csv,
+    JsonLines,
+}
+
+impl Format {
+    pub fn of(path: &Path) -> Self {
+        match crate::reader::content_extension(&path.to_string_lossy()).as_str() {
+            "jsonl" | "ndjson" | "json" => Self::JsonLines,
+            _ => Self::Csv,
+        }
+    }
+}
+
+/// The unresolved records, as cells.
+struct Records<'a> {
+    unresolved: Unresolved<'a>,
+    restorer: Restorer,
+    handle: &'a Handle,
+}
+
+/// What a pass over the records has found.
+struct Totals {
+    visited: u64,
+    lost: BTreeMap<Lost, u64>,
+    census: Census,
+}
+
+impl Records<'_> {
+    fn each(&mut self, mut visit: impl FnMut(Vec<Cell>) -> Result) -> Result<Totals> {
+        let mut visited = 0;
+        let mut lost = BTreeMap::new();
+        let census = self.unresolved.each(self.handle, |entry| {
+            if let Some(why) = self.restorer.look_at(entry) {
+                *lost.entry(why).or_default() += 1;
+                return Ok(());
+            }
+            let mut cells = cells::split(&self.restorer.text(entry), &self.restorer.source);
+            cells.push(Cell::text(ENTRY_ID, entry.entry_id));
+            cells.push(Cell::text(ERROR_MESSAGE, entry.error_message));
+            visited += 1;
+            visit(cells)
+        })?;
+        Ok(Totals { visited, lost, census })
+    }
+
+    /// Says what was left out, and why.
+    fn warn(&self, Totals { lost, census, .. }: &Totals) {
+        self.unresolved.warn(census);
+        if census.unknown > 0 {
+            tracing::warn!("{}", self.unresolved.explain_unknown(census));
+        }
+        for (why, count) in lost {
+            tracing::warn!("{count} records are not exported: {}", why.explain());
+        }
+    }
+}
+
+struct CsvColumns {
+    names: Vec<String>,
+    /// By folded name.
+    places: HashMap<String, usize>,
+}
+
+impl CsvColumns {
+    /// Records may differ in their columns, so this takes a pass of its own.
+    fn find(job: &Job, records: &mut Records) -> Result<Self> {
+        let mut names = Vec::new();
+        let mut seen = HashSet::new();
+        records.each(|cells| {
+            for cell in cells {
+                if seen.insert(fold(&cell.name)) {
+                    names.push(cell.name);
+                }
+            }
+            if names.len() > MAX_COLUMNS {
+                return Err(Error::config(
+                    "these records have too many different keys for CSV; export them to a .jsonl file",
+                ));
+            }
+            Ok(())
+        })?;
+        if names.is_empty() {
+            names = job.declared().into_iter().chain([ENTRY_ID, ERROR_MESSAGE].map(String::from)).collect();
+        }
+        names.sort_by_key(|name| [ENTRY_ID, ERROR_MESSAGE, DIRTY_DATA].iter().position(|own| own == name));
+        let places = names.iter().enumerate().map(|(at, name)| (fold(name), at)).collect();
+        Ok(Self { names, places })
+    }
+
+    fn push_header(&self, line: &mut Vec<u8>) {
+        push_csv_row(self.names.iter().map(|name| Some(cells::guard(name))), line);
+    }
+
+    fn push_row(&self, cells: Vec<Cell>, line: &mut Vec<u8>) -> Result {
+        let mut row = vec![None; self.names.len()];
+        for cell in cells {
+            let Some(&at) = self.places.get(&fold(&cell.name)) else {
+                return Err(Error::failed("entries were added meanwhile; export again"));
+            };
+            row[at] = cell.text.filter(|text| !text.is_empty()).map(|text| cells::guard(&text));
+        }
+        push_csv_row(row.into_iter(), line);
+        Ok(())
+    }
+}
+
+/// An empty temporary file in the folder of `path`.
+fn stage(path: &Path) -> io::Result<NamedTempFile> {
+    NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""))
 }
 
 /// Puts `staged` in the place of `path`. What was there may hold someone's fixes, so it is kept as `PATH.bak`, and
@@ -39,105 +156,67 @@ fn replace(path: &Path, staged: NamedTempFile) -> io::Result<()> {
     Ok(())
 }
 
-/// With `has_mark`, a CSV file starts with the byte order mark by which Excel knows UTF-8.
-pub(crate) fn export(
-    job: &Job,
-    filter: &Filter,
-    to: &Path,
-    has_mark: bool,
-    handle: &Handle,
-) -> Result<Summary> {
-    let (unresolved, mut restorer, is_json) =
-        (Unresolved::open(job, filter, Purpose::Replay)?, Restorer::new(job)?, is_json_lines(to));
-    let mut each = |visit: &mut dyn FnMut(Vec<Cell>) -> Result| {
-        let mut lost = BTreeMap::new();
-        let census = unresolved.each(handle, |entry| match restorer.look_at(entry) {
-            Some(why) => {
-                *lost.entry(why).or_insert(0u64) += 1;
-                Ok(())
-            }
-            None => {
-                let own =
-                    [Cell::text(ENTRY_ID, entry.entry_id), Cell::text(ERROR_MESSAGE, entry.error_message)];
-                visit(cells::split(&restorer.text(entry), &restorer.source).into_iter().chain(own).collect())
-            }
-        })?;
-        Result::Ok((lost, census))
+pub(crate) fn export(job: &Job, options: &Export, handle: &Handle) -> Result<Summary> {
+    let to = options.to.as_path();
+    let unresolved = Unresolved::open(job, &options.filter, Purpose::Replay)?;
+    let mut records = Records { unresolved, restorer: Restorer::new(job)?, handle };
+    let csv_columns = match Format::of(to) {
+        Format::Csv => Some(CsvColumns::find(job, &mut records)?),
+        Format::JsonLines => None,
     };
-    // Records may differ in their columns, so a header takes a pass of its own.
-    let (mut names, mut places) = (Vec::<String>::new(), HashMap::new());
-    if !is_json {
-        each(&mut |cells| {
-            names.extend(
-                cells.into_iter().map(|cell| cell.name).filter(|name| places.insert(fold(name), 0).is_none()),
-            );
-            if names.len() > MAX_COLUMNS {
-                Err(Error::config(
-                    "these records have too many different keys for CSV; export them to a .jsonl file",
-                ))
-            } else {
-                Ok(())
-            }
-        })?;
-        if names.is_empty() {
-            names = job.declared().into_iter().chain([ENTRY_ID, ERROR_MESSAGE].map(String::from)).collect();
-        }
-        names.sort_by_key(|name| [ENTRY_ID, ERROR_MESSAGE, DIRTY_DATA].iter().position(|own| own == name));
-        places = names.iter().enumerate().map(|(at, name)| (fold(name), at)).collect();
-    }
 
-    let (place, mut count) = (format!("can't write {}", to.display()), 0);
-    let file = match Output::of(to.into()) {
-        Output::File(path) if to != "-" => Some(path),
-        _ => None,
-    };
-    // A file that may hold someone's fixes is replaced only by a whole export.
-    let staged =
-        file.as_ref().map(|path| NamedTempFile::new_in(std::path::absolute(path)?.with_file_name("")));
-    let staged = staged.transpose().or_failed(&place)?;
-    let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &staged {
-        Some(staged) => Box::new(staged.as_file()),
-        None if to == "-" => Box::new(io::stdout()),
-        None => Box::new(std::fs::File::create(to).or_failed(&place)?),
-    });
-    let mut line = Vec::from(if has_mark && !is_json { "\u{feff}" } else { "" });
-    if !is_json {
-        push_csv_row(names.iter().map(|name| Some(cells::guard(name))), &mut line);
-    }
-    out.write_all(&line).or_failed(&place)?;
-    let (lost, census) = each(&mut |cells| {
-        line.clear();
-        if is_json {
-            cells::push_object(cells.into_iter(), &mut line);
-            line.push(b'\n');
-        } else {
-            let mut row = vec![None; names.len()];
-            for cell in cells {
-                let at = places
-                    .get(&fold(&cell.name))
-                    .ok_or_else(|| Error::failed("entries were added meanwhile; export again"))?;
-                row[*at] = cell.text.filter(|text| !text.is_empty()).map(|text| cells::guard(&text));
-            }
-            push_csv_row(row.into_iter(), &mut line);
+    let place = format!("can't write {}", to.display());
+    let mut write_to = |out: &mut dyn Write| write(&mut records, csv_columns.as_ref(), options, out, &place);
+    let totals = match Output::of(to.into()) {
+        _ if to == "-" => write_to(&mut io::stdout())?,
+        // A file that may hold someone's fixes is replaced only by a whole export.
+        Output::File(path) => {
+            let staged = stage(&path).or_failed(&place)?;
+            let totals = write_to(&mut staged.as_file())?;
+            replace(&path, staged).or_failed(&place)?;
+            totals
         }
-        count += 1;
-        out.write_all(&line).or_failed(&place)
-    })?;
-    out.flush().or_failed(&place)?;
-    drop(out);
-    if let (Some(staged), Some(file)) = (staged, &file) {
-        replace(file, staged).or_failed(&place)?;
-    }
-    unresolved.warn(&census);
-    if census.unknown > 0 {
-        tracing::warn!("{}", unresolved.explain_unknown(&census));
-    }
-    lost.iter()
-        .for_each(|(why, count)| tracing::warn!("{count} records are not exported: {}", why.explain()));
+        _ => write_to(&mut std::fs::File::create(to).or_failed(&place)?)?,
+    };
+
+    records.warn(&totals);
     tracing::info!(
-        "exported {count} records; fix them, then: dirtygate replay {} --from {}",
+        "exported {} records; fix them, then: dirtygate replay {} --from {}",
+        totals.visited,
         job.path.display(),
         to.display()
     );
-    Ok(super::summary(job, 0, count + lost.values().sum::<u64>(), Ending::Finished))
+    let dirty = totals.visited + totals.lost.values().sum::<u64>();
+    Ok(super::summary(job, 0, dirty, Ending::Finished))
+}
+
+/// Writes JSON Lines if there are no `csv_columns`. An error of `out` starts with `place`.
+fn write(
+    records: &mut Records,
+    csv_columns: Option<&CsvColumns>,
+    options: &Export,
+    out: &mut dyn Write,
+    place: &str,
+) -> Result<Totals> {
+    let mut out = BufWriter::new(out);
+    let mut line = Vec::new();
+    if let Some(columns) = csv_columns {
+        if options.has_bom {
+            line.extend("\u{feff}".bytes());
+        }
+        columns.push_header(&mut line);
+        out.write_all(&line).or_failed(place)?;
+    }
+    let totals = records.each(|cells| {
+        line.clear();
+        if let Some(columns) = csv_columns {
+            columns.push_row(cells, &mut line)?;
+        } else {
+            cells::push_object(cells.into_iter(), &mut line);
+            line.push(b'\n');
+        }
+        out.write_all(&line).or_failed(place)
+    })?;
+    out.flush().or_failed(place)?;
+    Ok(totals)
 }

@@ -1,11 +1,11 @@
 //! The report as one page that needs nothing else. Data goes in only through `Text`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::{self, Display, Write};
 
 use indicatif::HumanCount as Count;
 
-use super::shown::Sample;
+use super::shown::{Sample, SampleCell};
 use super::survey::{Group, Report, Spread};
 
 const STYLE: &str = include_str!("../../templates/report/style.css");
@@ -21,9 +21,14 @@ impl Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut visible = String::new();
         crate::record::push_escaped(&self.0[..self.0.floor_char_boundary(2000)], &mut visible);
-        visible.chars().try_for_each(|c| {
-            if "<>&\"'".contains(c) { write!(f, "&#{};", c as u32) } else { f.write_char(c) }
-        })
+        for c in visible.chars() {
+            if "<>&\"'".contains(c) {
+                write!(f, "&#{};", c as u32)?;
+            } else {
+                f.write_char(c)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -33,7 +38,9 @@ fn field(group: &Group) -> Text<'_> {
 
 fn by_column(report: &Report, out: &mut String) -> fmt::Result {
     let mut counts: BTreeMap<_, u64> = BTreeMap::new();
-    report.groups.iter().for_each(|group| *counts.entry(field(group).0).or_default() += group.count);
+    for group in &report.groups {
+        *counts.entry(field(group).0).or_default() += group.count;
+    }
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     out.push_str("<section><h2>Faults by column</h2><div class=\"bars\">");
@@ -50,11 +57,9 @@ fn by_column(report: &Report, out: &mut String) -> fmt::Result {
 }
 
 fn spread(Spread { is_time, width, end, bars }: &Spread, out: &mut String) -> fmt::Result {
-    let (Some((&first, _)), Some((&last, _)), Some(&most)) =
-        (bars.first_key_value(), bars.last_key_value(), bars.values().max())
-    else {
-        return Ok(());
-    };
+    let Some((&first, _)) = bars.first_key_value() else { return Ok(()) };
+    let last = bars.keys().next_back().copied().unwrap_or(first);
+    let most = bars.values().max().copied().unwrap_or(0);
     let label = |at: i64| match jiff::Timestamp::from_second(at) {
         Ok(time) if *is_time => time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string(),
         _ => format!("line {}", Count(at.max(1) as u64)),
@@ -113,7 +118,7 @@ fn sample_row(sample: &Sample, out: &mut String) -> fmt::Result {
         Text(&sample.place()),
         Text(&sample.error_message)
     )?;
-    for (name, value, is_bad) in &sample.cells {
+    for SampleCell { name, value, is_bad } in &sample.cells {
         let tag = if *is_bad { "mark" } else { "span" };
         write!(out, "<{tag}><small>{}</small> <code>{}</code></{tag}> ", Text(name), Text(value))?;
     }
@@ -123,17 +128,12 @@ fn sample_row(sample: &Sample, out: &mut String) -> fmt::Result {
     out.write_str("</div></td></tr>")
 }
 
-fn body(report: &Report, out: &mut String) -> fmt::Result {
+fn heading(report: &Report, out: &mut String) -> fmt::Result {
     write!(out, "<h1>Dirty records of {}</h1><div class=\"counts\">", Text(&report.job_name))?;
-    let columns = report
-        .groups
-        .iter()
-        .filter_map(|group| group.field.as_ref())
-        .collect::<std::collections::HashSet<_>>()
-        .len();
+    let columns: HashSet<_> = report.groups.iter().filter_map(|group| group.field.as_ref()).collect();
     for (count, what) in [
         (report.dirty, "unresolved"),
-        (columns as u64, "columns at fault"),
+        (columns.len() as u64, "columns at fault"),
         (report.resolved, "resolved"),
         (report.unreplayable, "can't be replayed"),
     ] {
@@ -144,37 +144,56 @@ fn body(report: &Report, out: &mut String) -> fmt::Result {
             write!(out, "<p><b>{}</b> {what}</p>", Count(count))?;
         }
     }
-    out.push_str("</div>");
-    if report.groups.is_empty() {
-        let verdict = if report.missing > 0 { "Nothing that can be found" } else { "Nothing" };
-        return write!(out, "<section><p>{verdict} is left to fix.</p></section>");
-    }
-    out.push_str("<div class=\"charts\">");
-    by_column(report, out).and_then(|()| spread(&report.spread, out))?;
-    out.push_str("</div><section><h2>What is wrong</h2><table><thead><tr><th>Column</th><th class=\"count\">Records</th><th>Commonest values, and fixes</th></tr></thead><tbody>");
+    out.write_str("</div>")
+}
+
+fn groups(report: &Report, out: &mut String) -> fmt::Result {
+    out.push_str("<section><h2>What is wrong</h2><table><thead><tr><th>Column</th><th class=\"count\">Records</th><th>Commonest values, and fixes</th></tr></thead><tbody>");
     let end = out.len() + SECTION_BYTES;
-    report
-        .groups
-        .iter()
-        .try_for_each(|group| if out.len() < end { group_row(group, out) } else { Ok(()) })?;
-    out.push_str("</tbody></table></section><section><h2>Samples</h2><input id=\"search\" type=\"search\" placeholder=\"Search the samples\" aria-label=\"Search the samples\">");
+    for group in &report.groups {
+        if out.len() < end {
+            group_row(group, out)?;
+        }
+    }
+    out.write_str("</tbody></table></section>")
+}
+
+fn samples(report: &Report, out: &mut String) -> fmt::Result {
+    out.push_str("<section><h2>Samples</h2><input id=\"search\" type=\"search\" placeholder=\"Search the samples\" aria-label=\"Search the samples\">");
     out.push_str("<table><thead><tr><th>Where</th><th>Record</th></tr></thead><tbody id=\"samples\">");
+    let end = out.len() + SECTION_BYTES;
+    let mut shown = HashSet::new();
     // Every group gets its first sample before any gets its second.
-    let rounds = (0..)
-        .map(|round| report.groups.iter().filter_map(|group| group.samples.get(round)).collect::<Vec<_>>());
-    let (end, mut shown) = (out.len() + SECTION_BYTES, std::collections::HashSet::new());
-    for sample in rounds.take_while(|round| !round.is_empty()).flatten() {
-        if out.len() < end && shown.insert((sample.place(), &sample.dirty_data)) {
-            sample_row(sample, out)?;
+    let rounds = report.groups.iter().map(|group| group.samples.len()).max().unwrap_or(0);
+    for round in 0..rounds {
+        for sample in report.groups.iter().filter_map(|group| group.samples.get(round)) {
+            if out.len() < end && shown.insert((sample.place(), &sample.dirty_data)) {
+                sample_row(sample, out)?;
+            }
         }
     }
     out.write_str("</tbody></table><p id=\"none\" hidden>No sample matches.</p></section>")
 }
 
+fn body(report: &Report, out: &mut String) -> fmt::Result {
+    heading(report, out)?;
+    if report.groups.is_empty() {
+        let verdict = if report.missing > 0 { "Nothing that can be found" } else { "Nothing" };
+        return write!(out, "<section><p>{verdict} is left to fix.</p></section>");
+    }
+    out.push_str("<div class=\"charts\">");
+    by_column(report, out)?;
+    spread(&report.spread, out)?;
+    out.push_str("</div>");
+    groups(report, out)?;
+    samples(report, out)
+}
+
 pub(super) fn page(report: &Report) -> String {
     // Should any text ever get through as markup, it could still neither run nor load anything.
     let nonce = crate::dirty::stamp::Id::random();
-    let (nonce, name) = (nonce.as_str(), Text(&report.job_name));
+    let nonce = nonce.as_str();
+    let name = Text(&report.job_name);
     let mut out = format!(
         "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{nonce}'\">\

@@ -53,7 +53,8 @@ fn journals(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
 
 /// Each whole line of the journals, with its number among all.
 fn each_line(paths: &[PathBuf], mut visit: impl FnMut(u32, &str) -> Result) -> Result {
-    let (mut line, mut number) = (String::new(), 0);
+    let mut line = String::new();
+    let mut number = 0;
     for path in paths {
         let mut reader = BufReader::new(File::open(path).or_failed(path.display())?);
         while reader.read_line(&mut line).or_failed(path.display())? > 0 {
@@ -74,19 +75,27 @@ fn each_line(paths: &[PathBuf], mut visit: impl FnMut(u32, &str) -> Result) -> R
     Ok(())
 }
 
+/// What the last replay to change an entry has made of it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fate {
+    Resolved,
+    /// By the line with this number.
+    Revised(u32),
+}
+
 pub(super) struct Ledger {
     logs: Vec<PathBuf>,
-    /// For each entry, the line that last revised it; `None` if it is resolved.
-    fates: HashMap<[u64; 2], Option<u32>>,
+    fates: HashMap<[u64; 2], Fate>,
 }
 
 impl Ledger {
     pub fn load(state_dir: &Path) -> Result<Self> {
-        let (logs, mut fates) = (journals(&state_dir.join("ledger"), "log")?, HashMap::new());
+        let logs = journals(&state_dir.join("ledger"), "log")?;
+        let mut fates = HashMap::new();
         each_line(&logs, |number, line| {
             match *line.splitn(3, ' ').collect::<Vec<_>>() {
-                ["resolved", id] => _ = fates.insert(key(id), None),
-                ["revised", id, _] => _ = fates.insert(key(id), Some(number)),
+                ["resolved", id] => _ = fates.insert(key(id), Fate::Resolved),
+                ["revised", id, _] => _ = fates.insert(key(id), Fate::Revised(number)),
                 _ => {}
             }
             Ok(())
@@ -94,22 +103,23 @@ impl Ledger {
         Ok(Self { logs, fates })
     }
 
-    /// `None` if no replay has changed the entry, and otherwise whether it is resolved.
-    pub fn is_resolved(&self, key: [u64; 2]) -> Option<bool> {
-        self.fates.get(&key).map(Option::is_none)
+    /// `None` if no replay has changed the entry.
+    pub fn fate(&self, key: [u64; 2]) -> Option<Fate> {
+        self.fates.get(&key).copied()
     }
 
     pub fn each_revised(&self, mut visit: impl FnMut(&Entry) -> Result) -> Result {
-        each_line(&self.logs, |number, line| match *line.splitn(3, ' ').collect::<Vec<_>>() {
-            ["revised", id, encoded] if self.fates.get(&key(id)) == Some(&Some(number)) => {
+        each_line(&self.logs, |number, line| {
+            if let ["revised", id, encoded] = *line.splitn(3, ' ').collect::<Vec<_>>()
+                && self.fate(key(id)) == Some(Fate::Revised(number))
+            {
                 let bytes = BASE64_STANDARD.decode(encoded).unwrap_or_default();
-                visit(
-                    &entries::decode(&mut bytes.as_slice()).ok_or_else(|| {
-                        Error::failed(format!("the ledger's line for entry {id} is damaged"))
-                    })?,
-                )
+                let Some(entry) = entries::decode(&mut bytes.as_slice()) else {
+                    return Err(Error::failed(format!("the ledger's line for entry {id} is damaged")));
+                };
+                visit(&entry)?;
             }
-            _ => Ok(()),
+            Ok(())
         })
     }
 }
@@ -128,11 +138,10 @@ impl Journal {
         let last =
             journals(&folder, "log")?.last().and_then(|path| path.file_stem()?.to_str()?.parse::<u64>().ok());
         let path = folder.join(format!("{:012}.pending", last.unwrap_or(0) + 1));
-        let created =
-            state::create_dir(&folder, 0o700).and_then(|()| state::private_file().append(true).open(&path));
-        let file = created
-            .and_then(|file| state::sync_parent(&path).map(|()| file))
-            .or_failed(format!("can't write {}", path.display()))?;
+        let place = format!("can't write {}", path.display());
+        state::create_dir(&folder, 0o700).or_failed(&place)?;
+        let file = state::private_file().append(true).open(&path).or_failed(&place)?;
+        state::sync_parent(&path).or_failed(&place)?;
         let lines = match &proof {
             Proof::Itself => format!("{HEADER} itself\n"),
             Proof::Table(id) => format!("{HEADER} table {id}\n"),
@@ -157,30 +166,31 @@ impl Journal {
     }
 
     pub fn sync(&mut self) -> Result {
-        self.file
-            .write_all(&self.lines)
-            .and_then(|()| self.file.sync_data())
-            .or_failed(format!("can't write {}", self.path.display()))?;
+        let place = format!("can't write {}", self.path.display());
+        self.file.write_all(&self.lines).or_failed(&place)?;
+        self.file.sync_data().or_failed(&place)?;
         self.len += std::mem::take(&mut self.lines).len() as u64;
         Ok(())
     }
 
     pub fn commit(mut self) -> Result {
-        self.sync().and_then(|()| settle(&self.path, self.len))
+        self.sync()?;
+        settle(&self.path, self.len)
     }
 }
 
 /// Makes the first `len` bytes of a pending journal count.
 fn settle(path: &Path, len: u64) -> Result {
-    let keep = || {
-        let file = File::options().write(true).open(path)?;
-        file.set_len(len)
-            .and_then(|()| file.sync_data())
-            .and_then(|()| fs::rename(path, path.with_extension("log")))
-    };
-    if len == 0 { fs::remove_file(path) } else { keep() }
-        .and_then(|()| state::sync_parent(path))
-        .or_failed(format!("can't write {}", path.display()))
+    let place = format!("can't write {}", path.display());
+    if len == 0 {
+        fs::remove_file(path).or_failed(&place)?;
+    } else {
+        let file = File::options().write(true).open(path).or_failed(&place)?;
+        file.set_len(len).or_failed(&place)?;
+        file.sync_data().or_failed(&place)?;
+        fs::rename(path, path.with_extension("log")).or_failed(&place)?;
+    }
+    state::sync_parent(path).or_failed(&place)
 }
 
 pub(super) fn is_unsettled(state_dir: &Path) -> Result<bool> {
@@ -193,11 +203,14 @@ fn was_put_in_place(line: &str, output: &Path) -> Option<bool> {
         |len: &str, crc32: &str| Some(Checksum { len: len.parse().ok()?, crc32: crc32.parse().ok()? });
     match *line.split(' ').collect::<Vec<_>>() {
         ["content", old_len, old_crc32, len, crc32] => {
-            let (before, after) = (checksum(old_len, old_crc32)?, checksum(len, crc32)?);
+            let before = checksum(old_len, old_crc32)?;
+            let after = checksum(len, crc32)?;
             if after.starts(output) {
                 Some(true)
+            } else if before.matches(output) || after.matches(&part_path(output)) {
+                Some(false)
             } else {
-                (before.matches(output) || after.matches(&part_path(output))).then_some(false)
+                None
             }
         }
         // This form has an inode, which a copy doesn't keep, and the length.
@@ -213,10 +226,15 @@ pub(super) fn recover(
     mut committed: impl FnMut(&str) -> Result<u64>,
 ) -> Result {
     for path in journals(&state_dir.join("ledger"), "pending")? {
-        let (mut first, mut last, mut len) = (None, String::new(), 0);
+        let mut first = None;
+        let mut last = String::new();
+        let mut len = 0;
         each_line(std::slice::from_ref(&path), |_, line| {
-            first.get_or_insert_with(|| line.to_owned());
-            (last, len) = (line.into(), len + line.len() as u64 + 1);
+            if first.is_none() {
+                first = Some(line.to_owned());
+            }
+            last = line.into();
+            len += line.len() as u64 + 1;
             Ok(())
         })?;
         let len = match *first.unwrap_or_default().split(' ').skip(2).collect::<Vec<_>>() {

@@ -16,7 +16,7 @@ mod unresolved;
 
 use std::path::PathBuf;
 
-pub(crate) use self::export::export;
+pub(crate) use self::export::{Export, export};
 pub(crate) use self::replay::{Replay, replay};
 pub(crate) use self::shown::Values;
 pub(crate) use self::unresolved::Filter;
@@ -44,12 +44,11 @@ pub(crate) struct Options {
 
 /// Returns what to print.
 pub(crate) fn report(job: &Job, options: &Options, handle: &Handle) -> Result<(String, Summary)> {
-    let (as_json, html) = (options.as_json, options.html.as_deref());
+    let html = options.html.as_deref();
     let prints_page = html.is_some_and(|path| path == "-");
-    if prints_page && as_json {
+    if prints_page && options.as_json {
         return Err(Error::config("--json and --html - can't both have standard output; give --html a file"));
     }
-    let html = html.filter(|_| !prints_page);
     let mut survey = survey::Survey::new(job, options.values)?;
     let unresolved = Unresolved::open(job, &options.filter, Purpose::Report)?;
     let census = unresolved.each(handle, |entry| {
@@ -58,12 +57,12 @@ pub(crate) fn report(job: &Job, options: &Options, handle: &Handle) -> Result<(S
     })?;
     unresolved.warn(&census);
     let report = survey.finish(&census);
-    if let Some(path) = html {
+    if !prints_page && let Some(path) = html {
         std::fs::write(path, html::page(&report)).or_failed(format!("can't write {}", path.display()))?;
     }
     let text = if prints_page {
         html::page(&report)
-    } else if as_json {
+    } else if options.as_json {
         escape_for_terminal(&serde_json::to_string_pretty(&report).expect("plain data")) + "\n"
     } else {
         text::lines(&report)

@@ -10,8 +10,9 @@ use std::sync::Arc;
 use dirtygate_plugin_api::Entry;
 
 use super::cells;
-use super::corrections::Corrections;
-use super::ledger::{self, Journal, Proof};
+use super::corrections::{Correction, Corrections};
+use super::export::Format;
+use super::ledger::{self, Fate, Journal, Proof};
 use super::restore::{Lost, Restorer};
 use super::spreadsheet::Spreadsheet;
 use super::unresolved::{Census, Filter, Purpose, Unresolved};
@@ -45,7 +46,26 @@ struct Pass {
     dirty: u64,
 }
 
+/// An output that is replaced by a rename.
+struct OutputFile<'a> {
+    path: &'a Path,
+    /// What it held before the replay.
+    before: Checksum,
+}
+
 impl Pass {
+    fn new(rework: Rework, journal: Option<Journal>) -> Self {
+        Self {
+            rework,
+            journal,
+            batch: Batch::default(),
+            entries: Entries::default(),
+            are_corrected: Vec::new(),
+            written: 0,
+            dirty: 0,
+        }
+    }
+
     fn add(&mut self, entry: &Entry, restorer: &Restorer, text: &[u8], corrected: Option<&[u8]>) -> Result {
         if !Arc::ptr_eq(&self.batch.source, &restorer.source)
             || self.batch.bytes.len() >= BATCH_BYTES
@@ -62,7 +82,8 @@ impl Pass {
     }
 
     fn flush(&mut self) -> Result {
-        let mut rest = Some(std::mem::take(&mut self.batch)).filter(|batch| !batch.records.is_empty());
+        let batch = std::mem::take(&mut self.batch);
+        let mut rest = if batch.records.is_empty() { None } else { Some(batch) };
         let mut first = 0;
         while let Some(batch) = rest {
             let passed = self.rework.pass(batch)?;
@@ -88,7 +109,8 @@ impl Pass {
                 }
                 // A dry run leaves nothing for a report to show.
                 (None, Some(mut new)) => {
-                    (new.record_no, new.line_no) = (old.record_no, old.line_no);
+                    new.record_no = old.record_no;
+                    new.line_no = old.line_no;
                     tracing::warn!("{new}");
                 }
                 _ => {}
@@ -108,14 +130,13 @@ impl Pass {
         Ok(())
     }
 
-    /// `file` is the output, if that is replaced by a rename, with what it held before.
-    fn finish(&mut self, file: Option<(&Path, Checksum)>) -> Result {
+    fn finish(&mut self, file: Option<OutputFile>) -> Result {
         self.flush()?;
         let Some(mut journal) = self.journal.take() else { return Ok(()) };
         match file {
-            Some((output, _)) if self.written == 0 => _ = std::fs::remove_file(part_path(output)),
-            Some((_, before)) => {
-                journal.expect(before, self.rework.writer.written());
+            Some(file) if self.written == 0 => _ = std::fs::remove_file(part_path(file.path)),
+            Some(file) => {
+                journal.expect(file.before, self.rework.writer.written());
                 journal.sync()?;
                 self.rework.writer.finish()?;
             }
@@ -130,18 +151,24 @@ impl Pass {
 /// The entry keeps its id and its position, and takes the new faults and any correction.
 fn revise(old: Entry, new: Entry, is_corrected: bool, journal: &mut Journal) {
     let mut attributes: serde_json::Map<_, _> = serde_json::from_str(old.attributes).unwrap_or_default();
-    attributes.extend(
-        [("corrected", is_corrected), ("masked", new.incomplete)]
-            .into_iter()
-            .filter(|(_, is)| *is)
-            .map(|(key, _)| (key.into(), "true".into())),
-    );
-    let (attributes, mut entry) = (serde_json::Value::from(attributes).to_string(), old);
-    (entry.error_message, entry.field_name, entry.error_code, entry.errors) =
-        (new.error_message, new.field_name, new.error_code, new.errors);
-    (entry.attributes, entry.display_message, entry.display_data) = (&attributes, "", "");
+    if is_corrected {
+        attributes.insert("corrected".into(), "true".into());
+    }
+    if new.incomplete {
+        attributes.insert("masked".into(), "true".into());
+    }
+    let attributes = serde_json::Value::from(attributes).to_string();
+    let mut entry = old;
+    entry.error_message = new.error_message;
+    entry.field_name = new.field_name;
+    entry.error_code = new.error_code;
+    entry.errors = new.errors;
+    entry.attributes = &attributes;
+    entry.display_message = "";
+    entry.display_data = "";
     if is_corrected || new.incomplete {
-        (entry.dirty_data, entry.raw) = (new.dirty_data, new.raw);
+        entry.dirty_data = new.dirty_data;
+        entry.raw = new.raw;
     }
     journal.revise(entry);
 }
@@ -154,41 +181,65 @@ struct Records {
     lost: BTreeMap<Lost, u64>,
     /// Entries that the corrected export has no row for.
     unmentioned: u64,
-    /// How many cells kept their stored values, and the line and the column of one.
-    respelt: (usize, Option<(u64, String)>),
+    /// Cells that a spreadsheet had reformatted, and that kept their stored values.
+    reformatted: usize,
+    first_reformatted: Option<CellPlace>,
+}
+
+struct CellPlace {
+    line: u64,
+    column: String,
 }
 
 impl Records {
+    fn new(job: &Job, corrections: Option<Corrections>) -> Result<Self> {
+        Ok(Self {
+            restorer: Restorer::new(job)?,
+            corrections,
+            spreadsheet: Spreadsheet::new(),
+            lost: BTreeMap::new(),
+            unmentioned: 0,
+            reformatted: 0,
+            first_reformatted: None,
+        })
+    }
+
     fn offer(&mut self, entry: &Entry, pass: &mut Pass) -> Result {
-        let mut edited = None;
+        let mut correction = None;
         if let Some(corrections) = &mut self.corrections {
-            let Some(row) = corrections.take(entry.entry_id)? else {
+            correction = corrections.take(entry.entry_id)?;
+            if correction.is_none() {
                 self.unmentioned += 1;
                 return Ok(());
-            };
-            edited = Some((row, corrections.is_typed));
+            }
         }
         if let Some(why) = self.restorer.look_at(entry) {
             *self.lost.entry(why).or_default() += 1;
             return Ok(());
         }
         let text = self.restorer.text(entry);
-        let mut corrected = None;
-        if let Some(((line, mut cells), is_typed)) = edited {
-            let stored = cells::split(&text, &self.restorer.source);
-            if !is_typed {
-                let faults = super::shown::faults(entry);
-                let at_fault: Vec<String> =
-                    faults.into_iter().filter_map(|fault| Some(fault.field?.into())).collect();
-                let undone = cells::undo_respelling(&stored, &mut cells, &at_fault, &self.spreadsheet);
-                self.respelt.0 += undone.len();
-                if self.respelt.1.is_none() {
-                    self.respelt.1 = undone.into_iter().next().map(|column| (line, column));
-                }
-            }
-            corrected = cells::join(&stored, &cells, is_typed, &self.restorer.source);
-        }
+        let corrected = match correction {
+            Some(correction) => self.correct(entry, &text, correction),
+            None => None,
+        };
         pass.add(entry, &self.restorer, &text, corrected.as_deref())
+    }
+
+    /// The record that `correction` makes of the stored `text`; `None` if it changes nothing.
+    fn correct(&mut self, entry: &Entry, text: &[u8], correction: Correction) -> Option<Vec<u8>> {
+        let Correction { line, mut cells, format } = correction;
+        let stored = cells::split(text, &self.restorer.source);
+        if format == Format::Csv {
+            let faults = super::shown::faults(entry);
+            let at_fault: Vec<String> =
+                faults.into_iter().filter_map(|fault| Some(fault.field?.into())).collect();
+            let undone = cells::undo_reformatting(&stored, &mut cells, &at_fault, &self.spreadsheet);
+            self.reformatted += undone.len();
+            if self.first_reformatted.is_none() {
+                self.first_reformatted = undone.into_iter().next().map(|column| CellPlace { line, column });
+            }
+        }
+        cells::join(&stored, &cells, format, &self.restorer.source)
     }
 
     fn warn(&self, census: &Census) {
@@ -203,7 +254,8 @@ impl Records {
         for (why, count) in &self.lost {
             tracing::warn!("{count} records can't be replayed: {}", why.explain());
         }
-        if let (count, Some((line, column))) = &self.respelt {
+        if let Some(CellPlace { line, column }) = &self.first_reformatted {
+            let count = self.reformatted;
             tracing::warn!(
                 "{count} cells that weren't at fault differ only as a spreadsheet respells them, and keep their stored \
                  values, such as \"{column}\" on line {line}; to make such a change, fix a .jsonl export"
@@ -239,52 +291,59 @@ fn recover(job: &Job, rework: &mut Rework) -> Result {
     Ok(())
 }
 
+/// Has the writer track this replay if it can, and says what will then show that rows have reached it.
+fn choose_proof(job: &Job, output: Option<&Path>, rework: &mut Rework) -> Result<Proof> {
+    let id = super::summary(job, 0, 0, Ending::Finished).job_id;
+    Ok(match rework.writer.track(&id)? {
+        Some(_) => Proof::Table(id),
+        None if output.is_some() => Proof::File,
+        None => Proof::Itself,
+    })
+}
+
+/// Takes every unresolved record through `pass`.
+fn replay_all(
+    unresolved: &Unresolved,
+    records: &mut Records,
+    pass: &mut Pass,
+    file: Option<OutputFile>,
+    handle: &Handle,
+) -> Result<Census> {
+    let census = unresolved.each(handle, |entry| records.offer(entry, pass))?;
+    pass.finish(file)?;
+    Ok(census)
+}
+
 pub(crate) fn replay(job: &Job, options: &Replay, handle: &Handle) -> Result<Summary> {
     let mut options = options.clone();
     if !options.is_dry && job.writer.as_ref().is_ok_and(|writer| writer.discards()) {
         tracing::warn!("the writer discards its rows, so this is a dry run, and resolves no entry");
         options.is_dry = true;
     }
-    let corrections = options.from.as_deref().map(|path| Corrections::read(path, handle)).transpose()?;
-    let _lock = (!options.is_dry).then(|| StateDir::lock(&job.state_dir)).transpose()?;
+    let corrections = match &options.from {
+        Some(path) => Some(Corrections::read(path, handle)?),
+        None => None,
+    };
+    let _lock = if options.is_dry { None } else { Some(StateDir::lock(&job.state_dir)?) };
     let mut rework = Rework::open(job, options.overwrites, options.is_dry, handle)?;
     let output = output_file(job);
     if !options.is_dry {
         recover(job, &mut rework)?;
     }
     let unresolved = Unresolved::open(job, &options.filter, Purpose::Replay)?;
-    let mut records = Records {
-        restorer: Restorer::new(job)?,
-        corrections,
-        spreadsheet: Spreadsheet::new(),
-        lost: BTreeMap::new(),
-        unmentioned: 0,
-        respelt: (0, None),
-    };
+    let mut records = Records::new(job, corrections)?;
 
-    let id = super::summary(job, 0, 0, Ending::Finished).job_id;
-    let proof = match rework.writer.track(&id)? {
-        Some(_) => Proof::Table(id),
-        None if output.is_some() => Proof::File,
-        None => Proof::Itself,
-    };
+    let proof = choose_proof(job, output, &mut rework)?;
     rework.writer.prepare(false)?;
-    let file = output.map(|path| (path, rework.writer.written()));
-    let journal = (!options.is_dry).then(|| Journal::begin(&job.state_dir, proof)).transpose()?;
-    let mut pass = Pass {
-        rework,
-        journal,
-        batch: Batch::default(),
-        entries: Entries::default(),
-        are_corrected: Vec::new(),
-        written: 0,
-        dirty: 0,
-    };
-    let passed = unresolved.each(handle, |entry| records.offer(entry, &mut pass));
-    let census = match passed.and_then(|census| pass.finish(file).map(|()| census)) {
+    let file = output.map(|path| OutputFile { path, before: rework.writer.written() });
+    let journal = if options.is_dry { None } else { Some(Journal::begin(&job.state_dir, proof)?) };
+    let mut pass = Pass::new(rework, journal);
+    let census = match replay_all(&unresolved, &mut records, &mut pass, file, handle) {
         Ok(census) => census,
         Err(error) => {
-            if let Some(output) = output.filter(|_| !options.is_dry) {
+            if !options.is_dry
+                && let Some(output) = output
+            {
                 // The part is what shows that the journal doesn't count, so the journal goes first.
                 let _ = recover(job, &mut pass.rework);
                 let _ = std::fs::remove_file(part_path(output));
@@ -311,8 +370,8 @@ fn what_is_left(
     dirty: u64,
 ) -> Option<String> {
     let left = records.corrections.iter().flat_map(Corrections::left);
-    let strangers = left.filter(|(key, _)| unresolved.ledger.is_resolved(*key) != Some(true));
-    let lines: Vec<u64> = strangers.map(|(_, line)| line).collect();
+    let unmatched = left.filter(|(key, _)| unresolved.ledger.fate(*key) != Some(Fate::Resolved));
+    let lines: Vec<u64> = unmatched.map(|(_, line)| line).collect();
     let mut reasons = Vec::new();
     if let Some(first) = lines.iter().min() {
         reasons.push(format!(
@@ -331,5 +390,5 @@ fn what_is_left(
     if census.unknown > 0 && (records.corrections.is_none() || !lines.is_empty()) {
         reasons.push(unresolved.explain_unknown(census));
     }
-    (!reasons.is_empty()).then(|| reasons.join("; "))
+    if reasons.is_empty() { None } else { Some(reasons.join("; ")) }
 }

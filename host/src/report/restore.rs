@@ -1,4 +1,4 @@
-//! Makes a record of an entry again, from its bytes and the attributes that say how they were spelt.
+//! Makes a record of an entry again, from its bytes and the attributes that say how they were encoded.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -12,6 +12,9 @@ use crate::job::Job;
 use crate::reader::{FileSettings, push_record};
 use crate::record::{Batch, Dialect, Envelope, Header, Source, framing};
 use crate::section::Section;
+
+/// The attributes that a [`Source`] is made from.
+const SOURCE_ATTRIBUTES: [&str; 6] = ["format", "header", "delimiter", "quote", "encoding", "binary-columns"];
 
 /// Why an entry's record can't be had again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,77 +39,85 @@ impl Lost {
 pub(super) struct Restorer {
     /// The reader's settings as they are now.
     settings: FileSettings,
-    attributes: (String, HashMap<String, String>),
+    /// Those of the present entry, as it has them and parsed.
+    attributes_json: String,
+    attributes: HashMap<String, String>,
     pub source: Arc<Source>,
 }
 
 impl Restorer {
     pub fn new(job: &Job) -> Result<Self> {
-        let settings = job.reader.as_ref().ok().and_then(|reader| reader.spelling().cloned());
-        let settings = settings.map_or_else(|| FileSettings::read(&mut Section::default(), false), Ok)?;
-        Ok(Self { settings, attributes: Default::default(), source: Arc::default() })
+        let settings = match job.reader.as_ref().ok().and_then(|reader| reader.spelling()) {
+            Some(settings) => settings.clone(),
+            None => FileSettings::read(&mut Section::default(), false)?,
+        };
+        Ok(Self {
+            settings,
+            attributes_json: String::new(),
+            attributes: HashMap::new(),
+            source: Arc::default(),
+        })
     }
 
     fn attribute(&self, name: &str) -> Option<&str> {
-        self.attributes.1.get(name).map(String::as_str)
+        self.attributes.get(name).map(String::as_str)
     }
 
     /// Moves on to `entry`. `source` stays the same allocation for as long as it stays the same.
     pub fn look_at(&mut self, entry: &Entry) -> Option<Lost> {
-        if self.attributes.0 != entry.attributes || self.source.name != entry.source {
-            let before = std::mem::replace(
-                &mut self.attributes,
-                (entry.attributes.into(), serde_json::from_str(entry.attributes).unwrap_or_default()),
-            )
-            .1;
-            let spelling = ["format", "header", "delimiter", "quote", "encoding", "binary-columns"];
-            if self.source.name != entry.source
-                || spelling.iter().any(|key| before.get(*key) != self.attributes.1.get(*key))
-            {
+        let is_other_source = self.source.name != entry.source;
+        if is_other_source || self.attributes_json != entry.attributes {
+            let attributes: HashMap<String, String> =
+                serde_json::from_str(entry.attributes).unwrap_or_default();
+            let is_other_format =
+                SOURCE_ATTRIBUTES.iter().any(|key| attributes.get(*key) != self.attributes.get(*key));
+            self.attributes_json = entry.attributes.into();
+            self.attributes = attributes;
+            if is_other_source || is_other_format {
                 self.source = Arc::new(self.make_source(entry.source));
             }
         }
-        match () {
-            () if self.attribute("masked").is_some() => Some(Lost::Masked),
-            () if entry.error_code == "too-large" || self.attribute("cut").is_some() => Some(Lost::Cut),
-            () if self.attribute("tombstone").is_some() => Some(Lost::Tombstone),
-            () if self.attribute("format").is_none() && !self.unframed(entry).starts_with(b"{") => {
-                Some(Lost::Foreign)
-            }
-            () => None,
+        self.why_lost(entry)
+    }
+
+    fn why_lost(&self, entry: &Entry) -> Option<Lost> {
+        if self.attribute("masked").is_some() {
+            Some(Lost::Masked)
+        } else if entry.error_code == "too-large" || self.attribute("cut").is_some() {
+            Some(Lost::Cut)
+        } else if self.attribute("tombstone").is_some() {
+            Some(Lost::Tombstone)
+        } else if self.attribute("format").is_none() && !self.unframed(entry).starts_with(b"{") {
+            Some(Lost::Foreign)
+        } else {
+            None
         }
     }
 
+    fn header(&self) -> Option<Header> {
+        let line = self.attribute("header")?;
+        let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(line.as_bytes());
+        let row = reader.records().next().and_then(|row| row.ok());
+        let mut names: Vec<String> = row.iter().flatten().map(String::from).collect();
+        let spare = names.iter().rev().take_while(|name| name.is_empty()).count();
+        names.truncate(names.len() - spare);
+
+        let delimiter = self.attribute("delimiter").and_then(|text| text.bytes().next()).unwrap_or(b',');
+        // An empty attribute says that there is no quote.
+        let quote = self.attribute("quote").unwrap_or("\"").bytes().next();
+        Some(Header { dialect: Dialect { delimiter, quote }, names, spare })
+    }
+
     fn make_source(&self, name: &str) -> Source {
-        let character = |key, unset| self.attribute(key).map_or(Some(unset), |text| text.bytes().next());
-        let header = self.attribute("header").map(|line| {
-            let row = csv::ReaderBuilder::new()
-                .has_headers(false)
-                .from_reader(line.as_bytes())
-                .records()
-                .next()
-                .and_then(|row| row.ok());
-            let mut names: Vec<String> = row.iter().flatten().map(String::from).collect();
-            let spare = names.iter().rev().take_while(|name| name.is_empty()).count();
-            names.truncate(names.len() - spare);
-            Header {
-                dialect: Dialect {
-                    delimiter: character("delimiter", b',').unwrap_or(b','),
-                    quote: character("quote", b'"'),
-                },
-                names,
-                spare,
-            }
-        });
         // The job may have been given the right encoding since. Only a byte order mark knew better.
         let stored = self.attribute("encoding").and_then(|name| Encoding::for_label(name.as_bytes()));
         let encoding =
             stored.filter(|stored| [UTF_16LE, UTF_16BE].contains(stored)).unwrap_or(self.settings.encoding);
         Source {
-            encoding: Some(encoding).filter(|encoding| *encoding != UTF_8).map(Encoding::name),
+            encoding: if encoding == UTF_8 { None } else { Some(encoding.name()) },
             is_zhuge: self.attribute("format") == Some("zhuge"),
             binary_columns: self.attribute("binary-columns").and_then(|json| serde_json::from_str(json).ok()),
-            ..self.settings.source(name, header)
+            ..self.settings.source(name, self.header())
         }
     }
 
@@ -120,7 +131,10 @@ impl Restorer {
     pub fn text<'e>(&self, entry: &Entry<'e>) -> Cow<'e, [u8]> {
         let encoding = self.source.encoding.and_then(|name| Encoding::for_label(name.as_bytes()));
         // With no raw bytes and an encoding of its own, it is ASCII or has been corrected.
-        match encoding.filter(|_| entry.raw.is_some() || self.attribute("encoding").is_none()) {
+        let is_utf8_already = || entry.raw.is_none() && self.attribute("encoding").is_some();
+        match encoding {
+            None => self.unframed(entry).into(),
+            Some(_) if is_utf8_already() => self.unframed(entry).into(),
             Some(_) if self.attribute("corrected").is_some() => entry.bytes().into(),
             Some(encoding) => {
                 match encoding.decode_without_bom_handling_and_without_replacement(entry.bytes()) {
@@ -128,7 +142,6 @@ impl Restorer {
                     None => [entry.dirty_data.as_bytes(), b"\xff"].concat().into(),
                 }
             }
-            None => self.unframed(entry).into(),
         }
     }
 
@@ -136,6 +149,8 @@ impl Restorer {
     pub fn push(&self, text: &[u8], batch: &mut Batch) {
         batch.bytes.extend_from_slice(text);
         push_record(batch, batch.bytes.len() - text.len()..batch.bytes.len(), 0);
-        batch.envelopes.extend(Envelope::restore(&self.attributes.1));
+        if let Some(envelope) = Envelope::restore(&self.attributes) {
+            batch.envelopes.push(envelope);
+        }
     }
 }

@@ -29,12 +29,15 @@ pub(super) struct Fault<'a> {
 }
 
 pub(super) fn faults<'a>(entry: &Entry<'a>) -> Vec<Fault<'a>> {
-    let several = entry.errors.contains("},{").then(|| serde_json::from_str::<Vec<Fault>>(entry.errors).ok());
-    several.flatten().filter(|faults| !faults.is_empty()).unwrap_or_else(|| {
-        let field = Some(entry.field_name).filter(|name| !name.is_empty());
-        let code = if entry.error_code.is_empty() { "external" } else { entry.error_code };
-        vec![Fault { field: field.map(Cow::from), code: code.into(), message: entry.error_message.into() }]
-    })
+    if entry.errors.contains("},{")
+        && let Ok(several) = serde_json::from_str::<Vec<Fault>>(entry.errors)
+        && !several.is_empty()
+    {
+        return several;
+    }
+    let field = if entry.field_name.is_empty() { None } else { Some(entry.field_name.into()) };
+    let code = if entry.error_code.is_empty() { "external" } else { entry.error_code };
+    vec![Fault { field, code: code.into(), message: entry.error_message.into() }]
 }
 
 pub(super) fn clip(text: &str, most: usize) -> Cow<'_, str> {
@@ -52,16 +55,26 @@ pub(super) struct Sample {
     pub line_no: Option<u64>,
     pub error_message: String,
     pub dirty_data: String,
-    /// Each cell's name and value, and whether it is at fault. Empty if the record doesn't split.
+    /// Empty if the record doesn't split.
     #[serde(skip)]
-    pub cells: Vec<(String, String, bool)>,
+    pub cells: Vec<SampleCell>,
+}
+
+pub(super) struct SampleCell {
+    pub name: String,
+    pub value: String,
+    /// It is at fault.
+    pub is_bad: bool,
 }
 
 impl Sample {
     pub fn place(&self) -> String {
-        let line = self.line_no.map(|line| format!(" line {line}"));
-        let number = line.or(self.record_no.map(|record| format!(" record {record}")));
-        format!("{}{}", self.source, number.unwrap_or_default())
+        let source = &self.source;
+        match (self.line_no, self.record_no) {
+            (Some(line), _) => format!("{source} line {line}"),
+            (None, Some(record)) => format!("{source} record {record}"),
+            (None, None) => source.clone(),
+        }
     }
 }
 
@@ -112,23 +125,31 @@ impl<'a> Shown<'a> {
         }
     }
 
-    fn message(&self, fault: &'a Fault) -> Cow<'a, str> {
-        let column = self.column(fault);
-        // Only a message that this program wrote about a value that is shown is known to hold none that isn't.
-        let is_safe = match self.at_fault(fault) {
-            _ if !self.hides_something() => true,
-            _ if ["refused", "external"].contains(&&*fault.code) || column != fault.field => false,
+    /// Only a message that this program wrote about a value that is shown is known to hold none that isn't.
+    fn can_show_message(&self, fault: &'a Fault) -> bool {
+        if !self.hides_something() {
+            return true;
+        }
+        if ["refused", "external"].contains(&&*fault.code) || self.column(fault) != fault.field {
+            return false;
+        }
+        match self.at_fault(fault) {
             Some(field) => !self.is_hidden(field),
             None => fault.field.is_none() || ["null", "columns"].contains(&&*fault.code),
-        };
-        match column {
-            _ if is_safe => clip(&fault.message, 300),
+        }
+    }
+
+    fn message(&self, fault: &'a Fault) -> Cow<'a, str> {
+        if self.can_show_message(fault) {
+            return clip(&fault.message, 300);
+        }
+        match self.column(fault) {
             Some(column) => format!("column \"{column}\": {HIDDEN} ({})", fault.code).into(),
             None => format!("{HIDDEN} ({})", fault.code).into(),
         }
     }
 
-    fn cells(&self) -> Vec<(String, String, bool)> {
+    fn cells(&self) -> Vec<SampleCell> {
         let bad: Vec<&Field> =
             self.faults.iter().take(2 * MAX_CELLS).filter_map(|fault| self.at_fault(fault)).collect();
         let fields = self.fields.iter().filter(|field| !matches!(field.kind, Kind::Open | Kind::Close));
@@ -140,7 +161,7 @@ impl<'a> Shown<'a> {
                     self.masks.hidden_name(&field.name).unwrap_or_else(|| clip(&field.name, 60).into());
                 let value =
                     if self.is_hidden(field) { HIDDEN.into() } else { clip(&field.text(), 120).into() };
-                cells.push((name, value, is_bad));
+                cells.push(SampleCell { name, value, is_bad });
             }
         }
         cells
@@ -153,7 +174,7 @@ impl<'a> Shown<'a> {
         } else if cells.is_empty() {
             HIDDEN.into()
         } else {
-            let values: Vec<&str> = cells.iter().map(|(_, value, _)| value.as_str()).collect();
+            let values: Vec<&str> = cells.iter().map(|cell| cell.value.as_str()).collect();
             clip(&values.join(","), 400).into()
         };
         let messages: Vec<_> = self.faults.iter().take(MAX_CELLS).map(|fault| self.message(fault)).collect();

@@ -1,4 +1,4 @@
-//! Tells what a spreadsheet has done to a cell from what a person has. Opening and saving a file respells
+//! Tells what a spreadsheet has done to a cell from what a person has. Opening and saving a file reformats
 //! whatever looks like a number, a date or a boolean, and loses digits and seconds on the way.
 
 use jiff::fmt::strtime::BrokenDownTime;
@@ -25,8 +25,9 @@ impl Spreadsheet {
     }
 
     /// Whether a spreadsheet may save `stored` as `saved`, with nobody touching the cell.
-    pub fn respells(&self, stored: &str, saved: &str) -> bool {
-        let (stored, saved) = (stored.trim(), saved.trim());
+    pub fn reformats(&self, stored: &str, saved: &str) -> bool {
+        let stored = stored.trim();
+        let saved = saved.trim();
         stored == saved
             || self.is_same_boolean(stored, saved)
             || self.is_same_number(stored, saved)
@@ -128,7 +129,10 @@ impl Number {
         while rounded.digits.pop_if(|digit| *digit == b'9').is_some() {}
         match rounded.digits.last_mut() {
             Some(last) => *last += 1,
-            None => (rounded.digits, rounded.point) = (vec![b'1'], rounded.point + 1),
+            None => {
+                rounded.digits = vec![b'1'];
+                rounded.point += 1;
+            }
         }
         rounded
     }
@@ -161,12 +165,7 @@ impl Calendar {
 
         let mut calendar = Self::default();
         if !time.is_empty() {
-            let clock = time.split_once(['.', ',']).filter(|(_, fraction)| fraction.parse::<u64>().is_ok());
-            let parts = clock.map_or(time, |(clock, _)| clock).split(':');
-            calendar.time = parts.map(|part| part.parse().ok()).collect::<Option<_>>()?;
-            if let Some(half) = half {
-                calendar.time[0] = calendar.time[0] % 12 + if half == "pm" { 12 } else { 0 };
-            }
+            calendar.time = Self::read_time(time, half)?;
         }
         let date = if time.is_empty() { date } else { date.trim_end_matches('t') };
         for word in date.split(['-', '/', '.', ',', ' ', '年', '月', '日']) {
@@ -178,8 +177,22 @@ impl Calendar {
             let place = usize::from(calendar.starts_with_year);
             calendar.month = calendar.month.or(calendar.date.get(place).copied());
         }
-        (matches!(calendar.date.len(), 2 | 3) || calendar.date.is_empty() && !time.is_empty())
-            .then_some(calendar)
+        let is_date = matches!(calendar.date.len(), 2 | 3);
+        let is_time_alone = calendar.date.is_empty() && !time.is_empty();
+        if is_date || is_time_alone { Some(calendar) } else { None }
+    }
+
+    /// `half` is any `am` or `pm` that followed. A fraction of a second is dropped.
+    fn read_time(text: &str, half: Option<&str>) -> Option<Vec<u32>> {
+        let clock = match text.split_once(['.', ',']) {
+            Some((clock, fraction)) if fraction.parse::<u64>().is_ok() => clock,
+            _ => text,
+        };
+        let mut time: Vec<u32> = clock.split(':').map(|part| part.parse().ok()).collect::<Option<_>>()?;
+        if let Some(half) = half {
+            time[0] = time[0] % 12 + if half == "pm" { 12 } else { 0 };
+        }
+        Some(time)
     }
 
     fn add_to_date(&mut self, word: &str) -> Option<()> {
@@ -192,7 +205,8 @@ impl Calendar {
             _ => {
                 let named = |format| BrokenDownTime::parse(format, if word == "sept" { "sep" } else { word });
                 let month = named("%b").or_else(|_| named("%B")).ok()?.month()?;
-                *self.month.insert(month as u32)
+                self.month = Some(month as u32);
+                month as u32
             }
         };
         self.date.push(number);
@@ -228,7 +242,7 @@ mod tests {
 
     #[test]
     fn what_spreadsheets_do_to_a_cell_is_recognized() {
-        let respelt = [
+        let reformatted = [
             ("05547", "5547"),
             ("1.50", "1.5"),
             ("1.50", "1,5"),
@@ -255,8 +269,8 @@ mod tests {
             ("2024-03", "Mar-24"),
             ("3-5", "3月5日"),
         ];
-        for (stored, saved) in respelt {
-            assert!(Spreadsheet::new().respells(stored, saved), "{stored} as {saved}");
+        for (stored, saved) in reformatted {
+            assert!(Spreadsheet::new().reformats(stored, saved), "{stored} as {saved}");
         }
     }
 
@@ -284,7 +298,7 @@ mod tests {
             ("ada", "Ada"),
         ];
         for (stored, saved) in edited {
-            assert!(!Spreadsheet::new().respells(stored, saved), "{stored} as {saved}");
+            assert!(!Spreadsheet::new().reformats(stored, saved), "{stored} as {saved}");
         }
     }
 }

@@ -81,24 +81,42 @@ pub(super) struct Spread {
 
 impl Spread {
     fn add(&mut self, at: i64) {
-        (self.width, self.end) = (self.width.max(1), self.end.max(at));
+        self.width = self.width.max(1);
+        self.end = self.end.max(at);
         *self.bars.entry(at.div_euclid(self.width)).or_default() += 1;
-        while self
-            .bars
-            .keys()
-            .next_back()
-            .zip(self.bars.keys().next())
-            .is_some_and(|(last, first)| last.saturating_sub(*first) >= MAX_BARS)
-        {
+        while self.has_too_many_bars() {
             self.width *= 2;
-            std::mem::take(&mut self.bars)
-                .into_iter()
-                .for_each(|(bar, count)| *self.bars.entry(bar.div_euclid(2)).or_default() += count);
+            for (bar, count) in std::mem::take(&mut self.bars) {
+                *self.bars.entry(bar.div_euclid(2)).or_default() += count;
+            }
+        }
+    }
+
+    fn has_too_many_bars(&self) -> bool {
+        match (self.bars.keys().next(), self.bars.keys().next_back()) {
+            (Some(first), Some(last)) => last.saturating_sub(*first) >= MAX_BARS,
+            _ => false,
         }
     }
 }
 
 impl Group {
+    fn keep_commonest_values(&mut self) {
+        self.values = self.tally.drain().map(|(value, count)| Counted { value, count }).collect();
+        self.values
+            .sort_by(|one, other| other.count.cmp(&one.count).then_with(|| one.value.cmp(&other.value)));
+        self.values.truncate(10);
+    }
+
+    /// The changes that clear the most of this group's records.
+    fn take_best_changes(&mut self) -> impl Iterator<Item = Change> + use<> {
+        let mut changes: Vec<_> = self.changes.drain().collect();
+        changes.sort_by(|(one, one_count), (other, other_count)| {
+            other_count.cmp(one_count).then_with(|| one.cmp(other))
+        });
+        changes.into_iter().take(3).map(|(change, _)| change)
+    }
+
     /// Past the limit the rarest values make room now and then, so the common ones stay, with counts that may fall short.
     fn count_value(&mut self, value: &str) {
         let value = clip(value, 120);
@@ -129,7 +147,7 @@ pub(super) struct Survey<'a> {
 struct Sums<'a> {
     adviser: Adviser<'a>,
     /// Whether the reader takes `null-values` and `decimal-mark`.
-    has_spelling: bool,
+    has_format_settings: bool,
     clears: HashMap<Change, u64>,
     groups: Vec<Group>,
     dirty: u64,
@@ -144,8 +162,8 @@ impl Sums<'_> {
         }
         let mut changes = self.adviser.changes(*slot, &fault.code, &field.text(), mark);
         changes.retain(|change| match change {
-            Change::Null(_) => self.has_spelling && !record.is_hidden(field),
-            Change::DecimalMark(_) => self.has_spelling,
+            Change::Null(_) => self.has_format_settings && !record.is_hidden(field),
+            Change::DecimalMark(_) => self.has_format_settings,
             _ => true,
         });
         changes
@@ -167,11 +185,12 @@ impl Sums<'_> {
         let find = |column: Option<&str>| {
             self.groups.iter().position(|group| group.field.as_deref() == column && group.code == code)
         };
-        let kept = column.filter(|_| self.groups.len() < MAX_GROUPS);
-        let at = find(column).or_else(|| find(kept)).unwrap_or_else(|| {
-            self.groups.push(Group { field: kept.map(Into::into), code: code.into(), ..Group::default() });
-            self.groups.len() - 1
-        });
+        let kept = if self.groups.len() < MAX_GROUPS { column } else { None };
+        if let Some(at) = find(column).or_else(|| find(kept)) {
+            return &mut self.groups[at];
+        }
+        let at = self.groups.len();
+        self.groups.push(Group { field: kept.map(Into::into), code: code.into(), ..Group::default() });
         &mut self.groups[at]
     }
 
@@ -183,9 +202,10 @@ impl Sums<'_> {
         }
         for fault in record.faults {
             let group = self.group(record.column(fault).as_deref(), &clip(&fault.code, 40));
-            if std::mem::replace(&mut group.last_entry, number) == number {
+            if group.last_entry == number {
                 continue;
             }
+            group.last_entry = number;
             group.count += 1;
             for change in cures {
                 *group.changes.entry(change.clone()).or_default() += 1;
@@ -204,7 +224,7 @@ impl<'a> Survey<'a> {
     pub fn new(job: &'a Job, values: Values) -> Result<Self> {
         let sums = Sums {
             adviser: Adviser::new(&job.columns),
-            has_spelling: job.reader.as_ref().is_ok_and(|reader| reader.spelling().is_some()),
+            has_format_settings: job.reader.as_ref().is_ok_and(|reader| reader.spelling().is_some()),
             clears: HashMap::new(),
             groups: Vec::new(),
             dirty: 0,
@@ -272,21 +292,14 @@ impl<'a> Survey<'a> {
         });
         for group in &mut groups {
             group.share = group.count as f64 / dirty as f64;
-            group.values = group.tally.drain().map(|(value, count)| Counted { value, count }).collect();
-            group
-                .values
-                .sort_by(|one, other| other.count.cmp(&one.count).then_with(|| one.value.cmp(&other.value)));
-            group.values.truncate(10);
-            let mut changes: Vec<_> = group.changes.drain().collect();
-            changes.sort_by(|one, other| other.1.cmp(&one.1).then_with(|| one.0.cmp(&other.0)));
-            let spell = |(change, _): (Change, u64)| Suggestion {
-                change: adviser.spell(&change, &self.restorer.source.null_values),
-                clears: clears[&change],
-            };
-            group.suggestions = changes.into_iter().take(3).map(spell).collect();
+            group.keep_commonest_values();
+            for change in group.take_best_changes() {
+                let line = adviser.format(&change, &self.restorer.source.null_values);
+                group.suggestions.push(Suggestion { change: line, clears: clears[&change] });
+            }
         }
-        let spread =
-            if self.by_line.bars.values().sum::<u64>() * 2 >= dirty { self.by_line } else { self.by_time };
+        let most_have_lines = self.by_line.bars.values().sum::<u64>() * 2 >= dirty;
+        let spread = if most_have_lines { self.by_line } else { self.by_time };
         Report {
             job_name: self.job.name.clone(),
             dirty,

@@ -1,12 +1,27 @@
 //! The report for a terminal.
 
-use super::survey::Report;
+use super::survey::{Group, Report};
 use crate::record::push_escaped;
 
 const VALUES_SHOWN: usize = 5;
 const SAMPLES_SHOWN: usize = 3;
 
 pub(super) fn lines(report: &Report) -> String {
+    let mut text = String::new();
+    push_line(&heading(report), &mut text);
+    for group in &report.groups {
+        text.push('\n');
+        push_group(group, &mut text);
+    }
+    text
+}
+
+fn push_line(line: &str, text: &mut String) {
+    push_escaped(line, text);
+    text.push('\n');
+}
+
+fn heading(report: &Report) -> String {
     let notes = [
         (report.unreplayable, "can't be replayed"),
         (report.rolled_back, "are of a run that was rolled back"),
@@ -19,37 +34,29 @@ pub(super) fn lines(report: &Report) -> String {
         .filter(|(count, _)| *count > 0)
         .map(|(count, what)| format!("; {count} {what}"))
         .collect();
-    let mut lines = vec![format!("{}: {} unresolved dirty records{notes}", report.job_name, report.dirty)];
-    for group in &report.groups {
-        let field = group.field.as_deref().unwrap_or("(whole record)");
-        lines.extend([
-            String::new(),
-            format!("{field}  {}  {} ({:.1}%)", group.code, group.count, group.share * 100.0),
-        ]);
-        let values: Vec<String> = group
-            .values
-            .iter()
-            .take(VALUES_SHOWN)
-            .map(|counted| format!("\"{}\" ×{}", counted.value, counted.count))
-            .collect();
-        lines.extend((!values.is_empty()).then(|| format!("  values: {}", values.join(", "))));
-        lines.extend(group.samples.first().map(|sample| format!("  e.g.    {}", sample.error_message)));
-        lines.extend(
-            group
-                .samples
-                .iter()
-                .take(SAMPLES_SHOWN)
-                .map(|sample| format!("  {}: {}", sample.place(), sample.dirty_data).replace("  : ", "  ")),
-        );
-        lines.extend(
-            group
-                .suggestions
-                .iter()
-                .map(|suggestion| format!("  fix:    {} clears {}", suggestion.change, suggestion.clears)),
-        );
+    format!("{}: {} unresolved dirty records{notes}", report.job_name, report.dirty)
+}
+
+fn push_group(group: &Group, text: &mut String) {
+    let field = group.field.as_deref().unwrap_or("(whole record)");
+    push_line(&format!("{field}  {}  {} ({:.1}%)", group.code, group.count, group.share * 100.0), text);
+    let values: Vec<String> = group
+        .values
+        .iter()
+        .take(VALUES_SHOWN)
+        .map(|counted| format!("\"{}\" ×{}", counted.value, counted.count))
+        .collect();
+    if !values.is_empty() {
+        push_line(&format!("  values: {}", values.join(", ")), text);
     }
-    lines.iter().fold(String::new(), |mut text, line| {
-        push_escaped(line, &mut text);
-        text + "\n"
-    })
+    if let Some(sample) = group.samples.first() {
+        push_line(&format!("  e.g.    {}", sample.error_message), text);
+    }
+    for sample in group.samples.iter().take(SAMPLES_SHOWN) {
+        let line = format!("  {}: {}", sample.place(), sample.dirty_data);
+        push_line(&line.replace("  : ", "  "), text);
+    }
+    for suggestion in &group.suggestions {
+        push_line(&format!("  fix:    {} clears {}", suggestion.change, suggestion.clears), text);
+    }
 }

@@ -1,11 +1,12 @@
 //! A job's unresolved entries: those in its collector, each once, less what is resolved or superseded.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dirtygate_plugin_api::Entry;
 
-use super::ledger::{self, Ledger};
+use super::ledger::{self, Fate, Ledger};
 use crate::dirty::Selected;
 use crate::error::{Error, Result};
 use crate::job::{Counted, Handle, History, Job, Standing};
@@ -76,20 +77,25 @@ pub(super) struct Unresolved<'a> {
     pub ledger: Ledger,
 }
 
+/// The first of the job's collectors that can read entries back.
+fn readable_collector(job: &Job) -> Result<Selected> {
+    let collectors = job.dirty.select()?;
+    collectors.into_iter().find(|one| one.plugin.description.can_read).ok_or_else(|| {
+        let types = job.dirty.types.join("\", \"");
+        Error::config(format!("collector \"{types}\" can't read entries back; csv, mysql and kafka can, so add one to dirty-data.output-type"))
+    })
+}
+
+fn has_segments(folder: &Path) -> bool {
+    let Ok(files) = std::fs::read_dir(folder) else { return false };
+    files.flatten().any(|file| file.path().extension().is_some_and(|end| end == "seg"))
+}
+
 impl<'a> Unresolved<'a> {
     pub fn open(job: &'a Job, filter: &'a Filter, purpose: Purpose) -> Result<Self> {
-        let collector = job.dirty.select()?.into_iter().find(|one| one.plugin.description.can_read).ok_or_else(|| {
-            let types = job.dirty.types.join("\", \"");
-            Error::config(format!("collector \"{types}\" can't read entries back; csv, mysql and kafka can, so add one to dirty-data.output-type"))
-        })?;
-        let has_segments = |folder| {
-            std::fs::read_dir(job.state_dir.join(folder))
-                .into_iter()
-                .flatten()
-                .flatten()
-                .any(|file| file.path().extension().is_some_and(|end| end == "seg"))
-        };
-        let has_undelivered = has_segments("spool") || has_segments("parked");
+        let collector = readable_collector(job)?;
+        let has_undelivered =
+            has_segments(&job.state_dir.join("spool")) || has_segments(&job.state_dir.join("parked"));
         if has_undelivered {
             tracing::warn!(
                 "entries that are still in {} are left out; `dirtygate drain JOB` delivers them",
@@ -134,10 +140,11 @@ impl<'a> Unresolved<'a> {
                 if entry.entry_id.is_empty() && self.purpose == Purpose::Replay {
                     return Err(Error::config("these entries have no entry_id, as in ChunJun's seven-column table, so they can only be reported"));
                 }
-                match self.ledger.is_resolved(key) {
+                match self.ledger.fate(key) {
                     None => offer(&entry, &mut census)?,
-                    Some(false) => {}
-                    Some(true) => {
+                    // Its revision is offered below.
+Some(Fate::Revised(_)) => {}
+                    Some(Fate::Resolved) => {
                         census.resolved += 1;
                         if self.purpose == Purpose::Replay
                             && self.history.standing(&entry) == Standing::Superseded

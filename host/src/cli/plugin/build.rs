@@ -11,12 +11,19 @@ use crate::plugin::discover::{libraries_in, without_plain};
 /// What is in these folders is not meant to be installed.
 const SKIPPED: [&str; 7] = ["target", "test", "tests", "example", "examples", "vendor", "node_modules"];
 const MAX_DEPTH: usize = 4;
+/// What an error says could not be done.
+const BUILD: &str = "build the collector";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Tool {
     Cargo,
     Make,
     Go,
+}
+
+struct Project {
+    folder: PathBuf,
+    tool: Tool,
 }
 
 /// Runs a tool with its messages on standard error, and returns its output.
@@ -54,19 +61,24 @@ fn tool_for(folder: &Path) -> Option<Tool> {
     };
     let manifest = folder.join("Cargo.toml");
     if mentions(&manifest, "cdylib") && mentions(&manifest, "plugin-api") {
-        return Some(Tool::Cargo);
+        Some(Tool::Cargo)
+    } else if folder.join("Makefile").is_file() && uses_abi() {
+        Some(Tool::Make)
+    } else if folder.join("go.mod").is_file() && uses_abi() {
+        Some(Tool::Go)
+    } else {
+        None
     }
-    [("Makefile", Tool::Make), ("go.mod", Tool::Go)]
-        .into_iter()
-        .find(|(file, _)| folder.join(file).is_file() && uses_abi())
-        .map(|(_, tool)| tool)
 }
 
-fn find(folder: &Path, depth: usize, found: &mut Vec<(PathBuf, Tool)>) {
-    found.extend(tool_for(folder).map(|tool| (folder.to_owned(), tool)));
-    for child in
-        children(folder).iter().filter(|child| depth < MAX_DEPTH && child.is_dir() && !child.is_symlink())
-    {
+fn find(folder: &Path, depth: usize, found: &mut Vec<Project>) {
+    if let Some(tool) = tool_for(folder) {
+        found.push(Project { folder: folder.to_owned(), tool });
+    }
+    if depth >= MAX_DEPTH {
+        return;
+    }
+    for child in children(folder).iter().filter(|child| child.is_dir() && !child.is_symlink()) {
         let name = child.file_name().unwrap_or_default().to_string_lossy();
         if !name.starts_with('.') && !SKIPPED.contains(&&*name) {
             find(child, depth + 1, found);
@@ -74,67 +86,82 @@ fn find(folder: &Path, depth: usize, found: &mut Vec<(PathBuf, Tool)>) {
     }
 }
 
-/// The libraries that `path` is, or that building it gives. `scratch` takes those with no place of their own.
-pub(super) fn libraries(path: &Path, scratch: &Path) -> Result<Vec<PathBuf>> {
-    if !path.metadata().or_config(path.display())?.is_dir() {
-        return Ok(vec![path.into()]);
-    }
-    let (mut projects, mut libraries, what) = (Vec::new(), Vec::new(), "build the collector");
-    find(&path.canonicalize().or_config(path.display())?, 0, &mut projects);
-    // The members of one workspace are built together, so that what they share is built once.
-    let mut workspaces: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();
-    for (folder, tool) in &projects {
-        let in_folder =
-            |program: &str, args: &[&str]| run(Command::new(program).args(args).current_dir(folder), what);
-        match tool {
-            Tool::Cargo => {
-                let root = PathBuf::from(
-                    in_folder("cargo", &["locate-project", "--workspace", "--message-format", "plain"])?
-                        .trim_end(),
-                );
-                let manifest = fs::read_to_string(folder.join("Cargo.toml"))
-                    .unwrap_or_default()
-                    .parse::<toml::Table>()
-                    .or_config(folder.display())?;
-                let package = manifest.get("package").and_then(|package| package.get("name")?.as_str());
-                workspaces.entry(root).or_default().extend(package.map(|name| format!("--package={name}")));
-            }
-            Tool::Make => {
-                in_folder("make", &[])?;
-                libraries.extend(libraries_in(folder));
-            }
-            Tool::Go => {
-                let library = scratch.join(format!("lib{}.so", libraries.len()));
-                in_folder(
-                    "go",
-                    &["build", "-buildmode=c-shared", "-buildvcs=false", "-o", &library.to_string_lossy()],
-                )?;
-                libraries.push(library);
-            }
-        }
-    }
-    for (root, packages) in workspaces {
-        let mut cargo = Command::new("cargo");
-        cargo
-            .args(["build", "--release", "--lib", "--message-format=json-render-diagnostics"])
-            .args(packages);
-        let messages = run(cargo.current_dir(root.parent().unwrap_or(&root)), what)?;
-        let artifacts =
-            messages.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
-        let is_own = |artifact: &serde_json::Value| {
-            projects
-                .iter()
-                .any(|(folder, _)| artifact["manifest_path"].as_str() == folder.join("Cargo.toml").to_str())
-        };
-        for artifact in artifacts.filter(is_own) {
+fn run_in(folder: &Path, program: &str, args: &[&str]) -> Result<String> {
+    run(Command::new(program).args(args).current_dir(folder), BUILD)
+}
+
+/// The manifest of the workspace that the package in `folder` belongs to.
+fn workspace_root(folder: &Path) -> Result<PathBuf> {
+    let path = run_in(folder, "cargo", &["locate-project", "--workspace", "--message-format", "plain"])?;
+    Ok(path.trim_end().into())
+}
+
+fn package_name(folder: &Path) -> Result<Option<String>> {
+    let text = fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default();
+    let manifest = text.parse::<toml::Table>().or_config(folder.display())?;
+    let name = manifest.get("package").and_then(|package| package.get("name")?.as_str());
+    Ok(name.map(String::from))
+}
+
+/// Builds `packages`, and returns the libraries that are of one of the `projects`.
+fn build_workspace(root: &Path, packages: &[String], projects: &[Project]) -> Result<Vec<PathBuf>> {
+    let mut cargo = Command::new("cargo");
+    cargo.args(["build", "--release", "--lib", "--message-format=json-render-diagnostics"]);
+    cargo.args(packages.iter().map(|name| format!("--package={name}")));
+    let messages = run(cargo.current_dir(root.parent().unwrap_or(root)), BUILD)?;
+
+    let mut libraries = Vec::new();
+    for line in messages.lines() {
+        let Ok(artifact) = serde_json::from_str::<serde_json::Value>(line) else { continue };
+        let manifest = artifact["manifest_path"].as_str();
+        if projects.iter().any(|project| manifest == project.folder.join("Cargo.toml").to_str()) {
             let files =
                 artifact["filenames"].as_array().into_iter().flatten().filter_map(|file| file.as_str());
             libraries.extend(files.filter(|file| file.ends_with(".so")).map(PathBuf::from));
         }
     }
-    if projects.is_empty() {
-        libraries.extend(libraries_in(path));
+    Ok(libraries)
+}
+
+fn build_all(projects: &[Project], scratch: &Path) -> Result<Vec<PathBuf>> {
+    let mut libraries = Vec::new();
+    // The members of one workspace are built together, so that what they share is built once.
+    let mut workspaces: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();
+    for Project { folder, tool } in projects {
+        match tool {
+            Tool::Cargo => {
+                let packages = workspaces.entry(workspace_root(folder)?).or_default();
+                if let Some(name) = package_name(folder)? {
+                    packages.push(name);
+                }
+            }
+            Tool::Make => {
+                run_in(folder, "make", &[])?;
+                libraries.extend(libraries_in(folder));
+            }
+            Tool::Go => {
+                let library = scratch.join(format!("lib{}.so", libraries.len()));
+                let output = library.to_string_lossy();
+                run_in(folder, "go", &["build", "-buildmode=c-shared", "-buildvcs=false", "-o", &output])?;
+                libraries.push(library);
+            }
+        }
     }
+    for (root, packages) in workspaces {
+        libraries.extend(build_workspace(&root, &packages, projects)?);
+    }
+    Ok(libraries)
+}
+
+/// The libraries that `path` is, or that building it gives. `scratch` takes those with no place of their own.
+pub(super) fn libraries(path: &Path, scratch: &Path) -> Result<Vec<PathBuf>> {
+    if !path.metadata().or_config(path.display())?.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut projects = Vec::new();
+    find(&path.canonicalize().or_config(path.display())?, 0, &mut projects);
+    let libraries =
+        if projects.is_empty() { libraries_in(path).collect() } else { build_all(&projects, scratch)? };
     if libraries.is_empty() {
         return Err(Error::config(format!(
             "found no collector in {}; one has a Cargo.toml with a cdylib, a Makefile that leaves a .so beside it, or a go.mod",

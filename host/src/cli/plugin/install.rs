@@ -46,11 +46,15 @@ pub(super) fn install(hosting: &Hosting, origin: Origin, folder: Option<PathBuf>
         }
         plugins.push(plugin);
     }
-    plugins.iter().try_for_each(|plugin| place(plugin, &folder.join(&plugin.name)))
+    for plugin in &plugins {
+        place(plugin, &folder.join(&plugin.name))?;
+    }
+    Ok(())
 }
 
 fn place(plugin: &Plugin, folder: &Path) -> Result {
-    let (name, place) = (&plugin.name, format!("can't install to {}", folder.display()));
+    let name = &plugin.name;
+    let place = format!("can't install to {}", folder.display());
     // A library that is there already keeps its name, so that the type never has two.
     let path = discover::libraries_in(folder)
         .next()
@@ -60,7 +64,9 @@ fn place(plugin: &Plugin, folder: &Path) -> Result {
         return Ok(());
     };
     // The collector goes last, so that no job finds it without what it needs.
-    needed.iter().try_for_each(|(file, copy)| put(copy, folder, &folder.join(file))).or_failed(&place)?;
+    for (file, copy) in needed {
+        put(copy, folder, &folder.join(file)).or_failed(&place)?;
+    }
     put(own, folder, &path).or_failed(&place)?;
     tracing::info!("installed collector \"{name}\" as {}", path.display());
     Ok(())

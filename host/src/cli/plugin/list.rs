@@ -28,48 +28,72 @@ fn table(rows: &[Vec<String>]) -> String {
     text
 }
 
-pub(super) fn list(hosting: &Hosting, as_json: bool) -> Result {
+/// Each collector's type, and the collector or why it can't be loaded.
+fn find_all(hosting: &Hosting) -> impl Iterator<Item = (String, Result<Plugin>)> {
     let mut names = hosting.search.types();
     names.insert(builtin::NAME.into());
-    let found = names.iter().map(|name| (name, Plugin::find(name, hosting)));
-    if as_json {
-        let objects = found.map(|(name, plugin)| match plugin {
+    names.into_iter().map(|name| {
+        let plugin = Plugin::find(&name, hosting);
+        (name, plugin)
+    })
+}
+
+pub(super) fn list(hosting: &Hosting) -> Result {
+    let mut rows = Vec::new();
+    for (name, plugin) in find_all(hosting) {
+        rows.push(match plugin {
             Ok(plugin) => {
-                let (about, path) = (&plugin.description, plugin.library().map(|_| place(&plugin)));
-                json!({"type": name, "version": about.version, "path": path, "description": about.description, "section": about.section, "reads_back": about.can_read})
+                let about = &plugin.description;
+                vec![name, about.version.clone(), about.description.clone(), place(&plugin)]
+            }
+            Err(error) => vec![name, "broken".into(), error.to_string()],
+        });
+    }
+    print(&table(&rows))
+}
+
+pub(super) fn list_as_json(hosting: &Hosting) -> Result {
+    let mut objects = Vec::new();
+    for (name, plugin) in find_all(hosting) {
+        objects.push(match plugin {
+            Ok(plugin) => {
+                let about = &plugin.description;
+                let path = plugin.library().map(|library| library.path.display().to_string());
+                json!({
+                    "type": name,
+                    "version": about.version,
+                    "path": path,
+                    "description": about.description,
+                    "section": about.section,
+                    "reads_back": about.can_read,
+                })
             }
             Err(error) => json!({"type": name, "error": error.to_string()}),
         });
-        return print(&crate::record::escape_for_terminal(&format!(
-            "{:#}\n",
-            objects.collect::<serde_json::Value>()
-        )));
     }
-    let rows = found.map(|(name, plugin)| match plugin {
-        Ok(plugin) => vec![
-            name.clone(),
-            plugin.description.version.clone(),
-            plugin.description.description.clone(),
-            place(&plugin),
-        ],
-        Err(error) => vec![name.clone(), "broken".into(), error.to_string()],
-    });
-    print(&table(&rows.collect::<Vec<_>>()))
+    let text = format!("{:#}\n", serde_json::Value::from(objects));
+    print(&crate::record::escape_for_terminal(&text))
 }
 
 fn setting_row(section: &str, setting: &Declared) -> Vec<String> {
-    let kinds = [(DG_INTEGER, "integer"), (DG_BOOLEAN, "boolean"), (DG_PATH, "path"), (DG_MAP, "keys")];
-    let kind = kinds.iter().find(|(kind, _)| *kind == setting.kind).map_or("text", |(_, name)| name);
-    let default =
-        (!setting.default.is_empty() && !setting.secret).then(|| format!("default {}", setting.default));
-    let notes = [
-        Some(kind.into()),
-        setting.required.then(|| "required".into()),
-        setting.secret.then(|| "secret".into()),
-        default,
-    ];
+    let kind = match setting.kind {
+        DG_INTEGER => "integer",
+        DG_BOOLEAN => "boolean",
+        DG_PATH => "path",
+        DG_MAP => "keys",
+        _ => "text",
+    };
+    let mut notes = vec![kind.to_owned()];
+    if setting.required {
+        notes.push("required".into());
+    }
+    if setting.secret {
+        notes.push("secret".into());
+    } else if !setting.default.is_empty() {
+        notes.push(format!("default {}", setting.default));
+    }
     let key = format!("  {section}.{}{}", setting.name, if setting.kind == DG_MAP { ".*" } else { "" });
-    vec![key, notes.into_iter().flatten().collect::<Vec<String>>().join(", "), setting.help.clone()]
+    vec![key, notes.join(", "), setting.help.clone()]
 }
 
 pub(super) fn info(hosting: &Hosting, name: &str) -> Result {

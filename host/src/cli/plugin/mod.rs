@@ -15,12 +15,15 @@ use crate::plugin::{Hosting, Plugin, SearchPath, child, discover};
 
 pub(super) fn execute(command: PluginCommand) -> Result {
     match command {
-        PluginCommand::List { json, dir } => list::list(&hosting(dir), json),
+        PluginCommand::List { json: true, dir } => list::list_as_json(&hosting(dir)),
+        PluginCommand::List { json: false, dir } => list::list(&hosting(dir)),
         PluginCommand::Info { name, dir } => list::info(&hosting(dir), &name),
         PluginCommand::New { name, lang } => new::create(&name, lang),
         PluginCommand::Install { path, git, dir } => {
-            let origin =
-                git.map_or_else(|| install::Origin::Path(path.unwrap_or_default()), install::Origin::Git);
+            let origin = match git {
+                Some(url) => install::Origin::Git(url),
+                None => install::Origin::Path(path.unwrap_or_default()),
+            };
             install::install(&hosting(None), origin, dir)
         }
         PluginCommand::Check { path, defines } => check::check(hosting(None), &path, &defines),

@@ -48,6 +48,60 @@ const C: &[(&str, &str)] = &[
 const HEADER: &[(&str, &str)] =
     &[("dirtygate.h", include_str!("../../../../plugin-api/include/dirtygate.h"))];
 
+/// What a new collector's folder has in one language. A file is its path and its text.
+struct Template {
+    own_files: &'static [(&'static str, &'static str)],
+    api_files: &'static [(&'static str, &'static str)],
+    /// These three are named in the README.
+    source_path: &'static str,
+    api_path: &'static str,
+    test_command: &'static str,
+}
+
+impl Template {
+    fn of(language: Language) -> Self {
+        match language {
+            Language::Rust => Self {
+                own_files: RUST,
+                api_files: PLUGIN_API,
+                source_path: "src/lib.rs",
+                api_path: "plugin-api/",
+                test_command: "cargo test",
+            },
+            Language::C => Self {
+                own_files: C,
+                api_files: HEADER,
+                source_path: "collector.c",
+                api_path: "dirtygate.h",
+                test_command: "make test",
+            },
+        }
+    }
+
+    fn readme(&self) -> String {
+        template!("README.md.in")
+            .replace("@SOURCE@", self.source_path)
+            .replace("@API@", self.api_path)
+            .replace("@TEST@", self.test_command)
+    }
+}
+
+/// Whether anything but an empty folder is at `path`.
+fn is_taken(path: &Path) -> bool {
+    match fs::read_dir(path) {
+        Ok(mut children) => children.next().is_some(),
+        Err(_) => path.exists(),
+    }
+}
+
+/// Writes a file into the folder of the collector `name`.
+fn write_file(name: &str, path: &str, text: &str) -> Result {
+    let path = Path::new(name).join(path);
+    let place = format!("can't write {}", path.display());
+    fs::create_dir_all(path.parent().unwrap_or(&path)).or_failed(&place)?;
+    fs::write(&path, text.replace("@NAME@", name)).or_failed(&place)
+}
+
 /// Refuses a name that `output-type` would take for another collector's.
 pub(super) fn check_name(name: &str) -> Result {
     discover::check_type_name(name)?;
@@ -61,21 +115,15 @@ pub(super) fn check_name(name: &str) -> Result {
 
 pub(super) fn create(name: &str, language: Language) -> Result {
     check_name(name)?;
-    let (own, copied, source, api, test) = match language {
-        Language::Rust => (RUST, PLUGIN_API, "src/lib.rs", "plugin-api/", "cargo test"),
-        Language::C => (C, HEADER, "collector.c", "dirtygate.h", "make test"),
-    };
-    if fs::read_dir(name).map_or(Path::new(name).exists(), |mut children| children.next().is_some()) {
+    if is_taken(Path::new(name)) {
         return Err(Error::config(format!("{name} exists already; choose another name, or remove it")));
     }
-    let readme =
-        template!("README.md.in").replace("@SOURCE@", source).replace("@API@", api).replace("@TEST@", test);
-    for (path, text) in own.iter().chain(copied).chain(&[("README.md", readme.as_str())]) {
-        let path = Path::new(name).join(path);
-        let written = fs::create_dir_all(path.parent().unwrap_or(&path))
-            .and_then(|()| fs::write(&path, text.replace("@NAME@", name)));
-        written.or_failed(format!("can't write {}", path.display()))?;
+    let template = Template::of(language);
+    for (path, text) in template.own_files.iter().chain(template.api_files) {
+        write_file(name, path, text)?;
     }
+    write_file(name, "README.md", &template.readme())?;
+    let source = template.source_path;
     tracing::info!(
         "created {name}/{source}; next: dirtygate plugin check {name} && dirtygate plugin install {name}"
     );

@@ -10,16 +10,21 @@ use crate::error::Result;
 
 pub(super) struct Column {
     pub name: String,
-    /// In our own spelling, where we have such a type.
+    /// By our own name, where we have such a type.
     pub kind: Option<String>,
     pub constant: Option<String>,
-    /// For reading a date, and for writing one.
-    pub format: Option<(String, String)>,
+    format: Option<DateFormat>,
+}
+
+/// A Java pattern in strftime's letters.
+struct DateFormat {
+    input: String,
+    output: String,
 }
 
 /// A run of one of Java's letters in strftime's.
-fn letter(letters: (char, usize)) -> Option<String> {
-    let letter = match letters {
+fn input_letter(java: char, count: usize) -> Option<String> {
+    let letter = match (java, count) {
         ('y', 2) => "%y",
         ('y' | 'u', _) => "%Y",
         ('M', 1 | 2) => "%m",
@@ -42,17 +47,18 @@ fn letter(letters: (char, usize)) -> Option<String> {
 }
 
 /// The same for writing, with as many digits as Java writes.
-fn with_width(letters: (char, usize)) -> Option<String> {
-    match letters {
-        ('S', count) => Some(format!("%{count}f")),
-        ('M' | 'd' | 'H' | 'h' | 'm' | 's', 1) => Some(letter(letters)?.replace('%', "%-")),
-        _ => letter(letters),
+fn output_letter(java: char, count: usize) -> Option<String> {
+    match (java, count) {
+        ('S', _) => Some(format!("%{count}f")),
+        ('M' | 'd' | 'H' | 'h' | 'm' | 's', 1) => Some(input_letter(java, count)?.replace('%', "%-")),
+        _ => input_letter(java, count),
     }
 }
 
 /// A Java pattern such as `yyyy-MM-dd` in strftime's letters, each of which `letter` gives.
-fn strftime(java: &str, letter: fn((char, usize)) -> Option<String>) -> Option<String> {
-    let (mut format, mut is_quoted) = (String::new(), false);
+fn strftime(java: &str, letter: fn(char, usize) -> Option<String>) -> Option<String> {
+    let mut format = String::new();
+    let mut is_quoted = false;
     let characters: Vec<char> = java.chars().collect();
     for run in characters.chunk_by(|one, other| one == other) {
         match (run[0], run.len()) {
@@ -63,7 +69,7 @@ fn strftime(java: &str, letter: fn((char, usize)) -> Option<String>) -> Option<S
             (other, _) if is_quoted || !other.is_ascii_alphabetic() => {
                 format.push_str(&String::from_iter(run).replace('%', "%%"))
             }
-            letters => format.push_str(&letter(letters)?),
+            (java, count) => format.push_str(&letter(java, count)?),
         }
     }
     Some(format)
@@ -86,42 +92,51 @@ fn our_type(theirs: &str) -> Option<String> {
     Type::parse(name).map(|(kind, _)| kind.to_string())
 }
 
+fn read_format(column: &mut Object) -> Result<Option<DateFormat>> {
+    let Some(java) = column.text("format") else { return Ok(None) };
+    match (strftime(&java, input_letter), strftime(&java, output_letter)) {
+        (Some(input), Some(output)) => Ok(Some(DateFormat { input, output })),
+        _ => Err(column.invalid("format", format!("\"{java}\" has a letter that is not supported"))),
+    }
+}
+
+/// Reads the object that is at `at` in the list.
+fn read_object(mut column: Object, at: usize) -> Result<Column> {
+    let name = column.text("name").or(column.text("key")).unwrap_or_else(|| format!("column_{}", at + 1));
+    if column.number("index")?.is_some_and(|index| index != at as i64 && index >= 0) {
+        return Err(column.invalid(
+            "index",
+            "is supported only where it is the column's own place; put the columns in order",
+        ));
+    }
+    let format = read_format(&mut column)?;
+    let kind = column.text("type").and_then(|kind| our_type(&kind));
+    let constant = column.take("value").as_ref().map(json_text);
+    column.finish(&["length", "precision", "scale", "customConverterType"])?;
+    Ok(Column { name, kind, constant, format })
+}
+
 /// Empty for `["*"]`.
 pub(super) fn read(parameter: &mut Object) -> Result<Vec<Column>> {
     let mut columns = Vec::new();
     for (at, item) in parameter.items("column").into_iter().enumerate() {
-        if let Value::String(name) = item {
-            columns.push(Column { name, kind: None, constant: None, format: None });
-            continue;
+        let mut column = match item {
+            Value::String(name) => Column { name, kind: None, constant: None, format: None },
+            object => read_object(parameter.child(&format!("column[{at}]"), object)?, at)?,
+        };
+        if column.name != "*" {
+            column.name = column.name.trim_matches('`').into();
+            columns.push(column);
         }
-        let mut column = parameter.child(&format!("column[{at}]"), item)?;
-        let name = column.text("name").or(column.text("key")).unwrap_or_else(|| format!("column_{}", at + 1));
-        if column.number("index")?.is_some_and(|index| index != at as i64 && index >= 0) {
-            return Err(column.invalid(
-                "index",
-                "is supported only where it is the column's own place; put the columns in order",
-            ));
-        }
-        let format = column.text("format").map(|java| {
-            strftime(&java, letter).zip(strftime(&java, with_width)).ok_or_else(|| {
-                column.invalid("format", format!("\"{java}\" has a letter that is not supported"))
-            })
-        });
-        let (kind, constant) = (
-            column.text("type").and_then(|kind| our_type(&kind)),
-            column.take("value").as_ref().map(json_text),
-        );
-        columns.push(Column { name, kind, constant, format: format.transpose()? });
-        column.finish(&["length", "precision", "scale", "customConverterType"])?;
     }
-    columns.retain(|column| column.name != "*");
-    columns.iter_mut().for_each(|column| column.name = column.name.trim_matches('`').into());
     Ok(columns)
 }
 
 pub(super) fn names(columns: &[Column]) -> Option<Vec<String>> {
-    Some(columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>())
-        .filter(|names| !names.is_empty())
+    if columns.is_empty() {
+        return None;
+    }
+    Some(columns.iter().map(|column| column.name.clone()).collect())
 }
 
 impl Column {
@@ -131,16 +146,16 @@ impl Column {
         let is_moment = kind.and_then(Type::parse).is_some_and(|(kind, _)| kind.is_moment());
         let section = out.tree.column(&self.name);
         section.set("type", kind.unwrap_or("text").into(), out.base);
-        if let Some((format, _)) = self.format.as_ref().filter(|_| is_moment) {
-            section.set("format", format.as_str().into(), out.base);
+        if is_moment && let Some(format) = &self.format {
+            section.set("format", format.input.as_str().into(), out.base);
         }
     }
 
     /// Has the job write the column in its format, if it has one.
     pub fn reformat(&self, out: &mut Out) {
-        if let Some((_, format)) = &self.format {
+        if let Some(format) = &self.format {
             self.declare(out);
-            out.tree.column(&self.name).set("output-format", format.as_str().into(), out.base);
+            out.tree.column(&self.name).set("output-format", format.output.as_str().into(), out.base);
         }
     }
 }
@@ -148,7 +163,7 @@ impl Column {
 /// Has the reader give exactly these columns.
 pub(super) fn select(columns: &[Column], out: &mut Out) {
     out.set("reader.columns", names(columns));
-    columns
-        .iter()
-        .for_each(|column| out.set(&format!("reader.values.{}", column.name), column.constant.clone()));
+    for column in columns {
+        out.set(&format!("reader.values.{}", column.name), column.constant.clone());
+    }
 }

@@ -15,6 +15,37 @@ fn client(parameter: &mut Object, settings: &str, end: &str, out: &mut Out) -> R
     Ok(())
 }
 
+/// The value of `reader.start`, if the mode needs one.
+fn start(parameter: &mut Object) -> Result<Option<String>> {
+    let millis = parameter.number("timestamp")?;
+    let offsets = parameter.text("offset");
+    let mode = parameter.text("mode").map(|mode| mode.to_lowercase());
+    match mode.as_deref() {
+        None | Some("group-offsets") => Ok(None),
+        Some("earliest-offset") => Ok(Some("earliest".into())),
+        Some("latest-offset") => Ok(Some("latest".into())),
+        Some("timestamp") => match millis.map(jiff::Timestamp::from_millisecond) {
+            Some(Ok(time)) => Ok(Some(time.to_string())),
+            _ => Err(parameter.invalid("timestamp", "must be milliseconds since 1970")),
+        },
+        Some("specific-offsets") => match offsets {
+            Some(offsets) => Ok(Some(our_offsets(&offsets))),
+            None => Err(parameter.invalid("offset", "is not set")),
+        },
+        Some(other) => Err(parameter.invalid("mode", format!("\"{other}\" is not supported"))),
+    }
+}
+
+/// `partition:0,offset:42;partition:1,offset:7` as `0:42,1:7`.
+fn our_offsets(theirs: &str) -> String {
+    theirs
+        .replace(' ', "")
+        .trim_end_matches(';')
+        .replace("partition:", "")
+        .replace(",offset:", ":")
+        .replace(';', ",")
+}
+
 pub(super) fn read_reader(parameter: &mut Object, out: &mut Out) -> Result {
     client(parameter, "consumerSettings", "reader", out)?;
     let topic = parameter.list("topic");
@@ -27,36 +58,16 @@ pub(super) fn read_reader(parameter: &mut Object, out: &mut Out) -> Result {
             format!("has a value for \"{}\", which is not supported for Kafka", column.name),
         ));
     }
-    columns.iter().for_each(|column| column.declare(out));
-    out.set("drop-undeclared", (!columns.is_empty()).then_some("true"));
+    for column in &columns {
+        column.declare(out);
+    }
+    if !columns.is_empty() {
+        out.set("drop-undeclared", Some("true"));
+    }
     let unnamed = if columns.iter().all(|column| column.name == "message") { "text" } else { "json" };
     let codec = parameter.text("codec").map_or(unnamed.into(), |codec| codec.to_lowercase());
     out.set("reader.format", Some(if codec == "plain" { "text" } else { &codec }));
-    let (time, offsets) = (parameter.number("timestamp")?, parameter.text("offset"));
-    let start = match parameter.text("mode").map(|mode| mode.to_lowercase()).as_deref() {
-        None | Some("group-offsets") => None,
-        Some("earliest-offset") => Some("earliest".into()),
-        Some("latest-offset") => Some("latest".into()),
-        Some("timestamp") => {
-            let time = time.and_then(|millis| jiff::Timestamp::from_millisecond(millis).ok());
-            Some(
-                time.ok_or_else(|| parameter.invalid("timestamp", "must be milliseconds since 1970"))?
-                    .to_string(),
-            )
-        }
-        Some("specific-offsets") => {
-            let offsets = offsets.ok_or_else(|| parameter.invalid("offset", "is not set"))?.replace(' ', "");
-            Some(
-                offsets
-                    .trim_end_matches(';')
-                    .replace("partition:", "")
-                    .replace(",offset:", ":")
-                    .replace(';', ","),
-            )
-        }
-        Some(other) => return Err(parameter.invalid("mode", format!("\"{other}\" is not supported"))),
-    };
-    out.set("reader.start", start);
+    out.set("reader.start", start(parameter)?);
     for (key, plain) in [("deserialization", "default"), ("encoding", "utf-8")] {
         if let Some(other) = parameter.text(key).filter(|given| !given.eq_ignore_ascii_case(plain)) {
             return Err(parameter.invalid(key, format!("\"{other}\" is not supported")));

@@ -31,7 +31,8 @@ impl Out<'_> {
 /// The job file's text with each `${NAME}` replaced. One may stand for a number, so this precedes parsing.
 fn expand(sources: &Sources, text: &str) -> Result<String> {
     let escape = |value: &str| {
-        serde_json::Value::from(value).to_string()[1..].strip_suffix('"').unwrap_or_default().to_owned()
+        let quoted = serde_json::Value::from(value).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
     };
     match sources.expand_with(text, escape) {
         Value::Text(text) => Ok(text),
@@ -43,10 +44,40 @@ fn expand(sources: &Sources, text: &str) -> Result<String> {
     }
 }
 
+/// The `mysql` of `mysqlreader` or `mysqlsource`.
+fn connector_kind(name: &str, end: &str) -> Option<String> {
+    let name = name.to_lowercase();
+    let synonym = if end == "reader" { "source" } else { "sink" };
+    let kind = name.strip_suffix(end).or_else(|| name.strip_suffix(synonym))?;
+    Some(kind.into())
+}
+
+/// `end` is `reader` or `writer`.
+fn read_connector(mut connector: Object, end: &str, channels: u64, out: &mut Out) -> Result {
+    let name = connector.required("name")?;
+    let mut parameter = connector.object("parameter")?;
+    match (connector_kind(&name, end).as_deref(), end) {
+        (Some("mysql"), "reader") => mysql::read_reader(&mut parameter, out)?,
+        (Some("mysql"), _) => mysql::read_writer(&mut parameter, out)?,
+        (Some("kafka"), "reader") => kafka::read_reader(&mut parameter, out)?,
+        (Some("kafka"), _) => kafka::read_writer(&mut parameter, out)?,
+        (Some("stream"), "reader") => stream::read_reader(&mut parameter, channels, out)?,
+        (Some("stream"), _) => stream::read_writer(&mut parameter, out)?,
+        _ => {
+            return Err(Error::config(format!(
+                "the connector \"{name}\" is not supported as a {end}; mysql, kafka and stream are"
+            )));
+        }
+    }
+    parameter.finish(&["parallelism", "metricPluginName", "metricPluginRoot"])?;
+    connector.finish(&["table", "type"])
+}
+
 pub(super) fn read(sources: &Sources, text: &str, base: &Path, tree: &mut Tree) -> Result {
     let json = serde_json::from_str(&expand(sources, text)?)
         .or_config(format!("{} is not valid JSON", sources.job.display()))?;
-    let (mut top, out) = (Object::new("", json)?, &mut Out { tree, base });
+    let mut top = Object::new("", json)?;
+    let out = &mut Out { tree, base };
     let mut job = top.required_object("job")?;
     let mut setting = job.object("setting")?;
     let channels = setting::read(&mut setting, out)?;
@@ -55,27 +86,7 @@ pub(super) fn read(sources: &Sources, text: &str, base: &Path, tree: &mut Tree) 
     }
     let mut content = job.only_object("content")?;
     for end in ["reader", "writer"] {
-        let mut connector = content.required_object(end)?;
-        let name = connector.required("name")?;
-        let kind = [end, if end == "reader" { "source" } else { "sink" }]
-            .iter()
-            .find_map(|suffix| name.to_lowercase().strip_suffix(suffix).map(str::to_owned));
-        let mut parameter = connector.object("parameter")?;
-        match (kind.as_deref(), end) {
-            (Some("mysql"), "reader") => mysql::read_reader(&mut parameter, out)?,
-            (Some("mysql"), _) => mysql::read_writer(&mut parameter, out)?,
-            (Some("kafka"), "reader") => kafka::read_reader(&mut parameter, out)?,
-            (Some("kafka"), _) => kafka::read_writer(&mut parameter, out)?,
-            (Some("stream"), "reader") => stream::read_reader(&mut parameter, channels, out)?,
-            (Some("stream"), _) => stream::read_writer(&mut parameter, out)?,
-            _ => {
-                return Err(Error::config(format!(
-                    "the connector \"{name}\" is not supported as a {end}; mysql, kafka and stream are"
-                )));
-            }
-        }
-        parameter.finish(&["parallelism", "metricPluginName", "metricPluginRoot"])?;
-        connector.finish(&["table", "type"])?;
+        read_connector(content.required_object(end)?, end, channels, out)?;
     }
     content.object("transformer")?.finish(&[])?;
     content.finish(&[])?;

@@ -16,7 +16,8 @@ fn connection(parameter: &mut Object, end: &str, out: &mut Out) -> Result {
     // These go to the driver as the URL's parameters do, and outrank them.
     for (key, value) in parameter.object("properties")?.pairs() {
         let separator = if url.contains('?') { '&' } else { '?' };
-        let [key, value] = [&key, &value].map(|text| utf8_percent_encode(text, NON_ALPHANUMERIC));
+        let key = utf8_percent_encode(&key, NON_ALPHANUMERIC);
+        let value = utf8_percent_encode(&value, NON_ALPHANUMERIC);
         url = format!("{}{separator}{key}={value}", url.trim_end());
     }
     out.set(&format!("{end}.url"), Some(url));
@@ -32,28 +33,37 @@ fn connection(parameter: &mut Object, end: &str, out: &mut Out) -> Result {
     connection.finish(&[])
 }
 
+/// `column` is the increment column's name, or its place among `columns`.
+fn read_increment(parameter: &mut Object, column: String, columns: &[columns::Column], out: &mut Out) {
+    let by_place = column.parse().ok().and_then(|place: usize| columns.get(place));
+    let column = by_place.map_or(column, |column| column.name.clone());
+    out.set("reader.increment-column", Some(column.clone()));
+    let key = if parameter.flag("useMaxFunc") { "reader.start-at" } else { "reader.start-after" };
+    let start = parameter.text("startLocation").filter(|start| !start.eq_ignore_ascii_case("null"));
+    // Each channel has a start of its own, and the rows whose `splitPk` leaves its number as the remainder.
+    if start.as_ref().is_some_and(|start| start.contains(',')) {
+        out.set("reader.start-split-by", Some(parameter.text("splitPk").unwrap_or(column)));
+    }
+    out.set(key, start);
+}
+
 pub(super) fn read_reader(parameter: &mut Object, out: &mut Out) -> Result {
     connection(parameter, "reader", out)?;
     let columns = columns::read(parameter)?;
     columns::select(&columns, out);
     // The server's own types are exact, so a column is declared only for its format.
-    columns.iter().for_each(|column| column.reformat(out));
+    for column in &columns {
+        column.reformat(out);
+    }
     out.set("reader.where", parameter.text("where"));
     out.set("reader.query", parameter.text("customSql"));
     if let Some(column) = parameter.text("increColumn") {
-        let by_place = column.parse().ok().and_then(|place: usize| columns.get(place));
-        let column = by_place.map_or(column, |column| column.name.clone());
-        out.set("reader.increment-column", Some(column.clone()));
-        let key = if parameter.flag("useMaxFunc") { "reader.start-at" } else { "reader.start-after" };
-        let start = parameter.text("startLocation").filter(|start| !start.eq_ignore_ascii_case("null"));
-        // Each channel has a start of its own, and the rows whose `splitPk` leaves its number as the remainder.
-        if start.as_ref().is_some_and(|start| start.contains(',')) {
-            out.set("reader.start-split-by", Some(parameter.text("splitPk").unwrap_or(column)));
-        }
-        out.set(key, start);
+        read_increment(parameter, column, &columns, out);
     }
     let interval = parameter.number("pollingInterval")?.unwrap_or(5000);
-    out.set("reader.poll-interval", parameter.flag("polling").then(|| format!("{interval}ms")));
+    if parameter.flag("polling") {
+        out.set("reader.poll-interval", Some(format!("{interval}ms")));
+    }
     for key in [
         "splitPk",
         "splitStrategy",
@@ -78,10 +88,8 @@ pub(super) fn read_writer(parameter: &mut Object, out: &mut Out) -> Result {
     }
     out.set("writer.columns", Some(columns::names(&columns).unwrap_or(vec!["*".into()])));
     out.set("writer.mode", parameter.text("mode").or(parameter.text("writeMode")));
-    out.set(
-        "writer.batch-size",
-        parameter.number("batchSize")?.filter(|&size| size > 0).map(|size| size.to_string()),
-    );
+    let batch_size = parameter.number("batchSize")?.filter(|&size| size > 0);
+    out.set("writer.batch-size", batch_size.map(|size| size.to_string()));
     out.set("writer.keep-old-on-null", Some((!parameter.flag("allReplace")).to_string()));
     out.set("writer.pre-sql", parameter.list("preSql"));
     out.set("writer.post-sql", parameter.list("postSql"));

@@ -26,17 +26,12 @@ fn is_unset(value: &Value) -> bool {
 
 impl Object {
     pub fn new(path: &str, value: Value) -> Result<Self> {
-        match value {
-            Value::Object(members) => Ok(Self {
-                path: if path.is_empty() { String::new() } else { format!("{path}.") },
-                members,
-                known: Vec::new(),
-            }),
-            _ => Err(Error::config(format!(
-                "{} must be a JSON object",
-                if path.is_empty() { "the job file" } else { path }
-            ))),
-        }
+        let Value::Object(members) = value else {
+            let what = if path.is_empty() { "the job file" } else { path };
+            return Err(Error::config(format!("{what} must be a JSON object")));
+        };
+        let path = if path.is_empty() { String::new() } else { format!("{path}.") };
+        Ok(Self { path, members, known: Vec::new() })
     }
 
     pub fn invalid(&self, key: &str, why: impl std::fmt::Display) -> Error {
@@ -65,13 +60,11 @@ impl Object {
     }
 
     pub fn number(&mut self, key: &str) -> Result<Option<i64>> {
-        self.text(key)
-            .map(|text| {
-                text.trim()
-                    .parse()
-                    .map_err(|_| self.invalid(key, format!("must be a whole number, not {text}")))
-            })
-            .transpose()
+        let Some(text) = self.text(key) else { return Ok(None) };
+        match text.trim().parse() {
+            Ok(number) => Ok(Some(number)),
+            Err(_) => Err(self.invalid(key, format!("must be a whole number, not {text}"))),
+        }
     }
 
     /// A list; a single value is a list of one.
@@ -83,7 +76,8 @@ impl Object {
     }
 
     pub fn list(&mut self, key: &str) -> Option<Vec<String>> {
-        Some(self.items(key).iter().map(json_text).collect::<Vec<_>>()).filter(|list| !list.is_empty())
+        let list: Vec<String> = self.items(key).iter().map(json_text).collect();
+        if list.is_empty() { None } else { Some(list) }
     }
 
     /// The one item of a list.
@@ -133,15 +127,15 @@ impl Object {
         else {
             return Ok(());
         };
+        match self.nearest_known(key) {
+            Some(near) => Err(self.invalid(key, format!("is not supported (did you mean \"{near}\"?)"))),
+            None => Err(self.invalid(key, "is not supported")),
+        }
+    }
+
+    fn nearest_known(&self, key: &str) -> Option<&String> {
         let lowered: Vec<String> = self.known.iter().map(|known| known.to_lowercase()).collect();
-        let near = nearest(key, lowered.iter().map(String::as_str))
-            .and_then(|near| self.known.iter().find(|known| known.to_lowercase() == near));
-        Err(self.invalid(
-            key,
-            format!(
-                "is not supported{}",
-                near.map(|near| format!(" (did you mean \"{near}\"?)")).unwrap_or_default()
-            ),
-        ))
+        let near = nearest(key, lowered.iter().map(String::as_str))?;
+        self.known.iter().find(|known| known.to_lowercase() == near)
     }
 }

@@ -1,5 +1,7 @@
 //! `job.setting`, and the `"dirty"` block.
 
+use std::path::Path;
+
 use super::Out;
 use super::object::Object;
 use crate::dirty::canonical_type;
@@ -28,28 +30,37 @@ pub(super) fn read_dirty(mut dirty: Object, out: &mut Out) -> Result {
     ] {
         out.set(&format!("dirty-data.{ours}"), dirty.number(theirs)?.map(|number| number.to_string()));
     }
-    let (kind, mut properties) = (dirty.text("type"), dirty.object("properties")?);
+    let kind = dirty.text("type");
+    let mut properties = dirty.object("properties")?;
+    // Each of these is taken from both places, and the block's own wins.
     let mut either = |key| dirty.text(key).or(properties.text(key));
-    let [stores, folder, file] = ["store", "filePath", "fileName"].map(&mut either);
-    let stores = stores.is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
-    let path = std::path::Path::new(folder.as_deref().unwrap_or_default())
-        .join(file.as_deref().unwrap_or("dirty.csv"));
-    out.set("dirty-data.csv.path", (stores || folder.or(file).is_some()).then(|| path.display().to_string()));
-    let own = canonical_type(kind.as_deref().unwrap_or("default"));
+    let stores = either("store").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+    let folder = either("filePath");
+    let file = either("fileName");
+    if stores || folder.is_some() || file.is_some() {
+        let path =
+            Path::new(folder.as_deref().unwrap_or_default()).join(file.as_deref().unwrap_or("dirty.csv"));
+        out.set("dirty-data.csv.path", Some(path.display().to_string()));
+    }
     out.set("dirty-data.output-type", kind.clone());
-    out.set("dirty-data.store", stores.then_some("true"));
-    let section = match own {
+    if stores {
+        out.set("dirty-data.store", Some("true"));
+    }
+    read_properties(properties, kind.as_deref().unwrap_or("default"), out);
+    dirty.finish(&[])
+}
+
+/// The settings of the collector whose type is `kind`.
+fn read_properties(properties: Object, kind: &str, out: &mut Out) {
+    let section = match canonical_type(kind) {
         "mysql" => "jdbc",
         "default" => "log",
         own => own,
     };
     for (key, value) in properties.pairs() {
         let key = key.to_lowercase();
-        let is_whole = key.starts_with(&format!("{section}.")) || key.starts_with("log.");
-        out.set(
-            &if is_whole { format!("dirty-data.{key}") } else { format!("dirty-data.{section}.{key}") },
-            Some(value),
-        );
+        let has_section = key.starts_with(&format!("{section}.")) || key.starts_with("log.");
+        let key = if has_section { key } else { format!("{section}.{key}") };
+        out.set(&format!("dirty-data.{key}"), Some(value));
     }
-    dirty.finish(&[])
 }

@@ -8,32 +8,39 @@ pub(super) fn read_reader(parameter: &mut Object, channels: u64, out: &mut Out) 
     out.set("reader.type", Some("made-up"));
     let columns = columns::read(parameter)?;
     columns::select(&columns, out);
-    out.set(
-        "reader.types",
-        Some(columns.iter().map(|column| column.kind.clone().unwrap_or("text".into())).collect::<Vec<_>>()),
-    );
+    let types: Vec<String> =
+        columns.iter().map(|column| column.kind.clone().unwrap_or("text".into())).collect();
+    out.set("reader.types", Some(types));
     // A constant is text until it is read as its type.
-    columns.iter().filter(|column| column.constant.is_some()).for_each(|column| column.declare(out));
-    let counts = parameter
-        .list("sliceRecordCount")
-        .unwrap_or_default()
-        .into_iter()
-        .map(|count| count.parse::<u64>().ok());
-    let counts: Vec<u64> = counts
-        .collect::<Option<_>>()
-        .ok_or_else(|| parameter.invalid("sliceRecordCount", "must be a list of whole numbers"))?;
-    let rows = match counts[..] {
-        _ if counts.contains(&0) => 0,
+    for column in columns.iter().filter(|column| column.constant.is_some()) {
+        column.declare(out);
+    }
+    out.set("reader.rows", Some(row_count(parameter, channels)?.to_string()));
+    if let Some(rate) = parameter.number("permitsPerSecond")?
+        && rate > 0
+    {
+        let total = (rate as u64).saturating_mul(channels);
+        out.set("reader.max-records-per-second", Some(total.to_string()));
+    }
+    Ok(())
+}
+
+/// The rows of all the channels together. A single count is for each of them.
+fn row_count(parameter: &mut Object, channels: u64) -> Result<u64> {
+    let mut counts: Vec<u64> = Vec::new();
+    for text in parameter.list("sliceRecordCount").unwrap_or_default() {
+        let Ok(count) = text.parse() else {
+            return Err(parameter.invalid("sliceRecordCount", "must be a list of whole numbers"));
+        };
+        counts.push(count);
+    }
+    if counts.contains(&0) {
+        return Ok(0);
+    }
+    Ok(match counts[..] {
         [each] => each.saturating_mul(channels),
         _ => counts.iter().sum(),
-    };
-    out.set("reader.rows", Some(rows.to_string()));
-    let rate = parameter.number("permitsPerSecond")?.filter(|&rate| rate > 0);
-    out.set(
-        "reader.max-records-per-second",
-        rate.map(|rate| (rate as u64).saturating_mul(channels).to_string()),
-    );
-    Ok(())
+    })
 }
 
 pub(super) fn read_writer(parameter: &mut Object, out: &mut Out) -> Result {
