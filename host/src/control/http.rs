@@ -10,12 +10,16 @@ const HEAD_TIME: Duration = Duration::from_secs(5);
 const BODY_TIME: Duration = Duration::from_secs(30);
 
 /// A stream that must be read by a deadline, however slowly its bytes trickle in.
-struct Timed(TcpStream, Instant);
+struct Timed {
+    socket: TcpStream,
+    deadline: Instant,
+}
 
 impl Read for Timed {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.set_read_timeout(Some(self.1.saturating_duration_since(Instant::now())))?;
-        self.0.read(buffer)
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        self.socket.set_read_timeout(Some(left))?;
+        self.socket.read(buffer)
     }
 }
 
@@ -43,7 +47,8 @@ impl Response {
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let Self { status, content_type, body } = self;
-        let (reason, len) = (if *status == 200 { "OK" } else { "Error" }, body.len());
+        let reason = if *status == 200 { "OK" } else { "Error" };
+        let len = body.len();
         let challenge = if *status == 401 { "WWW-Authenticate: Bearer\r\n" } else { "" };
         let fixed = "Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nConnection: close";
         format!("HTTP/1.1 {status} {reason}\r\nContent-Type: {content_type}\r\nContent-Length: {len}\r\n{challenge}{fixed}\r\n\r\n{body}").into()
@@ -57,14 +62,18 @@ impl Request {
     }
 
     fn read_head(&mut self) -> Option<()> {
-        let (mut head, mut limited) = (Vec::new(), self.stream.by_ref().take(MAX_HEAD_BYTES));
+        let mut head = Vec::new();
+        let mut limited = self.stream.by_ref().take(MAX_HEAD_BYTES);
         while !head.ends_with(b"\n\r\n") && !head.ends_with(b"\n\n") {
-            limited.read_until(b'\n', &mut head).ok().filter(|&count| count > 0)?;
+            if limited.read_until(b'\n', &mut head).ok()? == 0 {
+                return None;
+            }
         }
         let mut headers = [httparse::EMPTY_HEADER; 64];
         let mut parsed = httparse::Request::new(&mut headers);
         parsed.parse(&head).ok()?;
-        (self.method, self.path) = (parsed.method?.into(), parsed.path?.split('?').next()?.into());
+        self.method = parsed.method?.into();
+        self.path = parsed.path?.split('?').next()?.into();
         self.headers = parsed
             .headers
             .iter()
@@ -74,60 +83,74 @@ impl Request {
     }
 
     pub fn body(&mut self) -> Result<Vec<u8>, Response> {
-        let (malformed, too_large) = (
-            || Response::error(400, "the body is cut short or malformed"),
-            || Response::error(413, "a body can be at most 8 MiB"),
-        );
-        let is_chunked = self.header("transfer-encoding").is_some();
-        let length = self
-            .header("content-length")
-            .map_or(Ok(0), |length| length.parse::<u64>())
-            .map_err(|_| malformed())?;
+        let length = match self.header("content-length") {
+            Some(length) => length.parse::<u64>().map_err(|_| malformed())?,
+            None => 0,
+        };
         if length <= MAX_BODY_BYTES && self.header("expect").is_some() {
-            let _ = self.stream.get_mut().0.write_all(b"HTTP/1.1 100 Continue\r\n\r\n");
+            let _ = self.stream.get_mut().socket.write_all(b"HTTP/1.1 100 Continue\r\n\r\n");
         }
-        self.stream.get_mut().1 = Instant::now() + BODY_TIME;
+        self.stream.get_mut().deadline = Instant::now() + BODY_TIME;
         let mut body = Vec::new();
+        if self.header("transfer-encoding").is_some() {
+            self.read_chunks(&mut body)?;
+        } else {
+            self.read_bytes(length, &mut body)?;
+        }
+        Ok(body)
+    }
+
+    fn read_chunks(&mut self, body: &mut Vec<u8>) -> Result<(), Response> {
         loop {
-            let mut line = Vec::new();
-            let len = match is_chunked.then(|| self.stream.by_ref().take(256).read_until(b'\n', &mut line)) {
-                None => length,
-                Some(Ok(_))
-                    if let Ok(httparse::Status::Complete((_, len))) = httparse::parse_chunk_size(&line) =>
-                {
-                    len
-                }
-                Some(_) => return Err(malformed()),
-            };
-            if len > MAX_BODY_BYTES - body.len() as u64 {
-                return Err(too_large());
+            let len = self.read_chunk_size()?;
+            if len == 0 {
+                return Ok(());
             }
-            self.stream
-                .by_ref()
-                .take(len)
-                .read_to_end(&mut body)
-                .ok()
-                .filter(|&count| count as u64 == len)
-                .ok_or_else(malformed)?;
-            if !is_chunked || len == 0 {
-                return Ok(body);
-            }
-            self.stream.read_exact(&mut [0; 2]).map_err(|_| malformed())?;
+            self.read_bytes(len, body)?;
+            let mut line_end = [0; 2];
+            self.stream.read_exact(&mut line_end).map_err(|_| malformed())?;
+        }
+    }
+
+    fn read_chunk_size(&mut self) -> Result<u64, Response> {
+        let mut line = Vec::new();
+        self.stream.by_ref().take(256).read_until(b'\n', &mut line).map_err(|_| malformed())?;
+        match httparse::parse_chunk_size(&line) {
+            Ok(httparse::Status::Complete((_, len))) => Ok(len),
+            _ => Err(malformed()),
+        }
+    }
+
+    /// Appends exactly `len` bytes to `body`.
+    fn read_bytes(&mut self, len: u64, body: &mut Vec<u8>) -> Result<(), Response> {
+        if len > MAX_BODY_BYTES - body.len() as u64 {
+            return Err(Response::error(413, "a body can be at most 8 MiB"));
+        }
+        match self.stream.by_ref().take(len).read_to_end(body) {
+            Ok(count) if count as u64 == len => Ok(()),
+            _ => Err(malformed()),
         }
     }
 }
 
+fn malformed() -> Response {
+    Response::error(400, "the body is cut short or malformed")
+}
+
 pub(super) fn serve(stream: TcpStream, answer: impl FnOnce(&mut Request) -> Response) {
     let _ = stream.set_write_timeout(Some(HEAD_TIME));
-    let stream = BufReader::new(Timed(stream, Instant::now() + HEAD_TIME));
+    let stream = BufReader::new(Timed { socket: stream, deadline: Instant::now() + HEAD_TIME });
     let mut request = Request { method: String::new(), path: String::new(), headers: Vec::new(), stream };
-    let response = request.read_head().map_or_else(
-        || Response::error(400, "this is not an HTTP request of at most 16 KiB"),
-        |()| answer(&mut request),
-    );
+    let response = match request.read_head() {
+        Some(()) => answer(&mut request),
+        None => Response::error(400, "this is not an HTTP request of at most 16 KiB"),
+    };
     let mut timed = request.stream.into_inner();
-    let _ = timed.0.write_all(&response.to_bytes()).and_then(|()| timed.0.shutdown(Shutdown::Write));
+    if timed.socket.write_all(&response.to_bytes()).is_ok() {
+        let _ = timed.socket.shutdown(Shutdown::Write);
+    }
     // Closing with bytes unread would reset the connection, and the client might never see the answer.
-    timed.1 = Instant::now() + Duration::from_millis(if response.status == 200 { 50 } else { 2000 });
+    let linger = Duration::from_millis(if response.status == 200 { 50 } else { 2000 });
+    timed.deadline = Instant::now() + linger;
     let _ = io::copy(&mut timed, &mut io::sink());
 }

@@ -15,10 +15,12 @@ fn family<T: Display>(
     help: &str,
     samples: impl IntoIterator<Item = (String, T)>,
 ) {
-    let kind = match name {
-        _ if name.ends_with("_total") => "counter",
-        _ if name.starts_with("flinkx") => "untyped",
-        _ => "gauge",
+    let kind = if name.ends_with("_total") {
+        "counter"
+    } else if name.starts_with("flinkx") {
+        "untyped"
+    } else {
+        "gauge"
     };
     let _ = writeln!(out, "# HELP {name} {help}\n# TYPE {name} {kind}");
     for (labels, value) in samples {
@@ -31,10 +33,19 @@ fn family<T: Display>(
 }
 
 pub(super) fn render(controlled: &dyn Controlled) -> String {
-    let (manager, mut out) = (controlled.manager(), String::new());
+    let mut out = String::new();
+    write_counts(&mut out, controlled);
+    write_faults(&mut out, controlled);
+    write_lag(&mut out, controlled);
+    out
+}
+
+/// The metrics that have no labels.
+fn write_counts(out: &mut String, controlled: &dyn Controlled) {
+    let manager = controlled.manager();
     let counts = manager.map(|manager| manager.counts()).unwrap_or_default();
-    let [spooled, spool_bytes] =
-        manager.map_or([0; 2], |manager| [manager.tally.spooled.get(), manager.tally.spool_bytes.get()]);
+    let spooled = manager.map_or(0, |manager| manager.tally.spooled.get());
+    let spool_bytes = manager.map_or(0, |manager| manager.tally.spool_bytes.get());
     let plain = [
         ("dirtygate_read_total", "Records read and settled.", counts.read),
         ("dirtygate_written_total", "Clean records.", counts.written),
@@ -63,20 +74,27 @@ pub(super) fn render(controlled: &dyn Controlled) -> String {
             counts.collect_failed,
         ),
     ];
-    plain.into_iter().for_each(|(name, help, value)| family(&mut out, name, help, [(String::new(), value)]));
-    let groups = manager.into_iter().flat_map(|manager| manager.tally.groups());
+    for (name, help, value) in plain {
+        family(out, name, help, [(String::new(), value)]);
+    }
+}
+
+fn write_faults(out: &mut String, controlled: &dyn Controlled) {
+    let groups = controlled.manager().into_iter().flat_map(|manager| manager.tally.groups());
     let groups = groups.map(|(column, code, count)| {
         (format!("{},{}", label("column", &column), label("code", &code)), count)
     });
     family(
-        &mut out,
+        out,
         "dirtygate_faults_total",
         "Dirty records, by the column and code of their first fault.",
         groups,
     );
+}
+
+fn write_lag(out: &mut String, controlled: &dyn Controlled) {
     let lag = controlled.lag().into_iter().map(|(topic, partition, lag)| {
         (format!("{},partition=\"{partition}\"", label("topic", &topic)), lag)
     });
-    family(&mut out, "dirtygate_lag_messages", "Messages of a held partition that are not settled yet.", lag);
-    out
+    family(out, "dirtygate_lag_messages", "Messages of a held partition that are not settled yet.", lag);
 }

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use self::routes::Routes;
 use crate::dirty::{DirtyManager, stamp};
 use crate::error::{Context, Error, Result};
 use crate::record::Watch;
@@ -51,8 +52,9 @@ pub(crate) struct Pausable<'a, R>(pub R, pub &'a Watch);
 #[cfg(feature = "cli")]
 impl<R: std::io::Read> std::io::Read for Pausable<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        while self.1.is_paused.load(SeqCst) && !self.1.halt.load(SeqCst) {
+        let Self(input, watch) = self;
+        let count = input.read(buffer)?;
+        while watch.is_paused.load(SeqCst) && !watch.halt.load(SeqCst) {
             std::thread::sleep(Duration::from_millis(20));
         }
         Ok(count)
@@ -69,11 +71,14 @@ pub(crate) trait Controlled: Send + Sync {
     fn close(&self);
 
     fn status(&self) -> &'static str {
-        match () {
-            () if self.pulse().is_closed.load(SeqCst) => "CLOSED",
-            () if self.watch().halt.load(SeqCst) => "CLOSING",
-            () if self.watch().is_paused.load(SeqCst) => "PAUSED",
-            () => "RUNNING",
+        if self.pulse().is_closed.load(SeqCst) {
+            "CLOSED"
+        } else if self.watch().halt.load(SeqCst) {
+            "CLOSING"
+        } else if self.watch().is_paused.load(SeqCst) {
+            "PAUSED"
+        } else {
+            "RUNNING"
         }
     }
 }
@@ -88,7 +93,8 @@ pub(crate) struct Settings {
 impl Settings {
     /// `None` if control is off.
     pub fn read(mut section: Section) -> Result<Option<Self>> {
-        let (listen, token) = (section.text("listen")?, section.secret("token")?);
+        let listen = section.text("listen")?;
+        let token = section.secret("token")?;
         section.finish()?;
         listen.map(|listen| Self::new(&listen, token)).transpose()
     }
@@ -123,33 +129,13 @@ impl ControlServer {
     pub(crate) fn start(settings: &Settings, controlled: Arc<dyn Controlled>) -> Result<Self> {
         let place = format!("can't listen on {}", settings.address);
         let listener = TcpListener::bind(settings.address).or_failed(&place)?;
-        let (address, is_stopping) =
-            (listener.local_addr().or_failed(&place)?, Arc::new(AtomicBool::new(false)));
-        // Each connection holds a clone, so the count of clones is the count of connections.
-        let (routes, stop) = (
-            Arc::new(routes::Routes { controlled, token: settings.token.clone() }),
-            Arc::clone(&is_stopping),
-        );
-        let accept = move || {
-            for mut stream in listener.incoming().flatten().take_while(|_| !stop.load(SeqCst)) {
-                if Arc::strong_count(&routes) > MAX_CONNECTIONS {
-                    let _ = stream
-                        .write_all(&http::Response::error(503, "there are too many connections").to_bytes());
-                    continue;
-                }
-                let routes = Arc::clone(&routes);
-                let _ = std::thread::Builder::new()
-                    .spawn(move || http::serve(stream, |request| routes.answer(request)));
-            }
-            // The request that closed the job still gets its answer.
-            let since = Instant::now();
-            while Arc::strong_count(&routes) > 1 && since.elapsed() < Duration::from_secs(1) {
-                std::thread::sleep(Duration::from_millis(2));
-            }
-        };
+        let address = listener.local_addr().or_failed(&place)?;
+        let is_stopping = Arc::new(AtomicBool::new(false));
+        let routes = Arc::new(Routes { controlled, token: settings.token.clone() });
+        let stop = Arc::clone(&is_stopping);
         let accepting = std::thread::Builder::new()
             .name("control".into())
-            .spawn(accept)
+            .spawn(move || accept(&listener, &routes, &stop))
             .or_failed("can't start a thread")?;
         tracing::info!("control is at http://{address}");
         Ok(Self { address, is_stopping, accepting: Some(accepting) })
@@ -161,11 +147,37 @@ impl ControlServer {
     }
 }
 
+/// Serves each connection on a thread of its own, until `is_stopping`.
+fn accept(listener: &TcpListener, routes: &Arc<Routes>, is_stopping: &AtomicBool) {
+    // Each connection holds a clone.
+    let connections = || Arc::strong_count(routes) - 1;
+    for mut stream in listener.incoming().flatten() {
+        if is_stopping.load(SeqCst) {
+            break;
+        }
+        if connections() >= MAX_CONNECTIONS {
+            let busy = http::Response::error(503, "there are too many connections");
+            let _ = stream.write_all(&busy.to_bytes());
+            continue;
+        }
+        let routes = Arc::clone(routes);
+        let serve = move || http::serve(stream, |request| routes.answer(request));
+        let _ = std::thread::Builder::new().spawn(serve);
+    }
+    // The request that closed the job still gets its answer.
+    let since = Instant::now();
+    while connections() > 0 && since.elapsed() < Duration::from_secs(1) {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
 impl Drop for ControlServer {
     fn drop(&mut self) {
         self.is_stopping.store(true, SeqCst);
-        if TcpStream::connect_timeout(&self.address, Duration::from_secs(1)).is_ok() {
-            self.accepting.take().map(JoinHandle::join);
+        // The thread looks at the flag only when a connection arrives.
+        let is_woken = TcpStream::connect_timeout(&self.address, Duration::from_secs(1)).is_ok();
+        if is_woken && let Some(accepting) = self.accepting.take() {
+            let _ = accepting.join();
         }
     }
 }

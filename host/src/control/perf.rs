@@ -32,9 +32,11 @@ pub struct Span {
 /// Starts timing a stage, inside the spans that this thread has open.
 pub fn span(name: &str) -> Span {
     let mut span = inside(name);
-    span.since = IS_ENABLED.load(Relaxed).then(Instant::now);
-    if span.since.is_some() && name == "consumer_loop" {
-        tracing::info!(target: "zhuge_sdk_performance", "--------------------");
+    if IS_ENABLED.load(Relaxed) {
+        span.since = Some(Instant::now());
+        if name == "consumer_loop" {
+            tracing::info!(target: "zhuge_sdk_performance", "--------------------");
+        }
     }
     span
 }
@@ -43,7 +45,10 @@ pub fn span(name: &str) -> Span {
 pub(crate) fn inside(name: &str) -> Span {
     PATH.with_borrow_mut(|path| {
         let parent = path.len();
-        path.extend([if parent == 0 { "" } else { "." }, name]);
+        if parent > 0 {
+            path.push('.');
+        }
+        path.push_str(name);
         Span { parent, since: None, stays_on_its_thread: PhantomData }
     })
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
+use subtle::ConstantTimeEq;
 
 use super::http::{Request, Response};
 use super::{Controlled, metrics, perf};
@@ -17,9 +18,12 @@ pub(super) struct Routes {
 }
 
 /// Takes as long for a near miss as for any other.
-fn is_same(given: &str, token: &str) -> bool {
-    given.len() == token.len()
-        && given.bytes().zip(token.bytes()).fold(0, |differs, (one, other)| differs | (one ^ other)) == 0
+fn has_token(request: &Request, token: &str) -> bool {
+    let Some((scheme, given)) = request.header("authorization").and_then(|value| value.split_once(' '))
+    else {
+        return false;
+    };
+    scheme.eq_ignore_ascii_case("bearer") && given.trim().as_bytes().ct_eq(token.as_bytes()).into()
 }
 
 /// A browser marks what a page asks for, and a page can't take the marks off. A page whose own name has been
@@ -28,23 +32,24 @@ fn is_from_web_page(request: &Request) -> bool {
     let is_marked = ["origin", "referer", "sec-purpose"].iter().any(|name| request.header(name).is_some())
         || request.header("sec-fetch-site").is_some_and(|site| site != "none")
         || request.header("accept").is_some_and(|accept| accept.starts_with("image/"));
-    let is_local = request.header("host").is_none_or(|host| {
-        let name =
-            host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(host, |(name, _)| name);
-        name.eq_ignore_ascii_case("localhost")
-            || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    });
+    let is_local = request.header("host").is_none_or(is_loopback);
     is_marked || !is_local
+}
+
+/// Whether a `Host` header names this machine.
+fn is_loopback(host: &str) -> bool {
+    let name = match host.rsplit_once(':') {
+        Some((name, port)) if !port.ends_with(']') => name,
+        _ => host,
+    };
+    name.eq_ignore_ascii_case("localhost")
+        || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 impl Routes {
     pub fn answer(&self, request: &mut Request) -> Response {
-        let given = request
-            .header("authorization")
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         match &self.token {
-            Some(token) if given.is_none_or(|(_, given)| !is_same(given.trim(), token)) => {
+            Some(token) if !has_token(request, token) => {
                 return Response::error(401, "send the header Authorization: Bearer TOKEN");
             }
             None if is_from_web_page(request) => {
@@ -106,7 +111,8 @@ impl Routes {
     }
 
     fn status(&self) -> Response {
-        let (pulse, manager) = (self.controlled.pulse(), self.controlled.manager());
+        let pulse = self.controlled.pulse();
+        let manager = self.controlled.manager();
         let counts = manager.map(|manager| manager.counts()).unwrap_or_default();
         let mut status = json!({
             "startTime": pulse.start_time,
@@ -116,7 +122,9 @@ impl Routes {
             "status": self.controlled.status(),
             "job_id": manager.map(|manager| manager.job_id()),
         });
-        if let (Some(status), serde_json::Value::Object(counts)) = (status.as_object_mut(), json!(counts)) {
+        if let Some(status) = status.as_object_mut()
+            && let serde_json::Value::Object(counts) = json!(counts)
+        {
             status.extend(counts);
         }
         Response::json(200, &status)

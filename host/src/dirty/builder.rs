@@ -30,7 +30,7 @@ impl Builder {
     }
 
     /// Sets a key of a job file's `[dirty-data]` section, such as `output-type`, `max-rows` or `csv.path`.
-    /// ChunJun's and FlinkX's spellings work too. A relative path starts at the working directory.
+    /// ChunJun's and FlinkX's names work too. A relative path starts at the working directory.
     pub fn set(mut self, key: &str, value: impl ToString) -> Self {
         let key = strip_prefix(key).unwrap_or_else(|| key.to_lowercase());
         self.section.set(&key, Value::Text(value.to_string()), Path::new(""));
@@ -62,6 +62,7 @@ impl Builder {
             self.state_dir.unwrap_or_else(|| StateDir::default_path(&self.job_name, Path::new("")));
         let mut run = Run::new(&self.job_name);
         adjust(&mut run);
-        DirtyManager::start(&settings, selected, run, Some(StateDir::lock(&state_dir)?))
+        let state = StateDir::lock(&state_dir)?;
+        DirtyManager::start(&settings, selected, run, Some(state))
     }
 }

@@ -23,6 +23,28 @@ pub(crate) struct External<'a> {
     pub code: Code,
 }
 
+/// What an entry says of the Kafka message that its record came in.
+struct Origin {
+    source: String,
+    attributes: String,
+    id: Id,
+    offset: u64,
+}
+
+impl Origin {
+    fn new(lease: &Lease, envelope: &Envelope, mask: Mask) -> Self {
+        let is_masked = mask == Mask::All;
+        let mut attributes = serde_json::Map::new();
+        envelope.describe(is_masked, &mut attributes);
+        Self {
+            source: lease.source(),
+            attributes: serde_json::Value::from(attributes).to_string(),
+            id: Id::of(&[&envelope.identity(lease)]),
+            offset: envelope.offset as u64,
+        }
+    }
+}
+
 impl DirtyManager {
     pub(crate) fn collect_external(&self, found: &External) -> Result {
         self.collect_from(found, None)
@@ -30,49 +52,54 @@ impl DirtyManager {
 
     /// A record that came in a Kafka `message` has that position, and an id that outlasts this run.
     pub(crate) fn collect_from(&self, found: &External, message: Option<(&Lease, &Envelope)>) -> Result {
-        let origin = message.map(|(lease, envelope)| {
-            let mut attributes = serde_json::Map::new();
-            envelope.describe(self.run.mask == Mask::All, &mut attributes);
-            (
-                lease.source(),
-                serde_json::Value::from(attributes).to_string(),
-                Id::of(&[&envelope.identity(lease)]),
-                envelope.offset as u64,
-            )
-        });
+        let mask = self.run.mask;
+        let origin = message.map(|(lease, envelope)| Origin::new(lease, envelope, mask));
         let too_large = found.data.len() > MAX_EXTERNAL_BYTES || found.code == Code::TooLarge;
         let data = if too_large { &found.data[..KEPT_BYTES.min(found.data.len())] } else { found.data };
-        let text =
-            simdutf8::basic::from_utf8(data).map_or_else(|_| String::from_utf8_lossy(data), Cow::Borrowed);
-        let hide = |text, from: Mask| if self.run.mask >= from { HIDDEN } else { text };
+        let text = match simdutf8::basic::from_utf8(data) {
+            Ok(text) => Cow::Borrowed(text),
+            Err(_) => String::from_utf8_lossy(data),
+        };
+        let is_lossy = matches!(text, Cow::Owned(_));
+        let code = if too_large { Code::TooLarge } else { found.code };
+        let hide = |text, from: Mask| if mask >= from { HIDDEN } else { text };
+
         let mut entry = Entry::default();
-        (entry.job_id, entry.job_name) = (&self.run.job_id, &self.run.job_name);
-        (entry.source, entry.operator_name) = (EXTERNAL_SOURCE, found.operator.unwrap_or(EXTERNAL_SOURCE));
-        (entry.dirty_data, entry.display_data) = (hide(&text, Mask::All), hide(&text, Mask::Logs));
+        entry.job_id = &self.run.job_id;
+        entry.job_name = &self.run.job_name;
+        entry.source = EXTERNAL_SOURCE;
+        entry.operator_name = found.operator.unwrap_or(EXTERNAL_SOURCE);
+        entry.dirty_data = hide(&text, Mask::All);
+        entry.display_data = hide(&text, Mask::Logs);
         entry.error_message = hide(found.message, Mask::All);
         entry.display_message = hide(found.message, Mask::Logs);
-        entry.raw = (matches!(text, Cow::Owned(_)) && self.run.mask != Mask::All).then_some(data);
-        entry.incomplete = too_large || self.run.mask == Mask::All;
+        if is_lossy && mask != Mask::All {
+            entry.raw = Some(data);
+        }
+        entry.incomplete = too_large || mask == Mask::All;
         entry.field_name = found.field.unwrap_or_default();
-        entry.error_code = if too_large { Code::TooLarge } else { found.code }.name();
-        entry.attributes = if self.run.mask == Mask::All { r#"{"masked":"true"}"# } else { "{}" };
+        entry.error_code = code.name();
+        entry.attributes = if mask == Mask::All { r#"{"masked":"true"}"# } else { "{}" };
         entry.create_time = stamp::now();
 
-        let mut front = self.lock()?;
-        let verdict = front.meter.dirty();
-        let number = front.meter.reading.share.1;
+        let mut producer = self.lock()?;
+        let verdict = producer.meter.dirty();
+        let (_, number) = producer.meter.reading.share;
         let id = self.external_id.with_record(number);
-        let mut scratch = std::mem::take(&mut front.scratch);
+        let mut scratch = std::mem::take(&mut producer.scratch);
         entry.errors = stamp::errors(&mut scratch, [(found.field, entry.error_code, entry.error_message)]);
-        (entry.entry_id, entry.record_no) = (id.as_str(), Some(number));
-        if let Some((source, attributes, id, offset)) = &origin {
-            (entry.source, entry.attributes, entry.entry_id, entry.record_no) =
-                (source, attributes, id.as_str(), Some(*offset));
+        entry.entry_id = id.as_str();
+        entry.record_no = Some(number);
+        if let Some(origin) = &origin {
+            entry.source = &origin.source;
+            entry.attributes = &origin.attributes;
+            entry.entry_id = origin.id.as_str();
+            entry.record_no = Some(origin.offset);
         }
         self.tally.dirty.add(1);
         self.tally.count_faults([(entry.field_name, entry.error_code)]);
-        front.push(&entry);
-        front.scratch = scratch;
-        self.verdict(&mut front, verdict)
+        producer.push(&entry);
+        producer.scratch = scratch;
+        self.verdict(&mut producer, verdict)
     }
 }

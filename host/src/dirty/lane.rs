@@ -3,14 +3,31 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
 use super::settings::{Selected, Settings};
 use crate::error::{Error, Result};
 use crate::plugin::{Entries, Failure, Instance, Outcome};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
+/// Doubles from the first to the longest, and never ends: `retry-for` says when to give up.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(FIRST_BACKOFF)
+    .with_max_delay(LONGEST_BACKOFF)
+    .without_max_times();
+/// A crash may have nothing to do with the entries, so one alone gets this many more tries.
+const RETRIES_ALONE: usize = 2;
+
+/// Whether a collector may have some of the entries already.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Attempt {
+    First,
+    Repeat,
+}
 
 /// A collector's last word on one entry.
+#[derive(Clone, Copy)]
 pub(super) enum Verdict<'a> {
     Whole,
     Partial,
@@ -22,7 +39,7 @@ type Open = Box<dyn Fn() -> std::result::Result<Box<dyn Instance>, Failure> + Se
 struct Outage {
     since: Instant,
     next_try: Instant,
-    backoff: Duration,
+    delays: ExponentialBackoff,
 }
 
 pub(super) struct Lane {
@@ -44,7 +61,8 @@ fn opener(selected: Selected) -> Open {
 impl Lane {
     /// Fails only if the collector refuses its settings or crashes twice. One that is down is tried again later.
     pub fn start(selected: Selected, settings: &Settings) -> Result<Self> {
-        let (name, config) = (selected.plugin.name.clone(), selected.config.clone());
+        let name = selected.plugin.name.clone();
+        let config = selected.config.clone();
         let mut lane = Self::new(name, opener(selected), settings);
         if let Some(size) = config.positive("batch-size") {
             lane.batch_size = size as usize;
@@ -53,13 +71,11 @@ impl Lane {
             lane.flush_interval = Duration::from_millis(millis);
         }
         let name = &lane.name;
-        let opened = (lane.open)().or_else(|failure| match failure {
-            Failure::Crashed(_) => {
-                tracing::warn!("collector \"{name}\" is being restarted: {failure}");
-                (lane.open)()
-            }
-            _ => Err(failure),
-        });
+        let mut opened = (lane.open)();
+        if let Err(failure @ Failure::Crashed(_)) = &opened {
+            tracing::warn!("collector \"{name}\" is being restarted: {failure}");
+            opened = (lane.open)();
+        }
         match opened {
             Ok(instance) => lane.instance = Some(instance),
             Err(Failure::Retry(why)) => {
@@ -107,9 +123,13 @@ impl Lane {
 
     /// When it is next worth calling `write`; `None` if never.
     pub fn next_try(&self) -> Option<Instant> {
-        self.given_up
-            .is_none()
-            .then(|| self.outage.as_ref().map_or_else(Instant::now, |outage| outage.next_try))
+        if self.given_up.is_some() {
+            return None;
+        }
+        match &self.outage {
+            Some(outage) => Some(outage.next_try),
+            None => Some(Instant::now()),
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -126,89 +146,100 @@ impl Lane {
         &mut self,
         entries: &Arc<Entries>,
         picked: &[u32],
-        repeat: bool,
+        attempt: Attempt,
         verdict: &mut dyn FnMut(u32, Verdict),
     ) {
-        let name = self.name.clone();
-        match picked.chunks(self.batch_size).try_for_each(|batch| self.store(entries, batch, repeat, verdict))
-        {
-            Ok(()) if self.outage.take().is_some() => tracing::info!("collector \"{name}\" is back"),
-            Ok(()) => {}
-            Err(hung @ Failure::Hung(_)) => {
-                let hint = "isolation = \"process\" would restart it";
-                self.given_up = Some(Error::failed(format!("collector \"{name}\": {hung}; {hint}")));
+        for batch in picked.chunks(self.batch_size) {
+            match self.store(entries, batch, attempt, verdict) {
+                Ok(()) => {}
+                Err(hung @ Failure::Hung(_)) => {
+                    let name = &self.name;
+                    let hint = "isolation = \"process\" would restart it";
+                    self.given_up = Some(Error::failed(format!("collector \"{name}\": {hung}; {hint}")));
+                    return;
+                }
+                Err(failure) => {
+                    self.back_off(&failure);
+                    return;
+                }
             }
-            Err(failure) => self.back_off(&failure),
+        }
+        if self.outage.take().is_some() {
+            tracing::info!("collector \"{}\" is back", self.name);
         }
     }
 
     fn back_off(&mut self, failure: &Failure) {
-        let (name, now, retry_for) = (&self.name, Instant::now(), self.retry_for);
+        let name = &self.name;
+        let now = Instant::now();
+        let retry_for = self.retry_for;
         let outage = self.outage.get_or_insert_with(|| {
             tracing::warn!("collector \"{name}\" failed: {failure}; retrying for up to {retry_for:?}");
-            Outage { since: now, next_try: now, backoff: FIRST_BACKOFF }
+            Outage { since: now, next_try: now, delays: BACKOFF.build() }
         });
         let left = retry_for.saturating_sub(now - outage.since);
         if left.is_zero() {
             self.given_up = Some(Error::failed(format!("collector \"{name}\" is still failing: {failure}")));
         }
-        outage.next_try = now + outage.backoff.min(left);
-        outage.backoff = (outage.backoff * 2).min(LONGEST_BACKOFF);
+        let delay = outage.delays.next().unwrap_or(LONGEST_BACKOFF);
+        outage.next_try = now + delay.min(left);
     }
 
     fn store(
         &mut self,
         entries: &Arc<Entries>,
         batch: &[u32],
-        repeat: bool,
+        attempt: Attempt,
         verdict: &mut dyn FnMut(u32, Verdict),
     ) -> std::result::Result<(), Failure> {
-        let mut result = self.call(entries, batch, repeat);
+        let mut result = self.call(entries, batch, attempt);
         if matches!(result, Err(Failure::Crashed(_))) {
-            // If no entry at all kills it too, the collector is at fault. Each try may cost a whole timeout.
-            self.call(entries, &[], false)?;
+            // Each further try may cost a whole timeout, so the collector itself is ruled out first.
+            self.probe(entries)?;
         }
-        // A crash may have nothing to do with the entries, so one alone gets two more tries.
-        for _ in 0..if batch.len() == 1 { 2 } else { 0 } {
-            if matches!(result, Err(Failure::Crashed(_))) {
-                result = self.call(entries, batch, true);
+        if batch.len() == 1 {
+            for _ in 0..RETRIES_ALONE {
+                if matches!(result, Err(Failure::Crashed(_))) {
+                    result = self.call(entries, batch, Attempt::Repeat);
+                }
             }
         }
         let outcome = match result {
             Ok(outcome) => outcome,
             Err(Failure::Crashed(_)) if batch.len() > 1 => {
                 let (left, right) = batch.split_at(batch.len() / 2);
-                self.store(entries, left, true, verdict)?;
-                return self.store(entries, right, true, verdict);
+                self.store(entries, left, Attempt::Repeat, verdict)?;
+                return self.store(entries, right, Attempt::Repeat, verdict);
             }
             Err(Failure::Crashed(why)) => {
                 // It may have broken down since.
-                self.call(entries, &[], false)?;
+                self.probe(entries)?;
                 Outcome { refused: vec![(0, why)], partial: Vec::new() }
             }
             Err(Failure::Refused(why)) => {
-                batch.iter().for_each(|&index| verdict(index, Verdict::Refused(&why)));
+                for &index in batch {
+                    verdict(index, Verdict::Refused(&why));
+                }
                 return Ok(());
             }
             Err(failure) => return Err(failure),
         };
-        let mut verdicts: Vec<_> = batch.iter().map(|_| Verdict::Whole).collect();
-        let partial = outcome.partial.iter().map(|&at| (at, Verdict::Partial));
-        for (at, said) in partial.chain(outcome.refused.iter().map(|(at, why)| (*at, Verdict::Refused(why))))
-        {
-            let outside =
-                || Failure::Retry(format!("it answered for entry {at} of a batch of {}", batch.len()));
-            *verdicts.get_mut(at).ok_or_else(outside)? = said;
+        for (&index, said) in batch.iter().zip(verdicts(&outcome, batch.len())?) {
+            verdict(index, said);
         }
-        batch.iter().zip(verdicts).for_each(|(&index, said)| verdict(index, said));
         Ok(())
+    }
+
+    /// Writes no entry at all. If that fails too, the collector is at fault.
+    fn probe(&mut self, entries: &Arc<Entries>) -> std::result::Result<Outcome, Failure> {
+        self.call(entries, &[], Attempt::First)
     }
 
     fn call(
         &mut self,
         entries: &Arc<Entries>,
         batch: &[u32],
-        repeat: bool,
+        attempt: Attempt,
     ) -> std::result::Result<Outcome, Failure> {
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
@@ -218,6 +249,7 @@ impl Lane {
                 _ => Failure::Retry(failure.to_string()),
             })?,
         };
+        let repeat = attempt == Attempt::Repeat;
         let result = instance.write(entries, batch, repeat);
         match &result {
             Ok(_) | Err(Failure::Refused(_)) => self.instance = Some(instance),
@@ -243,7 +275,8 @@ impl Lane {
             Ok((selected, instance)) => {
                 let _ = self.close();
                 tracing::info!("collector \"{name}\" is reloaded");
-                (self.open, self.instance) = (opener(selected), Some(instance));
+                self.open = opener(selected);
+                self.instance = Some(instance);
                 // The new library may be the cure for an outage, so it gets all of `retry-for`.
                 self.outage = None;
             }
@@ -253,16 +286,29 @@ impl Lane {
 
     pub fn close(&mut self) -> Result {
         let name = &self.name;
-        match self.instance.take().map(Instance::close) {
+        let Some(instance) = self.instance.take() else { return Ok(()) };
+        match instance.close() {
+            Ok(_) => Ok(()),
             // All that it was given is durable, so a crash by now costs nothing.
-            Some(Err(why @ Failure::Crashed(_))) => {
-                tracing::warn!("collector \"{name}\" failed to close: {why}")
+            Err(why @ Failure::Crashed(_)) => {
+                tracing::warn!("collector \"{name}\" failed to close: {why}");
+                Ok(())
             }
-            Some(Err(why)) => {
-                return Err(Error::failed(format!("collector \"{name}\" failed to close: {why}")));
-            }
-            Some(Ok(_)) | None => {}
+            Err(why) => Err(Error::failed(format!("collector \"{name}\" failed to close: {why}"))),
         }
-        Ok(())
     }
+}
+
+/// The verdict on each entry of a batch of `len`.
+fn verdicts(outcome: &Outcome, len: usize) -> std::result::Result<Vec<Verdict<'_>>, Failure> {
+    let mut verdicts = vec![Verdict::Whole; len];
+    let partial = outcome.partial.iter().map(|&at| (at, Verdict::Partial));
+    let refused = outcome.refused.iter().map(|(at, why)| (*at, Verdict::Refused(why)));
+    for (at, said) in partial.chain(refused) {
+        if at >= len {
+            return Err(Failure::Retry(format!("it answered for entry {at} of a batch of {len}")));
+        }
+        verdicts[at] = said;
+    }
+    Ok(verdicts)
 }

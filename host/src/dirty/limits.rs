@@ -11,6 +11,8 @@ use crate::section::Section;
 const BILLION: f64 = 1e9;
 /// A checkpoint has the window in about this many slices.
 const SAVED_SLICES: i64 = 100;
+const NO_LIMIT_SET: &str = "no limit is set, so the first dirty record stops the job; to allow more, set \
+    dirty-data.max-rows (-D dirty-data.max-rows=1000, or -1 for any number) or max-percentage";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Limits {
@@ -74,13 +76,16 @@ impl Limits {
         let reached = |limit: Option<u64>, count| limit.is_some_and(|limit| count >= limit);
         let Reading { dirty, consecutive, in_window, share } = reading;
         if reached(self.max_rows, dirty) {
-            let how = "no limit is set, so the first dirty record stops the job; to allow more, set \
-                       dirty-data.max-rows (-D dirty-data.max-rows=1000, or -1 for any number) or max-percentage";
-            let why =
-                format!("the count of dirty records reached {dirty}, the limit set by dirty-data.max-rows");
-            return Err(stop("max-rows", if self.unset { how.into() } else { why }));
+            let why = if self.unset {
+                NO_LIMIT_SET.into()
+            } else {
+                format!("the count of dirty records reached {dirty}, the limit set by dirty-data.max-rows")
+            };
+            return Err(stop("max-rows", why));
         }
-        if let Some(limit) = self.error_limit.filter(|&limit| dirty > limit) {
+        if let Some(limit) = self.error_limit
+            && dirty > limit
+        {
             return Err(stop(
                 "errorLimit",
                 format!("{dirty} dirty records exceed errorLimit.record = {limit} (dirty-data.error-limit)"),
@@ -96,12 +101,15 @@ impl Limits {
                 format!("{in_window} dirty records within {window:?} reached dirty-data.max-rows-per-window");
             return Err(stop("max-rows-per-window", why));
         }
-        if share.1 >= self.min_sample { self.judge_share(share) } else { Ok(()) }
+        let (_, read) = share;
+        if read >= self.min_sample { self.judge_share(share) } else { Ok(()) }
     }
 
     pub fn judge_share(&self, (dirty, read): (u64, u64)) -> Result {
         let Some(limit) = self.max_percentage else { return Ok(()) };
-        if u128::from(dirty) * 100 * BILLION as u128 <= (limit * BILLION).round() as u128 * u128::from(read) {
+        let limit_billionths = (limit * BILLION).round() as u128;
+        // Both sides are multiplied by `read`, so nothing is divided.
+        if u128::from(dirty) * 100 * BILLION as u128 <= limit_billionths * u128::from(read) {
             return Ok(());
         }
         let share = dirty as f64 * 100.0 / read as f64;
@@ -178,7 +186,10 @@ impl Meter {
         let mut slices: Vec<(i64, u64)> = Vec::new();
         for &(time, count) in &self.recent {
             match slices.last_mut() {
-                Some(last) if last.0 / width == time / width => *last = (time, last.1 + count),
+                Some((last_time, last_count)) if *last_time / width == time / width => {
+                    *last_time = time;
+                    *last_count += count;
+                }
                 _ => slices.push((time, count)),
             }
         }
@@ -203,15 +214,20 @@ impl Judge for Meter {
         if count > 0 {
             self.reading.consecutive = 0;
         }
-        let counted = verdict.as_ref().map_or_else(|(counted, _)| *counted, |()| count);
-        self.reading.share.1 = self.reading.share.1.saturating_add(counted);
+        let counted = match &verdict {
+            Ok(()) => count,
+            Err((counted, _)) => *counted,
+        };
+        let (dirty, read) = self.reading.share;
+        self.reading.share = (dirty, read.saturating_add(counted));
         verdict
     }
 
     fn dirty(&mut self) -> Result {
         self.reading.dirty += 1;
         self.reading.consecutive += 1;
-        self.reading.share = (self.reading.dirty, self.reading.share.1.saturating_add(1));
+        let (_, read) = self.reading.share;
+        self.reading.share = (self.reading.dirty, read.saturating_add(1));
         if self.limits.max_per_window.is_some() {
             self.slide_window(stamp::now() / 1000);
         }

@@ -29,44 +29,48 @@ pub(crate) fn take(mut input: impl BufRead, manager: &DirtyManager) -> Result {
     let mut line = Vec::new();
     loop {
         line.clear();
-        if input.by_ref().take(MAX_EXTERNAL_BYTES as u64 + 1).read_until(b'\n', &mut line).or_failed(PLACE)?
-            == 0
-        {
+        let mut limited = input.by_ref().take(MAX_EXTERNAL_BYTES as u64 + 1);
+        if limited.read_until(b'\n', &mut line).or_failed(PLACE)? == 0 {
             return Ok(());
         }
-        let keep = |code, message: &str| {
-            manager.collect_external(&External {
-                data: line.trim_ascii_end(),
-                message,
-                field: None,
-                operator: None,
-                code,
-            })
-        };
         if line.len() > MAX_EXTERNAL_BYTES && !line.ends_with(b"\n") {
-            keep(Code::TooLarge, "the line is longer than 16 MiB")?;
+            collect_bad_line(&line, Code::TooLarge, "the line is longer than 16 MiB", manager)?;
             input.skip_until(b'\n').or_failed(PLACE)?;
-            continue;
-        }
-        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        match serde_json::from_slice(text).ok().filter(|_| text.starts_with(b"{")) {
-            _ if text.is_empty() => {}
-            Some(Line { clean: Some(count @ ..MAX_CLEAN), data: None, error: None, .. }) => {
-                manager.count_clean(count)?
-            }
-            Some(Line { data: Some(data), error: Some(message), field, operator, clean: None }) => {
-                let string = serde_json::from_str::<String>(data.get());
-                let data = string.as_deref().unwrap_or(data.get()).as_bytes();
-                let (field, operator) = (field.as_deref(), operator.as_deref());
-                manager.collect_external(&External {
-                    data,
-                    message: &message,
-                    field,
-                    operator,
-                    code: Code::External,
-                })?;
-            }
-            _ => keep(Code::Syntax, r#"the line is neither {"data": …, "error": "…"} nor {"clean": N}"#)?,
+        } else {
+            take_line(&line, manager)?;
         }
     }
+}
+
+fn take_line(line: &[u8], manager: &DirtyManager) -> Result {
+    let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    if text.is_empty() {
+        return Ok(());
+    }
+    // serde would also read an array as a `Line`.
+    let parsed = if text.starts_with(b"{") { serde_json::from_slice(text).ok() } else { None };
+    match parsed {
+        Some(Line { clean: Some(count @ ..MAX_CLEAN), data: None, error: None, .. }) => {
+            manager.count_clean(count)
+        }
+        Some(Line { data: Some(data), error: Some(message), field, operator, clean: None }) => {
+            let string = serde_json::from_str::<String>(data.get());
+            manager.collect_external(&External {
+                data: string.as_deref().unwrap_or(data.get()).as_bytes(),
+                message: &message,
+                field: field.as_deref(),
+                operator: operator.as_deref(),
+                code: Code::External,
+            })
+        }
+        _ => {
+            let message = r#"the line is neither {"data": …, "error": "…"} nor {"clean": N}"#;
+            collect_bad_line(line, Code::Syntax, message, manager)
+        }
+    }
+}
+
+fn collect_bad_line(line: &[u8], code: Code, message: &str, manager: &DirtyManager) -> Result {
+    let data = line.trim_ascii_end();
+    manager.collect_external(&External { data, message, field: None, operator: None, code })
 }

@@ -1,14 +1,14 @@
 //! [`DirtyManager`]: counts records, holds them to the limits, and gets each dirty one to the collectors.
 
 mod builder;
-mod courier;
+mod dispatcher;
 mod external;
 mod lane;
 pub(crate) mod limits;
 #[cfg(feature = "control")]
 pub(crate) mod lines;
 #[cfg(test)]
-mod model;
+mod model_tests;
 mod queue;
 mod settings;
 mod spool;
@@ -27,11 +27,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::builder::Builder;
 pub(crate) use self::builder::strip_prefix;
-use self::courier::Courier;
+use self::dispatcher::Dispatcher;
 pub(crate) use self::external::{EXTERNAL_SOURCE, External, MAX_EXTERNAL_BYTES};
 use self::lane::Lane;
 use self::limits::{Judge, Meter};
-use self::queue::{Front, Message};
+use self::queue::{Message, Producer};
 pub(crate) use self::settings::{Selected, Settings, canonical_type};
 use self::stamp::Id;
 pub use self::tally::Counts;
@@ -114,7 +114,7 @@ impl Run {
 pub struct DirtyManager {
     pub(crate) run: Run,
     pub(crate) tally: Arc<Tally>,
-    front: Arc<Mutex<Front>>,
+    producer: Arc<Mutex<Producer>>,
     /// Random, since records from outside are not made again by a resumed run.
     external_id: Id,
     /// The delivering thread.
@@ -143,21 +143,21 @@ impl DirtyManager {
         let mut meter =
             Meter::new(settings.limits.clone(), run.before.read, run.before.dirty, run.consecutive);
         meter.restore_window(&run.carryover.window);
-        let (settings, own_run, own_tally) = (settings.clone(), run.clone(), Arc::clone(&tally));
+        let settings = settings.clone();
+        let own_run = run.clone();
+        let own_tally = Arc::clone(&tally);
         let state_dir = state.as_ref().map(|state| state.path.clone());
-        let (front, thread) = queue::start(meter, move || {
+        let (producer, thread) = queue::start(meter, move || {
             let lanes = match state_dir {
-                Some(_) => {
-                    selected.into_iter().map(|one| Lane::start(one, &settings)).collect::<Result<_>>()?
-                }
+                Some(_) => start_lanes(selected, &settings)?,
                 None => vec![Lane::discarding(&settings)],
             };
-            Courier::new(lanes, &settings, &own_run, state_dir.as_deref(), own_tally)
+            Dispatcher::new(lanes, &settings, &own_run, state_dir.as_deref(), own_tally)
         })?;
         Ok(Self {
             run,
             tally,
-            front,
+            producer,
             external_id: Id::random(),
             running: Mutex::new(Some(thread)),
             kept_open: RwLock::default(),
@@ -199,15 +199,15 @@ impl DirtyManager {
     ///
     /// An error means that the job should stop, as for [`collect`](Self::collect).
     pub fn count_clean(&self, count: u64) -> std::result::Result<(), Error> {
-        let mut front = self.lock()?;
+        let mut producer = self.lock()?;
         self.tally.written.add(count);
         // All of them are counted at once, so the share is judged after the last.
         let mut verdict = Ok(());
-        if let Err((counted, _)) = front.meter.clean(count) {
-            let _ = front.meter.clean(count - counted);
-            verdict = front.meter.end();
+        if let Err((counted, _)) = producer.meter.clean(count) {
+            let _ = producer.meter.clean(count - counted);
+            verdict = producer.meter.end();
         }
-        self.verdict(&mut front, verdict)
+        self.verdict(&mut producer, verdict)
     }
 
     /// Waits until every entry queued so far is stored. Fails if the collectors have failed.
@@ -225,8 +225,9 @@ impl DirtyManager {
     /// all the records included, or if the collectors have failed; [`counts`](Self::counts) still answers.
     pub fn close(&self) -> std::result::Result<Counts, Error> {
         self.shut_down()?;
-        let front = self.front.lock();
-        front.stop.clone().map_or_else(|| front.meter.end(), Err)?;
+        let producer = self.producer.lock();
+        producer.check_stop()?;
+        producer.meter.end()?;
         Ok(self.counts())
     }
 
@@ -241,10 +242,12 @@ impl DirtyManager {
     pub(crate) fn close_collectors(&self) -> Result {
         let mut running = self.running.lock();
         if let Some(thread) = running.take() {
-            let (sharers, mut front) = (self.kept_open.write(), self.front.lock());
-            front.closed = true;
-            front.send(Message::Close);
-            drop((front, sharers));
+            let kept_open = self.kept_open.write();
+            let mut producer = self.producer.lock();
+            producer.closed = true;
+            producer.send(Message::Close);
+            drop(producer);
+            drop(kept_open);
             if thread.join().is_err() {
                 self.tally.fail(Error::failed("the thread that delivers entries panicked"));
             }
@@ -259,40 +262,49 @@ impl DirtyManager {
         call()
     }
 
-    fn lock(&self) -> Result<MutexGuard<'_, Front>> {
-        let front = self.front.lock();
-        if front.closed { Err(Error::failed("the dirty-data manager is closed")) } else { Ok(front) }
+    fn lock(&self) -> Result<MutexGuard<'_, Producer>> {
+        let producer = self.producer.lock();
+        if producer.closed { Err(Error::failed("the dirty-data manager is closed")) } else { Ok(producer) }
     }
 
-    fn verdict(&self, front: &mut Front, verdict: Result) -> Result {
-        if front.stop.is_none() {
-            front.stop = verdict.err();
+    fn verdict(&self, producer: &mut Producer, verdict: Result) -> Result {
+        if producer.stop.is_none() {
+            producer.stop = verdict.err();
         }
-        front.stop.clone().map_or_else(|| self.health(), Err)
+        producer.check_stop()?;
+        self.health()
     }
 
     fn wait(&self, message: fn(Sender<()>) -> Message) {
         let (done, waiter) = bounded(1);
-        if self.lock().map(|mut front| front.send(message(done))).is_ok() {
-            let _ = waiter.recv();
-        } else {
+        let Ok(mut producer) = self.lock() else {
             // Another thread is closing, and holds this until the last entries are stored.
             drop(self.running.lock());
-        }
+            return;
+        };
+        producer.send(message(done));
+        drop(producer);
+        let _ = waiter.recv();
     }
 
     /// Fails once delivery has.
     pub(crate) fn health(&self) -> Result {
-        self.tally.failure.get().cloned().map_or(Ok(()), Err)
+        match self.tally.failure.get() {
+            Some(error) => Err(error.clone()),
+            None => Ok(()),
+        }
     }
 
     /// The limit that records from outside have reached, if any.
     pub(crate) fn stop(&self) -> Result {
-        self.front.try_lock().and_then(|front| front.stop.clone()).map_or(Ok(()), Err)
+        match self.producer.try_lock() {
+            Some(producer) => producer.check_stop(),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn with_meter<T>(&self, call: impl FnOnce(&mut Meter) -> T) -> T {
-        call(&mut self.front.lock().meter)
+        call(&mut self.producer.lock().meter)
     }
 
     pub(crate) fn carryover(&self) -> Carryover {
@@ -305,10 +317,10 @@ impl DirtyManager {
 
     /// Counts settled dirty records and queues their entries. The caller has held them to the limits.
     pub(crate) fn submit(&self, entries: Entries) {
-        let mut front = self.front.lock();
+        let mut producer = self.producer.lock();
         self.tally.dirty.add(entries.len() as u64);
         self.tally.count_faults(entries.faults());
-        front.append(entries);
+        producer.append(entries);
     }
 
     /// Waits until every entry so far would survive a crash, and says whether it would.
@@ -324,8 +336,12 @@ impl DirtyManager {
 
     /// Moves each collector to the library that is in its place now, between two batches.
     pub(crate) fn swap(&self) {
-        self.front.lock().send(Message::Swap);
+        self.producer.lock().send(Message::Swap);
     }
+}
+
+fn start_lanes(selected: Vec<Selected>, settings: &Settings) -> Result<Vec<Lane>> {
+    selected.into_iter().map(|collector| Lane::start(collector, settings)).collect()
 }
 
 impl Drop for DirtyManager {

@@ -9,7 +9,7 @@ use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use dirtygate_plugin_api::Entry;
 use parking_lot::Mutex;
 
-use super::courier::Courier;
+use super::dispatcher::Dispatcher;
 use super::limits::Meter;
 use crate::error::{Context, Error, Result};
 use crate::plugin::Entries;
@@ -34,7 +34,7 @@ pub(super) enum Message {
 }
 
 /// The producers' end. One lock covers the limits and the order of entries.
-pub(super) struct Front {
+pub(super) struct Producer {
     pub meter: Meter,
     /// The limit that has stopped the job.
     pub stop: Option<Error>,
@@ -46,7 +46,15 @@ pub(super) struct Front {
     sender: Sender<Message>,
 }
 
-impl Front {
+impl Producer {
+    /// Fails once a limit has stopped the job.
+    pub fn check_stop(&self) -> Result {
+        match &self.stop {
+            Some(error) => Err(error.clone()),
+            None => Ok(()),
+        }
+    }
+
     pub fn push(&mut self, entry: &Entry) {
         if self.open.is_empty() {
             self.opened_at = Instant::now();
@@ -62,7 +70,9 @@ impl Front {
             self.seal();
             self.send_batch(entries);
         } else {
-            entries.iter().for_each(|entry| self.push(&entry));
+            for entry in entries.iter() {
+                self.push(&entry);
+            }
         }
     }
 
@@ -78,7 +88,9 @@ impl Front {
     fn send_batch(&self, entries: Entries) {
         let fillers = (entries.bytes() / (2 * BATCH_BYTES)).min(BATCHES_QUEUED + 1);
         let _ = self.sender.send(Message::Batch(entries));
-        (0..fillers).for_each(|_| drop(self.sender.send(Message::Filler)));
+        for _ in 0..fillers {
+            let _ = self.sender.send(Message::Filler);
+        }
     }
 
     /// Sends `message` behind every entry pushed so far.
@@ -88,59 +100,81 @@ impl Front {
     }
 }
 
-/// Starts the delivering thread, which gets its courier from `prepare`. A collector's child process lives
+/// Starts the delivering thread, which gets its dispatcher from `prepare`. A collector's child process lives
 /// only as long as the thread that started it, so they all start there.
 pub(super) fn start(
     meter: Meter,
-    prepare: impl FnOnce() -> Result<Courier> + Send + 'static,
-) -> Result<(Arc<Mutex<Front>>, JoinHandle<()>)> {
+    prepare: impl FnOnce() -> Result<Dispatcher> + Send + 'static,
+) -> Result<(Arc<Mutex<Producer>>, JoinHandle<()>)> {
     let (started, start) = bounded(1);
-    let deliver = move || {
-        let courier = match prepare() {
-            Ok(courier) => courier,
-            Err(error) => return drop(started.send(Err(error))),
+    let run = move || {
+        let dispatcher = match prepare() {
+            Ok(dispatcher) => dispatcher,
+            Err(error) => {
+                let _ = started.send(Err(error));
+                return;
+            }
         };
         let (sender, receiver) = bounded(BATCHES_QUEUED);
-        let front = Arc::new(Mutex::new(Front {
+        let producer = Arc::new(Mutex::new(Producer {
             meter,
             stop: None,
             closed: false,
             scratch: String::new(),
             open: Entries::default(),
             opened_at: Instant::now(),
-            batch_size: courier.lanes.iter().map(|lane| lane.batch_size).min().unwrap_or(1),
+            batch_size: dispatcher.lanes.iter().map(|lane| lane.batch_size).min().unwrap_or(1),
             sender,
         }));
-        let _ = started.send(Ok(Arc::clone(&front)));
-        deliver(courier, &receiver, &front);
+        let _ = started.send(Ok(Arc::clone(&producer)));
+        deliver(dispatcher, &receiver, &producer);
     };
     let thread =
-        std::thread::Builder::new().name("dirty".into()).spawn(deliver).or_failed("can't start a thread")?;
-    Ok((start.recv().or_failed("the collectors did not start")??, thread))
+        std::thread::Builder::new().name("dirty".into()).spawn(run).or_failed("can't start a thread")?;
+    let prepared = start.recv().or_failed("the collectors did not start")?;
+    Ok((prepared?, thread))
 }
 
-fn deliver(mut courier: Courier, receiver: &Receiver<Message>, front: &Mutex<Front>) {
-    let interval = courier.lanes.iter().map(|lane| lane.flush_interval).min().unwrap_or_default();
+fn deliver(mut dispatcher: Dispatcher, receiver: &Receiver<Message>, producer: &Mutex<Producer>) {
+    let interval = dispatcher.lanes.iter().map(|lane| lane.flush_interval).min().unwrap_or_default();
+    let tick = TICK.min(interval).max(Duration::from_millis(1));
     loop {
-        courier.catch_up();
-        match receiver.recv_timeout(TICK.min(interval).max(Duration::from_millis(1))) {
-            Ok(Message::Batch(entries)) => courier.accept(entries),
+        dispatcher.catch_up();
+        match receiver.recv_timeout(tick) {
+            Ok(Message::Batch(entries)) => dispatcher.accept(entries),
             Ok(Message::Filler) => {}
-            Ok(Message::Barrier(done)) => drop(done.send(())),
-            Ok(Message::Flush(done)) => {
-                courier.drain();
+            Ok(Message::Barrier(done)) => {
                 let _ = done.send(());
             }
-            Ok(Message::Swap) => courier.lanes.iter_mut().for_each(|lane| lane.swap(&courier.settings)),
-            Ok(Message::Close) | Err(RecvTimeoutError::Disconnected) => return courier.close(),
+            Ok(Message::Flush(done)) => {
+                dispatcher.drain();
+                let _ = done.send(());
+            }
+            Ok(Message::Swap) => {
+                for lane in &mut dispatcher.lanes {
+                    lane.swap(&dispatcher.settings);
+                }
+            }
+            Ok(Message::Close) | Err(RecvTimeoutError::Disconnected) => return dispatcher.close(),
             Err(RecvTimeoutError::Timeout) => {
-                // Never wait for the lock: its holder may be waiting for room in the queue.
-                let due = front.try_lock().filter(|front| !front.open.is_empty() && receiver.is_empty());
-                let due = due.filter(|front| front.opened_at.elapsed() >= interval);
-                if let Some(entries) = due.map(|mut front| std::mem::take(&mut front.open)) {
-                    courier.accept(entries);
+                if let Some(entries) = take_overdue(producer, receiver, interval) {
+                    dispatcher.accept(entries);
                 }
             }
         }
     }
+}
+
+/// The batch that is being filled, if it is `interval` old and nothing is queued before it.
+fn take_overdue(
+    producer: &Mutex<Producer>,
+    receiver: &Receiver<Message>,
+    interval: Duration,
+) -> Option<Entries> {
+    // Never wait for the lock: its holder may be waiting for room in the queue.
+    let mut producer = producer.try_lock()?;
+    if producer.open.is_empty() || !receiver.is_empty() || producer.opened_at.elapsed() < interval {
+        return None;
+    }
+    Some(std::mem::take(&mut producer.open))
 }

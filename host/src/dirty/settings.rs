@@ -42,29 +42,38 @@ pub(crate) struct Selected {
 
 /// The type that a name in `output-type` stands for.
 pub(crate) fn canonical_type(name: &str) -> &str {
-    let aliases = [("jdbc", "mysql"), ("print", "log")];
-    let known = ["default", "log", "csv", "mysql", "kafka"].map(|name| (name, name));
-    aliases
-        .iter()
-        .chain(&known)
-        .find(|(alias, _)| alias.eq_ignore_ascii_case(name))
-        .map_or(name, |pair| pair.1)
+    match name.to_ascii_lowercase().as_str() {
+        "default" => "default",
+        "log" | "print" => "log",
+        "csv" => "csv",
+        "mysql" | "jdbc" => "mysql",
+        "kafka" => "kafka",
+        _ => name,
+    }
+}
+
+/// The types that `names` stand for, each once, in order.
+fn distinct_types(names: &[String]) -> Vec<String> {
+    let mut types: Vec<String> = Vec::new();
+    for name in names {
+        let canonical = canonical_type(name);
+        if !types.iter().any(|known| known == canonical) {
+            types.push(canonical.into());
+        }
+    }
+    types
 }
 
 impl Settings {
     pub fn read(mut section: Section, base: PathBuf, program: Option<PathBuf>) -> Result<Self> {
-        let mut types: Vec<String> = Vec::new();
         let named = section.words("output-type")?;
         let are_types_named = named.is_some();
-        let named = named.unwrap_or_else(|| vec![builtin::NAME.into()]);
+        let mut names = named.unwrap_or_else(|| vec![builtin::NAME.into()]);
         // ChunJun's `store` adds a file to whichever collectors are named.
-        for name in
-            named.into_iter().chain(section.boolean("store")?.filter(|&stores| stores).map(|_| "csv".into()))
-        {
-            if !types.iter().any(|known| known == canonical_type(&name)) {
-                types.push(canonical_type(&name).into());
-            }
+        if section.boolean("store")? == Some(true) {
+            names.push("csv".into());
         }
+        let types = distinct_types(&names);
         if !(1..=MAX_COLLECTORS).contains(&types.len()) {
             return Err(section.invalid("output-type", format!("must name 1 to {MAX_COLLECTORS} collectors")));
         }
@@ -104,30 +113,39 @@ impl Settings {
 
     fn load_selected(&self) -> Result<Vec<Selected>> {
         let selected = self.types.iter().map(|name| self.select_one(name)).collect::<Result<Vec<_>>>()?;
+        self.warn_of_ignored_keys(&selected);
+        Ok(selected)
+    }
+
+    fn warn_of_ignored_keys(&self, selected: &[Selected]) {
         let used: Vec<&str> = selected.iter().map(|one| one.plugin.description.section.as_str()).collect();
         for key in self.sections.keys() {
             let section = key.split('.').next().unwrap_or(key);
-            let typed = selected.iter().find(|one| one.plugin.name == section);
-            let meant = typed.map(|one| one.plugin.description.section.as_str());
-            if let Some(meant) = meant.or_else(|| nearest(section, used.iter().copied()))
-                && !used.contains(&section)
-                && (typed.is_some() || !self.hosting.search.types().contains(section))
-            {
+            if used.contains(&section) {
+                continue;
+            }
+            let meant = match selected.iter().find(|one| one.plugin.name == section) {
+                Some(named) => Some(named.plugin.description.section.as_str()),
+                // The name of another collector is no typo.
+                None => nearest(section, used.iter().copied())
+                    .filter(|_| !self.hosting.search.types().contains(section)),
+            };
+            if let Some(meant) = meant {
                 let rest = &key[section.len()..];
                 tracing::warn!("dirty-data.{key} is ignored; did you mean dirty-data.{meant}{rest}?");
-            } else if !self.are_types_named && !used.contains(&section) {
+            } else if !self.are_types_named {
                 tracing::warn!(
                     "dirty-data.{key} is ignored, since dirty-data.output-type is not set; add output-type = \"{}\" to store entries there",
                     canonical_type(section)
                 );
             }
         }
-        Ok(selected)
     }
 
     pub(super) fn select_one(&self, name: &str) -> Result<Selected> {
         let plugin = Plugin::find(name, &self.hosting)?;
         let section = self.sections.clone().section(&plugin.description.section);
-        Ok(Selected { config: plugin.description.configure(section, &self.base)?, plugin: plugin.into() })
+        let config = plugin.description.configure(section, &self.base)?;
+        Ok(Selected { plugin: plugin.into(), config })
     }
 }

@@ -11,6 +11,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use dirtygate_plugin_api::Entry;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Error, Result};
@@ -20,6 +21,9 @@ use crate::state;
 const VERSION: u32 = 1;
 const HEADER_FRAME: &[u8; 4] = b"\xffDGH";
 const ENTRY_FRAME: &[u8; 4] = b"\xffDGE";
+/// The bits of an entry frame's flags.
+const WHOLE: u8 = 1;
+const FAILED: u8 = 2;
 /// The extension of a damaged segment's original.
 pub(super) const DAMAGED: &str = "damaged";
 
@@ -34,8 +38,16 @@ pub(super) struct Progress {
     pub failed: bool,
 }
 
-/// A batch on its way to the collectors.
-pub(super) struct Parcel {
+impl Progress {
+    fn flags(self) -> u8 {
+        let whole = if self.whole { WHOLE } else { 0 };
+        let failed = if self.failed { FAILED } else { 0 };
+        whole | failed
+    }
+}
+
+/// Entries on their way to the collectors.
+pub(super) struct Batch {
     pub job_id: String,
     /// How many entries the job had made before this batch.
     pub first: u64,
@@ -43,9 +55,19 @@ pub(super) struct Parcel {
     pub progress: Vec<Progress>,
 }
 
-impl Parcel {
+impl Batch {
     pub fn owed(&self) -> u32 {
         self.progress.iter().fold(0, |owed, progress| owed | progress.owed)
+    }
+
+    /// How many of its entries some collector is still owed.
+    pub fn count_owed(&self) -> usize {
+        self.progress.iter().filter(|progress| progress.owed != 0).count()
+    }
+
+    /// How many of its entries have not been counted as failed.
+    pub fn count_unfailed(&self) -> u64 {
+        self.progress.iter().filter(|progress| !progress.failed).count() as u64
     }
 }
 
@@ -53,6 +75,23 @@ impl Parcel {
 pub(super) struct Damage {
     pub what: String,
     pub lost: u64,
+}
+
+impl Damage {
+    /// Of a segment in which `intact` entries were found.
+    fn assess(header: Option<&Header>, intact: usize, has_bad_frame: bool) -> Option<Self> {
+        let Some(header) = header else {
+            return Some(Self {
+                what: format!("its header is lost, and {intact} entries are intact"),
+                lost: 0,
+            });
+        };
+        if header.entries == intact && !has_bad_frame {
+            return None;
+        }
+        let lost = header.entries.saturating_sub(intact) as u64;
+        Some(Self { what: format!("{lost} of its {} entries are lost", header.entries), lost })
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -63,6 +102,15 @@ struct Header {
     /// What the bits of `owed` stand for.
     collectors: Vec<String>,
     entries: usize,
+}
+
+impl Header {
+    fn decode(body: &[u8], path: &Path) -> Result<Self> {
+        match serde_json::from_slice::<Self>(body) {
+            Ok(header) if header.version <= VERSION => Ok(header),
+            _ => Err(Error::failed(format!("{} was written by a newer dirtygate; upgrade", path.display()))),
+        }
+    }
 }
 
 /// A folder of segments.
@@ -78,46 +126,49 @@ impl Spool {
     pub fn open(folder: PathBuf, collectors: Vec<String>) -> Result<(Self, Vec<PathBuf>)> {
         let files = numbered_files(&folder)?;
         // A kill left these half-written. No checkpoint covers them, and they hold records.
-        for (_, path) in files.iter().filter(|(_, path)| path.extension() == Some("tmp".as_ref())) {
+        for (_, path) in files.iter().filter(|(_, path)| has_extension(path, "tmp")) {
             fs::remove_file(path).or_failed(path.display())?;
         }
         let next = files.last().map_or(1, |(number, _)| number + 1);
-        let segments =
-            files.into_iter().map(|(_, path)| path).filter(|path| path.extension() == Some("seg".as_ref()));
+        let segments = files.into_iter().map(|(_, path)| path).filter(|path| has_extension(path, "seg"));
         Ok((Self { folder, collectors, next }, segments.collect()))
     }
 
     /// How many of the first `made` entries of a job were lost with the segments that are kept as `.damaged`.
     pub fn lost(&self, job_id: &str, made: u64) -> Result<u64> {
-        let aside = numbered_files(&self.folder)?
-            .into_iter()
-            .filter(|(_, path)| path.extension() == Some(DAMAGED.as_ref()));
-        aside
-            .map(|(_, path)| {
-                let (parcel, damage) = self.read(&path)?;
-                let is_own = parcel.job_id == job_id && parcel.first < made;
-                Ok(damage.filter(|_| is_own).map_or(0, |damage| damage.lost))
-            })
-            .sum()
+        let mut lost = 0;
+        for (_, path) in numbered_files(&self.folder)? {
+            if !has_extension(&path, DAMAGED) {
+                continue;
+            }
+            let (batch, damage) = self.read(&path)?;
+            let is_own = batch.job_id == job_id && batch.first < made;
+            if is_own && let Some(damage) = damage {
+                lost += damage.lost;
+            }
+        }
+        Ok(lost)
     }
 
-    /// The bytes of a segment with the entries of `parcel` that are still owed.
-    pub fn encode(&self, parcel: &Parcel) -> Vec<u8> {
-        let owed = || parcel.progress.iter().enumerate().filter(|(_, progress)| progress.owed != 0);
+    /// The bytes of a segment with the entries of `batch` that are still owed.
+    pub fn encode(&self, batch: &Batch) -> Vec<u8> {
         let header = Header {
             version: VERSION,
-            job_id: parcel.job_id.clone(),
-            first: parcel.first,
+            job_id: batch.job_id.clone(),
+            first: batch.first,
             collectors: self.collectors.clone(),
-            entries: owed().count(),
+            entries: batch.count_owed(),
         };
         let mut out = Vec::new();
         frame(HEADER_FRAME, &mut out, |out| serde_json::to_writer(out, &header).expect("plain data"));
-        for (index, progress) in owed() {
+        for (index, progress) in batch.progress.iter().enumerate() {
+            if progress.owed == 0 {
+                continue;
+            }
             frame(ENTRY_FRAME, &mut out, |out| {
                 out.extend_from_slice(&progress.owed.to_le_bytes());
-                out.push(u8::from(progress.whole) | u8::from(progress.failed) << 1);
-                entries::encode(parcel.entries.get(index), out);
+                out.push(progress.flags());
+                entries::encode(batch.entries.get(index), out);
             });
         }
         out
@@ -133,59 +184,51 @@ impl Spool {
 
     /// Reads what is intact of a segment, and says what is not. Entries owed to a collector that the job
     /// no longer has are owed to all that it has now.
-    pub fn read(&self, path: &Path) -> Result<(Parcel, Option<Damage>)> {
+    pub fn read(&self, path: &Path) -> Result<(Batch, Option<Damage>)> {
         let bytes = fs::read(path).or_failed(path.display())?;
-        let (mut header, mut entries, mut progress) = (None::<Header>, Entries::default(), Vec::new());
-        let (mut rest, mut damaged) = (bytes.as_slice(), false);
+        let mut rest = bytes.as_slice();
+        let mut header = None;
+        let mut entries = Entries::default();
+        let mut progress = Vec::new();
+        let mut has_bad_frame = false;
         while !rest.is_empty() {
             match unframe(&mut rest) {
-                Some((kind, body)) if kind == HEADER_FRAME => {
-                    header =
-                        serde_json::from_slice(body).ok().filter(|header: &Header| header.version <= VERSION);
-                    if header.is_none() {
-                        let path = path.display();
-                        return Err(Error::failed(format!(
-                            "{path} was written by a newer dirtygate; upgrade"
-                        )));
-                    }
-                }
-                Some((_, &[a, b, c, d, flags, ref body @ ..]))
-                    if let Some(entry) = entries::decode(&mut { body }) =>
-                {
-                    let owed = self.current_bits(u32::from_le_bytes([a, b, c, d]), header.as_ref());
-                    progress.push(Progress { owed, whole: flags & 1 != 0, failed: flags & 2 != 0 });
+                Some((kind, body)) if kind == HEADER_FRAME => header = Some(Header::decode(body, path)?),
+                Some((_, body)) if let Some((stored, entry)) = decode_entry_frame(body) => {
+                    let owed = self.current_bits(stored.owed, header.as_ref());
+                    progress.push(Progress { owed, ..stored });
                     entries.push(&entry);
                 }
                 _ => {
-                    damaged = true;
-                    let next = memchr::memmem::find(rest.get(1..).unwrap_or_default(), &ENTRY_FRAME[..3]);
-                    rest = &rest[next.map_or(rest.len(), |at| at + 1)..];
+                    has_bad_frame = true;
+                    rest = skip_to_next_frame(rest);
                 }
             }
         }
-        let intact = entries.len();
-        let damage = match &header {
-            Some(header) if header.entries == intact && !damaged => None,
-            Some(header) => Some(format!(
-                "{} of its {} entries are lost",
-                header.entries.saturating_sub(intact),
-                header.entries
-            )),
-            None => Some(format!("its header is lost, and {intact} entries are intact")),
-        };
-        let Header { job_id, first, entries: had, .. } = header.unwrap_or_default();
-        let damage = damage.map(|what| Damage { what, lost: had.saturating_sub(intact) as u64 });
-        Ok((Parcel { job_id, first, entries: Arc::new(entries), progress }, damage))
+        let damage = Damage::assess(header.as_ref(), entries.len(), has_bad_frame);
+        let Header { job_id, first, .. } = header.unwrap_or_default();
+        Ok((Batch { job_id, first, entries: Arc::new(entries), progress }, damage))
     }
 
     fn current_bits(&self, owed: u32, header: Option<&Header>) -> u32 {
         let all = u32::MAX >> (32 - self.collectors.len());
         let Some(header) = header else { return all };
-        let names = header.collectors.iter().take(32).enumerate().filter(|(bit, _)| owed & 1 << bit != 0);
-        let bits = names
-            .map(|(_, name)| self.collectors.iter().position(|now| now == name).map_or(all, |bit| 1 << bit));
-        bits.fold(0, |bits, bit| bits | bit)
+        let mut bits = 0;
+        for (old_bit, name) in header.collectors.iter().take(32).enumerate() {
+            if owed & (1 << old_bit) == 0 {
+                continue;
+            }
+            bits |= match self.collectors.iter().position(|current| current == name) {
+                Some(bit) => 1 << bit,
+                None => all,
+            };
+        }
+        bits
     }
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension() == Some(extension.as_ref())
 }
 
 /// The files of a spool's folder with their numbers, in order.
@@ -206,19 +249,41 @@ fn frame(kind: &[u8; 4], out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
     out.extend_from_slice(&[0; 8]);
     let start = out.len();
     body(out);
-    let words = [(out.len() - start) as u32, crc32fast::hash(&out[start..])].map(u32::to_le_bytes);
-    out[start - 8..start].copy_from_slice(words.as_flattened());
+    let len = (out.len() - start) as u32;
+    let crc = crc32fast::hash(&out[start..]);
+    out[start - 8..start - 4].copy_from_slice(&len.to_le_bytes());
+    out[start - 4..start].copy_from_slice(&crc.to_le_bytes());
 }
 
 /// Takes an intact frame off the front of `bytes`.
 fn unframe<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8; 4], &'a [u8])> {
-    let (kind, rest) =
-        bytes.split_first_chunk::<4>().filter(|(kind, _)| [HEADER_FRAME, ENTRY_FRAME].contains(kind))?;
+    let (kind, rest) = bytes.split_first_chunk::<4>()?;
+    if kind != HEADER_FRAME && kind != ENTRY_FRAME {
+        return None;
+    }
     let (len, rest) = rest.split_first_chunk()?;
     let (crc, rest) = rest.split_first_chunk()?;
     let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
-    (crc32fast::hash(body) == u32::from_le_bytes(*crc) && !body.is_empty()).then(|| {
-        *bytes = rest;
-        (kind, body)
-    })
+    if body.is_empty() || crc32fast::hash(body) != u32::from_le_bytes(*crc) {
+        return None;
+    }
+    *bytes = rest;
+    Some((kind, body))
+}
+
+/// Skips at least one byte, up to where a frame of either kind may start.
+fn skip_to_next_frame(bytes: &[u8]) -> &[u8] {
+    let rest = bytes.get(1..).unwrap_or_default();
+    match memchr::memmem::find(rest, &ENTRY_FRAME[..3]) {
+        Some(at) => &rest[at..],
+        None => &[],
+    }
+}
+
+fn decode_entry_frame(body: &[u8]) -> Option<(Progress, Entry<'_>)> {
+    let (owed, rest) = body.split_first_chunk()?;
+    let (flags, mut rest) = rest.split_first()?;
+    let progress =
+        Progress { owed: u32::from_le_bytes(*owed), whole: flags & WHOLE != 0, failed: flags & FAILED != 0 };
+    Some((progress, entries::decode(&mut rest)?))
 }

@@ -79,8 +79,11 @@ pub(crate) struct Tally {
 impl Tally {
     pub fn counts(&self) -> Counts {
         // An entry is counted dirty before anything else, so `dirty` is read last.
-        let (collected, collect_failed) = (self.collected.get(), self.collect_failed.get());
-        let (written, skipped, dirty) = (self.written.get(), self.skipped.get(), self.dirty.get());
+        let collected = self.collected.get();
+        let collect_failed = self.collect_failed.get();
+        let written = self.written.get();
+        let skipped = self.skipped.get();
+        let dirty = self.dirty.get();
         Counts {
             read: written.saturating_add(skipped + dirty),
             written,
@@ -97,9 +100,9 @@ impl Tally {
         let mut groups = self.groups.lock();
         for (field, code) in faults {
             let find = |groups: &[(String, String, u64)], field: &str| {
-                groups.iter().position(|group| {
-                    is_same(group.0.as_bytes(), field.as_bytes())
-                        && is_same(group.1.as_bytes(), code.as_bytes())
+                groups.iter().position(|(its_field, its_code, _)| {
+                    is_same(its_field.as_bytes(), field.as_bytes())
+                        && is_same(its_code.as_bytes(), code.as_bytes())
                 })
             };
             let kept = if groups.len() < MAX_GROUPS { field } else { "" };
@@ -113,7 +116,7 @@ impl Tally {
     /// Each field and code with its count, largest first.
     pub fn groups(&self) -> Vec<(String, String, u64)> {
         let mut groups = self.groups.lock().clone();
-        groups.sort_by_key(|group| std::cmp::Reverse(group.2));
+        groups.sort_by_key(|&(_, _, count)| std::cmp::Reverse(count));
         groups
     }
 

@@ -2,26 +2,61 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use dirtygate_kafka_client::{Complaints, forward_complaints};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::Subscription;
-use super::roster::Roster;
 use crate::error::{Context, Error, Result};
 use crate::record::{Mark, Watch};
 
-pub(super) type Client = BaseConsumer<Roster>;
 /// A topic and a partition of it.
-pub(super) type Place = (Arc<str>, i32);
+pub(super) type TopicPartition = (Arc<str>, i32);
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const SESSION_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) fn connect(subscription: &Subscription, watch: &Arc<Watch>) -> Result<Client> {
+/// What every client keeps in its context. It is the whole context of one that joins no group.
+pub(super) struct Connection {
+    pub subscription: Subscription,
+    pub watch: Arc<Watch>,
+    pub complaints: Complaints,
+    /// From now on a poll may give messages.
+    pub has_joined: AtomicBool,
+}
+
+impl Connection {
+    pub fn new(subscription: &Subscription, watch: &Arc<Watch>) -> Self {
+        Self {
+            subscription: subscription.clone(),
+            watch: Arc::clone(watch),
+            complaints: Complaints::default(),
+            has_joined: AtomicBool::new(false),
+        }
+    }
+}
+
+forward_complaints!(Connection);
+
+impl ConsumerContext for Connection {}
+
+/// The context of a client that can be asked these questions.
+pub(super) trait Connected: ConsumerContext + 'static {
+    fn connection(&self) -> &Connection;
+}
+
+impl Connected for Connection {
+    fn connection(&self) -> &Connection {
+        self
+    }
+}
+
+pub(super) fn connect<C: Connected>(context: C) -> Result<BaseConsumer<C>> {
+    let subscription = &context.connection().subscription;
     // A full queue would otherwise hold up the next fetch for a second. A queued message takes some hundred
     // bytes beyond its own, so their number bounds the memory more than their size does.
     let mut defaults = vec![
@@ -54,27 +89,27 @@ pub(super) fn connect(subscription: &Subscription, watch: &Arc<Watch>) -> Result
     config
         .set("auto.offset.reset", "error")
         .set("enable.partition.eof", subscription.stops_at_end.to_string());
-    config.create_with_context(Roster::new(subscription, watch)).or_config("Kafka properties")
+    config.create_with_context(context).or_config("Kafka properties")
 }
 
 /// Dropping a client blocks for as long as its broker is down.
-pub(super) fn disconnect(client: Client) {
+pub(super) fn disconnect(client: BaseConsumer<impl Connected>) {
     std::thread::spawn(move || drop(client));
 }
 
-pub(super) fn names(places: &[Place]) -> String {
-    let mut places = places.to_vec();
-    places.sort();
-    let names: Vec<String> = places.iter().map(|(topic, partition)| format!("{topic}/{partition}")).collect();
+pub(super) fn names(partitions: &[TopicPartition]) -> String {
+    let mut partitions = partitions.to_vec();
+    partitions.sort();
+    let names: Vec<String> = partitions.iter().map(|(topic, id)| format!("{topic}/{id}")).collect();
     names.join(", ")
 }
 
 pub(super) fn list<'a>(
-    offsets: impl IntoIterator<Item = (&'a Place, Offset, impl AsRef<str>)>,
+    offsets: impl IntoIterator<Item = (&'a TopicPartition, Offset, impl AsRef<str>)>,
 ) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
-    for ((topic, partition), offset, metadata) in offsets {
-        let mut element = list.add_partition(topic, *partition);
+    for ((topic, id), offset, metadata) in offsets {
+        let mut element = list.add_partition(topic, *id);
         let _ = element.set_offset(offset);
         if !metadata.as_ref().is_empty() {
             element.set_metadata(metadata);
@@ -84,7 +119,7 @@ pub(super) fn list<'a>(
 }
 
 /// The partitions that have an offset, each with its metadata.
-pub(super) fn unlist(list: &TopicPartitionList) -> KafkaResult<HashMap<Place, Mark>> {
+pub(super) fn marks(list: &TopicPartitionList) -> KafkaResult<HashMap<TopicPartition, Mark>> {
     let mut offsets = HashMap::new();
     for element in list.elements() {
         element.error()?;
@@ -96,13 +131,14 @@ pub(super) fn unlist(list: &TopicPartitionList) -> KafkaResult<HashMap<Place, Ma
     Ok(offsets)
 }
 
-/// Asks again through an outage. The answer needs the leaders of `places`.
-pub(super) fn patiently<T>(
-    client: &Client,
-    places: &[Place],
+/// Asks again through an outage. The answer needs the leaders of `partitions`.
+pub(super) fn with_retries<T>(
+    client: &BaseConsumer<impl Connected>,
+    partitions: &[TopicPartition],
     mut ask: impl FnMut() -> KafkaResult<T>,
 ) -> Result<T> {
-    let (roster, since) = (client.context(), Instant::now());
+    let connection = client.context().connection();
+    let since = Instant::now();
     loop {
         let error = match ask() {
             Ok(answer) => return Ok(answer),
@@ -110,7 +146,7 @@ pub(super) fn patiently<T>(
         };
         let pause = Instant::now();
         // Polling lets the client's complaints be heard. Later it would take messages too.
-        while !roster.has_joined.load(Relaxed) && pause.elapsed() < Duration::from_millis(100) {
+        while !connection.has_joined.load(Relaxed) && pause.elapsed() < Duration::from_millis(100) {
             client.poll(Duration::from_millis(20));
         }
         let is_final = matches!(
@@ -122,60 +158,76 @@ pub(super) fn patiently<T>(
             error.rdkafka_error_code() == Some(Code::UnknownTopicOrPartition) && since.elapsed() > TIMEOUT;
         if is_final
             || is_unknown
-            || roster.complaints.is_shut_out()
-            || since.elapsed() >= roster.subscription.patience
-            || roster.watch.halt.load(Relaxed)
+            || connection.complaints.is_shut_out()
+            || since.elapsed() >= connection.subscription.patience
+            || connection.watch.halt.load(Relaxed)
         {
-            let Subscription { topics, brokers, .. } = &roster.subscription;
-            let why = explain_leaderless(client, places)
+            let Subscription { topics, brokers, .. } = &connection.subscription;
+            let why = explain_leaderless(client, partitions)
                 .unwrap_or_else(|| format!("topic {} on {brokers}: {error}", topics.join(", ")));
-            return Err(Error::failed(roster.complaints.explain(why)));
+            return Err(Error::failed(connection.complaints.explain(why)));
         }
         std::thread::sleep(Duration::from_millis(100).saturating_sub(pause.elapsed()));
     }
 }
 
-pub(super) fn places(client: &Client) -> KafkaResult<Vec<Place>> {
-    let mut places = Vec::new();
-    for name in &client.context().subscription.topics {
+pub(super) fn partitions(client: &BaseConsumer<impl Connected>) -> KafkaResult<Vec<TopicPartition>> {
+    let mut partitions = Vec::new();
+    for name in &client.context().connection().subscription.topics {
         for topic in client.fetch_metadata(Some(name), TIMEOUT)?.topics() {
-            topic.error().map_or(Ok(()), |error| Err(KafkaError::MetadataFetch(error.into())))?;
-            places.extend(topic.partitions().iter().map(|partition| (name.as_str().into(), partition.id())));
+            if let Some(error) = topic.error() {
+                return Err(KafkaError::MetadataFetch(error.into()));
+            }
+            partitions
+                .extend(topic.partitions().iter().map(|partition| (name.as_str().into(), partition.id())));
         }
     }
-    Ok(places)
+    Ok(partitions)
 }
 
-/// Names those of `places` that have no leader, if the brokers answer and there are any.
-pub(super) fn explain_leaderless(client: &Client, places: &[Place]) -> Option<String> {
+/// Names those of `partitions` that have no leader, if the brokers answer and there are any.
+pub(super) fn explain_leaderless(
+    client: &BaseConsumer<impl Connected>,
+    partitions: &[TopicPartition],
+) -> Option<String> {
     let mut leaderless = Vec::new();
-    for name in &client.context().subscription.topics {
-        if places.iter().all(|(topic, _)| **topic != **name) {
+    for name in &client.context().connection().subscription.topics {
+        if partitions.iter().all(|(topic, _)| **topic != **name) {
             continue;
         }
         for topic in client.fetch_metadata(Some(name), TIMEOUT).ok()?.topics() {
-            let partitions = topic.partitions().iter().filter(|partition| partition.leader() < 0);
-            leaderless.extend(partitions.map(|partition| (name.as_str().into(), partition.id())));
+            let without_leader = topic.partitions().iter().filter(|partition| partition.leader() < 0);
+            leaderless.extend(without_leader.map(|partition| (name.as_str().into(), partition.id())));
         }
     }
-    leaderless.retain(|place| places.contains(place));
-    (!leaderless.is_empty())
-        .then(|| format!("the brokers answer, but there is no leader for {}", names(&leaderless)))
+    leaderless.retain(|partition| partitions.contains(partition));
+    if leaderless.is_empty() {
+        return None;
+    }
+    Some(format!("the brokers answer, but there is no leader for {}", names(&leaderless)))
 }
 
-pub(super) fn committed(client: &Client, places: &[Place]) -> KafkaResult<HashMap<Place, Mark>> {
-    if places.is_empty() {
+pub(super) fn committed(
+    client: &BaseConsumer<impl Connected>,
+    partitions: &[TopicPartition],
+) -> KafkaResult<HashMap<TopicPartition, Mark>> {
+    if partitions.is_empty() {
         return Ok(HashMap::new());
     }
-    unlist(&client.committed_offsets(list(places.iter().map(|place| (place, Offset::Invalid, ""))), TIMEOUT)?)
+    let asked = list(partitions.iter().map(|partition| (partition, Offset::Invalid, "")));
+    marks(&client.committed_offsets(asked, TIMEOUT)?)
 }
 
-/// The offsets at the `Beginning`, at the `End`, or at a time, which is spelt as an offset.
-pub(super) fn offsets_at(client: &Client, places: &[Place], at: Offset) -> KafkaResult<HashMap<Place, i64>> {
-    if places.is_empty() {
+/// The offsets at the `Beginning`, at the `End`, or at a time, which is encoded as an offset.
+pub(super) fn offsets_at(
+    client: &BaseConsumer<impl Connected>,
+    partitions: &[TopicPartition],
+    at: Offset,
+) -> KafkaResult<HashMap<TopicPartition, i64>> {
+    if partitions.is_empty() {
         return Ok(HashMap::new());
     }
-    let found =
-        unlist(&client.offsets_for_times(list(places.iter().map(|place| (place, at, ""))), TIMEOUT)?)?;
-    Ok(found.into_iter().map(|(place, mark)| (place, mark.offset)).collect())
+    let asked = list(partitions.iter().map(|partition| (partition, at, "")));
+    let found = marks(&client.offsets_for_times(asked, TIMEOUT)?)?;
+    Ok(found.into_iter().map(|(partition, mark)| (partition, mark.offset)).collect())
 }

@@ -11,10 +11,10 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset};
 
-use super::cluster::{self, Client, Place};
+use super::assignment::{Assignment, Client, Protocol, State, is_rebalancing};
+use super::cluster::{self, Connection, TopicPartition};
 use super::held::Held;
-use super::roster::{Roster, State, is_rebalancing};
-use super::{Fetched, Subscription, gaps, survey};
+use super::{Fetched, Subscription, gaps, monitor};
 use crate::error::{Context, Error, Result};
 use crate::record::{Lease, Ledger, Mark, Watch};
 
@@ -34,52 +34,54 @@ pub(crate) struct Member {
 }
 
 /// The partitions that a member may come to hold.
-fn wanted_places(subscription: &Subscription, all: &[Place]) -> Result<Vec<Place>> {
+fn wanted_partitions(subscription: &Subscription, all: &[TopicPartition]) -> Result<Vec<TopicPartition>> {
     let Some(wanted) = &subscription.partitions else { return Ok(all.to_vec()) };
-    if let Some(missing) = wanted.iter().find(|&&partition| all.iter().all(|place| place.1 != partition)) {
+    let exists = |id: i32| all.iter().any(|&(_, known)| known == id);
+    if let Some(missing) = wanted.iter().find(|&&id| !exists(id)) {
         let topics = subscription.topics.join(", ");
         return Err(Error::config(format!("topic {topics} has no partition {missing}")));
     }
-    Ok(all.iter().filter(|place| wanted.contains(&place.1)).cloned().collect())
+    Ok(all.iter().filter(|(_, id)| wanted.contains(id)).cloned().collect())
 }
 
 impl Member {
     pub fn join(subscription: &Subscription, watch: &Arc<Watch>) -> Result<Arc<Self>> {
+        let connection = Connection::new(subscription, watch);
         let member = Arc::new(Self {
-            client: Some(cluster::connect(subscription, watch)?),
+            client: Some(cluster::connect(Assignment::new(connection))?),
             polled_at: Mutex::new(Instant::now()),
             poll_gap: MAX_POLL_GAP.min(subscription.max_poll_interval() / 4),
             followed_at: Mutex::default(),
             is_waiting: AtomicBool::new(false),
         });
         let client = member.client();
-        let roster = client.context();
-        let all = cluster::patiently(client, &[], || cluster::places(client))?;
-        let places = wanted_places(subscription, &all)?;
-        let commits = cluster::patiently(client, &[], || cluster::committed(client, &all))?;
+        let assignment = client.context();
+        let all = cluster::with_retries(client, &[], || cluster::partitions(client))?;
+        let partitions = wanted_partitions(subscription, &all)?;
+        let commits = cluster::with_retries(client, &[], || cluster::committed(client, &all))?;
         let mut ends = None;
         if subscription.stops_at_end {
-            ends = Some(cluster::patiently(client, &places, || {
-                cluster::offsets_at(client, &places, Offset::End)
+            ends = Some(cluster::with_retries(client, &partitions, || {
+                cluster::offsets_at(client, &partitions, Offset::End)
             })?);
         }
-        let mut state = roster.state.lock();
-        state.first_places = all;
+        let mut state = assignment.state.lock();
+        state.first_partitions = all;
         state.commits = commits;
         state.ends = ends;
         drop(state);
 
-        roster.has_joined.store(true, SeqCst);
+        assignment.connection.has_joined.store(true, SeqCst);
         if subscription.joins_group() {
             let topics: Vec<&str> = subscription.topics.iter().map(String::as_str).collect();
             client.subscribe(&topics).or_failed("can't join the group")?;
         } else {
-            roster.take(client, &places, false)?;
+            assignment.assign(client, &partitions, Protocol::Eager)?;
         }
         let weak = Arc::downgrade(&member);
         std::thread::Builder::new()
-            .name("survey".into())
-            .spawn(move || survey::run(&weak))
+            .name("monitor".into())
+            .spawn(move || monitor::run(&weak))
             .or_failed("can't start a thread")?;
         Ok(member)
     }
@@ -88,14 +90,22 @@ impl Member {
         self.client.as_ref().expect("not dropped")
     }
 
-    fn roster(&self) -> &Roster {
+    fn assignment(&self) -> &Assignment {
         self.client().context()
+    }
+
+    fn connection(&self) -> &Connection {
+        &self.assignment().connection
     }
 
     /// Waits up to `wait` for the first message, and takes those that are ready after it. While the watch is
     /// paused this gives nothing, and must still be called, or the group would drop this member.
     pub fn poll(&self, wait: Duration, max_messages: usize, max_bytes: usize) -> Result<Vec<Fetched>> {
-        self.set_paused(self.roster().watch.is_paused.load(SeqCst))?;
+        if self.connection().watch.is_paused.load(SeqCst) {
+            self.pause()?;
+        } else {
+            self.resume()?;
+        }
         let mut fetched = Vec::new();
         let mut count = 0;
         let mut bytes = 0;
@@ -118,20 +128,24 @@ impl Member {
         *self.polled_at.lock() = Instant::now();
         self.hand_out(&mut fetched);
         if let Some(error) = error {
-            self.hear(error)?;
+            self.handle_error(error)?;
         }
         if count == 0 || self.followed_at.lock().is_none_or(|then| then.elapsed() >= FOLLOW_INTERVAL) {
             self.follow_positions();
         }
-        self.health().map(|()| fetched)
+        self.health()?;
+        Ok(fetched)
     }
 
     fn health(&self) -> Result {
-        self.roster().state.lock().failure.clone().map_or(Ok(()), Err)
+        match &self.assignment().state.lock().failure {
+            Some(error) => Err(error.clone()),
+            None => Ok(()),
+        }
     }
 
     fn add(&self, message: &BorrowedMessage, fetched: &mut Vec<Fetched>) {
-        let has_one_topic = self.roster().subscription.topics.len() == 1;
+        let has_one_topic = self.connection().subscription.topics.len() == 1;
         let is_its = |one: &&mut Fetched| {
             one.lease.partition == message.partition()
                 && (has_one_topic || *one.lease.topic == *message.topic())
@@ -139,7 +153,7 @@ impl Member {
         if let Some(its) = fetched.iter_mut().rfind(is_its) {
             return its.push(message);
         }
-        let state = self.roster().state.lock();
+        let state = self.assignment().state.lock();
         if let Some(held) = state.held.get(&(message.topic().into(), message.partition())) {
             let mut its = Fetched::new(held.lease.clone());
             its.push(message);
@@ -149,7 +163,7 @@ impl Member {
 
     /// Drops the messages that are past their partition's end, or no longer this member's.
     fn hand_out(&self, fetched: &mut Vec<Fetched>) {
-        let mut state = self.roster().state.lock();
+        let mut state = self.assignment().state.lock();
         fetched.retain_mut(|Fetched { lease, messages, .. }| {
             let Some(held) = state.held_under(lease) else { return false };
             let position = messages.last().map_or(0, |(last, _)| last.offset + 1);
@@ -165,9 +179,9 @@ impl Member {
     /// A transaction's marker moves the client's position, and is no message.
     fn follow_positions(&self) {
         *self.followed_at.lock() = Some(Instant::now());
-        let positions = self.client().position().and_then(|list| cluster::unlist(&list)).unwrap_or_default();
-        for (place, held) in &mut self.roster().state.lock().held {
-            held.reach(positions.get(place).map_or(0, |mark| mark.offset));
+        let positions = self.client().position().and_then(|list| cluster::marks(&list)).unwrap_or_default();
+        for (partition, held) in &mut self.assignment().state.lock().held {
+            held.reach(positions.get(partition).map_or(0, |mark| mark.offset));
         }
     }
 
@@ -183,12 +197,12 @@ impl Member {
             return Ok(());
         }
         // The next `poll` resumes, and fetches again what the client had queued.
-        self.set_paused(true)?;
+        self.pause()?;
         let since = Instant::now();
         while let Some(left) = Duration::from_millis(10).checked_sub(since.elapsed()) {
             match self.client().poll(left) {
                 None => {}
-                Some(Err(error)) => self.hear(error)?,
+                Some(Err(error)) => self.handle_error(error)?,
                 Some(Ok(_)) => {
                     return Err(Error::failed("the Kafka client gave a message of a paused partition"));
                 }
@@ -198,34 +212,42 @@ impl Member {
         self.health()
     }
 
-    fn set_paused(&self, is_paused: bool) -> Result {
-        if std::mem::replace(&mut self.roster().state.lock().is_paused, is_paused) == is_paused {
+    fn pause(&self) -> Result {
+        let was_paused = std::mem::replace(&mut self.assignment().state.lock().is_paused, true);
+        if was_paused {
             return Ok(());
         }
         let client = self.client();
-        client
-            .assignment()
-            .and_then(|held| if is_paused { client.pause(&held) } else { client.resume(&held) })
-            .or_failed("can't pause or resume")
+        client.assignment().and_then(|held| client.pause(&held)).or_failed("can't pause or resume")
     }
 
-    /// Most of a client's errors pass by themselves. An outage that doesn't is noticed by the survey.
-    fn hear(&self, error: KafkaError) -> Result {
-        let roster = self.roster();
-        let failure = || Error::failed(roster.complaints.explain(&error));
+    fn resume(&self) -> Result {
+        let was_paused = std::mem::replace(&mut self.assignment().state.lock().is_paused, false);
+        if !was_paused {
+            return Ok(());
+        }
+        let client = self.client();
+        client.assignment().and_then(|held| client.resume(&held)).or_failed("can't pause or resume")
+    }
+
+    /// Most of a client's errors pass by themselves. An outage that doesn't is noticed by the monitor.
+    fn handle_error(&self, error: KafkaError) -> Result {
+        let assignment = self.assignment();
+        let failure = || Error::failed(self.connection().complaints.explain(&error));
         match (&error, error.rdkafka_error_code()) {
-            (KafkaError::PartitionEOF(partition), _) if roster.subscription.topics.len() == 1 => {
-                let mut state = roster.state.lock();
-                state
-                    .held
-                    .values_mut()
-                    .filter(|held| held.lease.partition == *partition)
-                    .for_each(Held::meet_eof);
+            (KafkaError::PartitionEOF(partition), _) if self.connection().subscription.topics.len() == 1 => {
+                let mut state = assignment.state.lock();
+                for held in state.held.values_mut() {
+                    if held.lease.partition == *partition {
+                        held.meet_eof();
+                    }
+                }
                 Ok(())
             }
             (_, Some(Code::AutoOffsetReset | Code::OffsetOutOfRange)) => {
-                let state = roster.state.lock();
-                let offsets = state.held.iter().map(|(place, held)| (place.clone(), held.position)).collect();
+                let state = assignment.state.lock();
+                let offsets =
+                    state.held.iter().map(|(partition, held)| (partition.clone(), held.position)).collect();
                 drop(state);
                 gaps::check(self.client(), &offsets)?;
                 Err(failure())
@@ -248,7 +270,7 @@ impl Member {
 
     /// Whether it stops at the end, has handed out all that it holds, and the group has committed the rest.
     pub fn has_finished(&self) -> bool {
-        let state = self.roster().state.lock();
+        let state = self.assignment().state.lock();
         let is_at_end =
             state.ends.is_some() && state.was_assigned && state.held.values().all(Held::is_at_end);
         let unread = if is_at_end { unread_by_others(&state) } else { Vec::new() };
@@ -260,19 +282,19 @@ impl Member {
     }
 
     pub fn holds(&self, lease: &Lease) -> bool {
-        self.roster().state.lock().held_under(lease).is_some()
+        self.assignment().state.lock().held_under(lease).is_some()
     }
 
     /// Says that so many records are on their way to another thread. A rebalance waits for them.
     pub fn dispatch(&self, lease: &Lease, records: usize) {
-        if let Some(held) = self.roster().state.lock().held_under(lease) {
+        if let Some(held) = self.assignment().state.lock().held_under(lease) {
             held.in_flight += records;
         }
     }
 
     /// Says that so many of the records of `dispatch` have been through `advance`.
     pub fn complete(&self, lease: &Lease, records: usize) {
-        match self.roster().state.lock().held_under(lease) {
+        match self.assignment().state.lock().held_under(lease) {
             Some(held) => held.in_flight -= records,
             None => tracing::warn!(
                 "{} went to another member while {records} of its records were written, so they may be read again",
@@ -283,36 +305,39 @@ impl Member {
 
     /// Says that all before `offset` is settled.
     pub fn advance(&self, lease: &Lease, offset: i64, metadata: &str) {
-        if let Some(held) = self.roster().state.lock().held_under(lease) {
+        if let Some(held) = self.assignment().state.lock().held_under(lease) {
             held.settle(Mark { offset, metadata: metadata.into() });
         }
     }
 
     /// Says that all that is settled is durable, and so may be committed.
     pub fn secure(&self) {
-        self.roster().state.lock().held.values_mut().for_each(|held| held.safe = held.settled.clone());
+        for held in self.assignment().state.lock().held.values_mut() {
+            held.safe = held.settled.clone();
+        }
     }
 
     /// False if a rebalance got in the way. The partitions' next holder then reads from the last commit.
-    pub fn commit(&self, waits: bool) -> Result<bool> {
-        let mode = if waits { CommitMode::Sync } else { CommitMode::Async };
-        self.judge_commit(self.roster().commit(self.client(), &self.roster().held_places(), mode))
+    pub fn commit(&self, mode: CommitMode) -> Result<bool> {
+        let assignment = self.assignment();
+        self.judge_commit(assignment.commit(self.client(), &assignment.held_partitions(), mode))
     }
 
     fn judge_commit(&self, answer: KafkaResult<()>) -> Result<bool> {
         match answer {
             Ok(()) => Ok(true),
             Err(error) if is_rebalancing(&error) => Ok(false),
-            Err(error) => {
-                Err(Error::failed(self.roster().complaints.explain(format!("can't commit offsets: {error}"))))
-            }
+            Err(error) => Err(Error::failed(
+                self.connection().complaints.explain(format!("can't commit offsets: {error}")),
+            )),
         }
     }
 
     /// Commits, or leaves it to the next call. Fails once no commit has worked for as long as an outage may last.
     pub fn commit_in_time(&self) -> Result {
-        let (started, committed) = (Instant::now(), self.commit(true));
-        let mut state = self.roster().state.lock();
+        let started = Instant::now();
+        let committed = self.commit(CommitMode::Sync);
+        let mut state = self.assignment().state.lock();
         let Err(error) = committed else {
             state.refused_since = None;
             return Ok(());
@@ -321,55 +346,55 @@ impl Member {
             tracing::warn!("{error}");
         }
         let since = state.refused_since.get_or_insert(started);
-        if since.elapsed() < self.roster().subscription.patience { Ok(()) } else { Err(error) }
+        if since.elapsed() < self.connection().subscription.patience { Ok(()) } else { Err(error) }
     }
 
     /// Commits for the last time, through an outage if need be. If a rebalance prevents it, `leave` warns.
     pub fn commit_at_last(&self) -> Result {
-        let roster = self.roster();
-        let since = roster.state.lock().refused_since.unwrap_or_else(Instant::now);
+        let assignment = self.assignment();
+        let since = assignment.state.lock().refused_since.unwrap_or_else(Instant::now);
         loop {
-            match self.judge_commit(roster.commit_through_rebalance(self.client(), &roster.held_places())) {
-                Err(_)
-                    if since.elapsed() < roster.subscription.patience
-                        && !roster.watch.is_interrupted.load(SeqCst) =>
-                {
-                    std::thread::sleep(Duration::from_millis(200))
-                }
-                committed => return committed.map(drop),
+            let answer = assignment.commit_through_rebalance(self.client(), &assignment.held_partitions());
+            let Err(error) = self.judge_commit(answer) else { return Ok(()) };
+            let Connection { subscription, watch, .. } = self.connection();
+            if since.elapsed() >= subscription.patience || watch.is_interrupted.load(SeqCst) {
+                return Err(error);
             }
+            std::thread::sleep(Duration::from_millis(200));
         }
     }
 
     /// Goes back to the safe offsets, so that what was handed out after them comes again.
     pub fn rewind(&self) -> Result {
         let mut offsets = Vec::new();
-        for (place, held) in &mut self.roster().state.lock().held {
+        for (partition, held) in &mut self.assignment().state.lock().held {
             if held.safe.offset < held.handed_out {
                 held.rewind();
-                offsets.push((place.clone(), Offset::Offset(held.safe.offset)));
+                offsets.push((partition.clone(), Offset::Offset(held.safe.offset)));
             }
         }
         if offsets.is_empty() {
             return Ok(());
         }
-        let list = cluster::list(offsets.iter().map(|(place, offset)| (place, *offset, "")));
+        let list = cluster::list(offsets.iter().map(|(partition, offset)| (partition, *offset, "")));
         let sought = self.client().seek_partitions(list, Duration::from_secs(5));
-        sought.and_then(|list| cluster::unlist(&list)).map(drop).or_failed("can't seek")
+        sought.and_then(|list| cluster::marks(&list)).or_failed("can't seek")?;
+        Ok(())
     }
 
     /// Forgets its partitions, so that nothing more is committed for them.
     pub fn abandon(&self) {
-        self.roster().state.lock().held.clear();
+        self.assignment().state.lock().held.clear();
     }
 
     /// Tells the group that this member is gone, so that the others need not wait for its session to end.
     pub fn leave(&self) {
-        let (client, since) = (self.client(), Instant::now());
-        let roster = self.roster();
-        roster.watch.halt.store(true, SeqCst);
-        roster.is_leaving.store(true, SeqCst);
-        roster.release(&roster.held_places());
+        let client = self.client();
+        let since = Instant::now();
+        let assignment = self.assignment();
+        self.connection().watch.halt.store(true, SeqCst);
+        assignment.is_leaving.store(true, SeqCst);
+        assignment.release(&assignment.held_partitions());
         if client.close_queue().is_ok() {
             while !client.closed() && since.elapsed() < Duration::from_secs(3) {
                 client.poll(Duration::from_millis(5));
@@ -379,38 +404,44 @@ impl Member {
 
     /// Whether the group is waiting for `secure` and a commit: to rebalance, or to finish.
     pub fn awaits_commit(&self) -> bool {
+        if self.assignment().is_handing_over.load(SeqCst) {
+            return true;
+        }
         let is_uncommitted = |held: &Held| held.committed.as_ref() != Some(&held.settled);
-        self.roster().is_handing_over.load(SeqCst)
-            || self.is_waiting.load(SeqCst) && self.roster().state.lock().held.values().any(is_uncommitted)
+        self.is_waiting.load(SeqCst) && self.assignment().state.lock().held.values().any(is_uncommitted)
     }
 
     /// The metadata of every partition: as settled here if it is held, and as committed if not.
-    pub fn metadata(&self) -> HashMap<Place, Arc<str>> {
-        let state = self.roster().state.lock();
-        let own = state.held.iter().map(|(place, held)| (place, &held.settled));
-        state.commits.iter().chain(own).map(|(place, mark)| (place.clone(), mark.metadata.clone())).collect()
+    pub fn metadata(&self) -> HashMap<TopicPartition, Arc<str>> {
+        let state = self.assignment().state.lock();
+        let own = state.held.iter().map(|(partition, held)| (partition, &held.settled));
+        state
+            .commits
+            .iter()
+            .chain(own)
+            .map(|(partition, mark)| (partition.clone(), mark.metadata.clone()))
+            .collect()
     }
 
     /// For each held partition, how many messages are not settled yet.
     pub fn lag(&self) -> Vec<(String, i32, i64)> {
-        let state = self.roster().state.lock();
-        let lag = |(place, held): (&Place, &Held)| {
-            (
-                place.0.to_string(),
-                place.1,
-                (state.highs.get(place).unwrap_or(&0) - held.settled.offset).max(0),
-            )
-        };
-        state.held.iter().map(lag).collect()
+        let state = self.assignment().state.lock();
+        let mut lags = Vec::new();
+        for (partition @ (topic, id), held) in &state.held {
+            let high = state.highs.get(partition).copied().unwrap_or(0);
+            let lag = (high - held.settled.offset).max(0);
+            lags.push((topic.to_string(), *id, lag));
+        }
+        lags
     }
 }
 
 /// The partitions that this member doesn't hold, and that the group hasn't committed to their ends.
-fn unread_by_others(state: &State) -> Vec<Place> {
+fn unread_by_others(state: &State) -> Vec<TopicPartition> {
     let read_until = |mark: &Mark| mark.offset.max(Ledger::parse(&mark.metadata).empty_until.unwrap_or(0));
-    let others = state.ends.iter().flatten().filter(|(place, _)| !state.held.contains_key(place));
-    let unread = others.filter(|&(place, &end)| state.commits.get(place).map_or(0, read_until) < end);
-    unread.map(|(place, _)| place.clone()).collect()
+    let others = state.ends.iter().flatten().filter(|(partition, _)| !state.held.contains_key(partition));
+    let unread = others.filter(|&(partition, &end)| state.commits.get(partition).map_or(0, read_until) < end);
+    unread.map(|(partition, _)| partition.clone()).collect()
 }
 
 impl Drop for Member {

@@ -3,17 +3,19 @@
 //! A held partition has four offsets, each at most the one before: handed out by `poll`, settled by
 //! `advance`, made safe by `secure`, and committed. Only a safe offset is ever committed.
 
+mod assignment;
 mod cluster;
 mod fetched;
 mod gaps;
 mod held;
 mod member;
-mod roster;
-mod survey;
+mod monitor;
 pub(crate) mod zhuge;
 
 use std::collections::HashMap;
 use std::time::Duration;
+
+pub(crate) use rdkafka::consumer::CommitMode;
 
 pub(crate) use self::fetched::{Fetched, Message};
 pub(crate) use self::gaps::reset;
@@ -59,22 +61,23 @@ impl Subscription {
 
     /// Refuses a wrong value of a property that never reaches the client.
     pub fn check_properties(&self) -> Result {
-        self.start().map(drop)
+        self.start()?;
+        Ok(())
     }
 
     fn start(&self) -> Result<Start> {
-        let unset =
-            match self.property("auto.offset.reset").map(|value| value.trim().to_lowercase()).as_deref() {
-                None => self.unset_start.clone(),
-                Some("earliest" | "smallest" | "beginning") => Start::Earliest,
-                Some("latest" | "largest" | "end") => Start::Latest,
-                Some("none" | "error") => Start::Nowhere,
-                Some(other) => {
-                    return Err(Error::config(format!(
-                        "auto.offset.reset must be earliest, latest or none, not \"{other}\""
-                    )));
-                }
-            };
+        let reset = self.property("auto.offset.reset").map(|value| value.trim().to_lowercase());
+        let unset = match reset.as_deref() {
+            None => self.unset_start.clone(),
+            Some("earliest" | "smallest" | "beginning") => Start::Earliest,
+            Some("latest" | "largest" | "end") => Start::Latest,
+            Some("none" | "error") => Start::Nowhere,
+            Some(other) => {
+                return Err(Error::config(format!(
+                    "auto.offset.reset must be earliest, latest or none, not \"{other}\""
+                )));
+            }
+        };
         Ok(self.start.clone().unwrap_or(unset))
     }
 

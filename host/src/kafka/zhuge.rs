@@ -27,11 +27,11 @@ impl<'a> Objects<'a> {
         let start_of = |object: &RawValue| object.get().as_ptr().addr() - text.as_ptr().addr();
         let before = objects.first().map_or("", |first| &text[..start_of(first)]);
         let after = objects.last().map_or("", |last| &text[start_of(last) + last.get().len()..]);
-        ((before.len() + after.len()) * objects.len() <= MAX_TOTAL_BYTES).then_some(Self {
-            before,
-            after,
-            objects,
-        })
+        let repeated_bytes = (before.len() + after.len()) * objects.len();
+        if repeated_bytes > MAX_TOTAL_BYTES {
+            return None;
+        }
+        Some(Self { before, after, objects })
     }
 
     pub fn len(&self) -> usize {
@@ -45,7 +45,10 @@ impl<'a> Objects<'a> {
             #[serde(borrow)]
             dt: Cow<'a, str>,
         }
-        let text = Some(self.objects[index].get()).filter(|text| text.starts_with('{'))?;
+        let text = self.objects[index].get();
+        if !text.starts_with('{') {
+            return None;
+        }
         serde_json::from_str::<Object>(text).ok().map(|object| object.dt)
     }
 

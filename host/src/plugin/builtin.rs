@@ -43,12 +43,16 @@ impl Builtin {
 
 impl Instance for Builtin {
     fn write(&mut self, entries: &Arc<Entries>, picked: &[u32], _repeat: bool) -> Result<Outcome, Failure> {
-        let partial = picked.iter().enumerate().filter(|&(_, &index)| {
+        let mut outcome = Outcome::default();
+        for (at, &index) in picked.iter().enumerate() {
             let entry = entries.get(index as usize);
             self.seen += 1;
-            let is_printed = self.seen.checked_rem(self.interval) == Some(0) && crate::log::try_warn(&entry);
-            !is_printed || !entry.is_displayed_whole()
-        });
-        Ok(Outcome { partial: partial.map(|(at, _)| at).collect(), refused: Vec::new() })
+            let is_due = self.seen.checked_rem(self.interval) == Some(0);
+            let is_printed = is_due && crate::log::try_warn(&entry);
+            if !is_printed || !entry.is_displayed_whole() {
+                outcome.partial.push(at);
+            }
+        }
+        Ok(outcome)
     }
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::loader::Table;
+use super::loader::{self, Table};
 use super::{Description, Entries, Failure, Instance, Library, Outcome, entries};
 
 #[derive(Serialize, Deserialize)]
@@ -44,22 +44,28 @@ enum Request {
 
 fn send(mut socket: &UnixStream, message: &impl Serialize, body: &[u8]) -> io::Result<()> {
     let json = serde_json::to_vec(message)?;
-    let sizes = [json.len(), body.len()].map(|size| (size as u64).to_le_bytes());
-    socket.write_all(&[&sizes[0][..], &sizes[1], &json].concat())?;
+    let json_size = (json.len() as u64).to_le_bytes();
+    let body_size = (body.len() as u64).to_le_bytes();
+    socket.write_all(&[&json_size[..], &body_size, &json].concat())?;
     socket.write_all(body)
 }
 
 fn receive<T: DeserializeOwned>(mut socket: &UnixStream, body: &mut Vec<u8>) -> io::Result<T> {
     let mut sizes = [[0; 8]; 2];
     socket.read_exact(sizes.as_flattened_mut())?;
+    let [json_size, body_size] = sizes.map(u64::from_le_bytes);
     let mut json = Vec::new();
-    for (part, size) in [&mut json, body].into_iter().zip(sizes.map(u64::from_le_bytes)) {
-        part.clear();
-        if socket.take(size).read_to_end(part)? as u64 != size {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-    }
+    receive_part(socket, json_size, &mut json)?;
+    receive_part(socket, body_size, body)?;
     Ok(serde_json::from_slice(&json)?)
+}
+
+fn receive_part(socket: &UnixStream, size: u64, part: &mut Vec<u8>) -> io::Result<()> {
+    part.clear();
+    if socket.take(size).read_to_end(part)? as u64 != size {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(())
 }
 
 pub(crate) struct Child {
@@ -95,7 +101,8 @@ impl Child {
     /// Starts `program` and loads `library` in it.
     pub fn start(program: &Path, library: &Library, timeout: Duration) -> Result<Self, Failure> {
         let mut child = Self::spawn(program, timeout)?;
-        child.load(library).map(|_| child)
+        child.load(library)?;
+        Ok(child)
     }
 
     /// Opens an instance. One that is open already stays so, behind it.
@@ -128,9 +135,12 @@ impl Child {
         loop {
             let answer: Result<Option<Outcome>, Failure> =
                 receive(&self.socket, &mut self.body).map_err(|error| self.end(&error))?;
-            let (body, mut entries) = (std::mem::take(&mut self.body), Entries::default());
+            let body = std::mem::take(&mut self.body);
             let mut rest = body.as_slice();
-            std::iter::from_fn(|| entries::decode(&mut rest)).for_each(|entry| entries.push(&entry));
+            let mut entries = Entries::default();
+            while let Some(entry) = entries::decode(&mut rest) {
+                entries.push(&entry);
+            }
             if answer?.is_some() || !take(entries) {
                 return Ok(Outcome::default());
             }
@@ -150,17 +160,22 @@ impl Child {
 
     fn end(&mut self, error: &io::Error) -> Failure {
         let _ = self.process.kill();
-        Failure::Crashed(match self.process.wait() {
-            _ if error.kind() == io::ErrorKind::WouldBlock => Failure::Hung(self.timeout).to_string(),
-            Ok(status) => format!("it crashed ({status})"),
-            Err(_) => error.to_string(),
-        })
+        let ended = self.process.wait();
+        if error.kind() == io::ErrorKind::WouldBlock {
+            return Failure::Crashed(Failure::Hung(self.timeout).to_string());
+        }
+        match ended {
+            Ok(status) => Failure::Crashed(format!("it crashed ({status})")),
+            Err(_) => Failure::Crashed(error.to_string()),
+        }
     }
 }
 
 impl Instance for Child {
     fn write(&mut self, entries: &Arc<Entries>, picked: &[u32], repeat: bool) -> Result<Outcome, Failure> {
-        picked.iter().for_each(|&index| entries::encode(entries.get(index as usize), &mut self.body));
+        for &index in picked {
+            entries::encode(entries.get(index as usize), &mut self.body);
+        }
         self.call(&Request::Write { repeat })
     }
 
@@ -181,19 +196,31 @@ pub(crate) fn serve() -> io::Result<()> {
     // A child that outlived a killed job could write behind the back of the job's next run.
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut body = Vec::new();
-    let Request::Load { paths } = receive(&socket, &mut body)? else {
+    let Request::Load { paths } = receive(&socket, &mut Vec::new())? else {
         return Err(io::ErrorKind::InvalidData.into());
     };
     let table = Table::load(&paths).map_err(Failure::Refused);
     send(&socket, &table.clone().map(Table::describe), &[])?;
     let Ok(table) = table else { return Ok(()) };
+    serve_requests(&socket, table)
+}
+
+fn serve_requests(socket: &UnixStream, table: Table) -> io::Result<()> {
+    let mut body = Vec::new();
     let mut instances = Vec::new();
-    while let Ok(request) = receive(&socket, &mut body) {
+    while let Ok(request) = receive(socket, &mut body) {
         let result = match request {
             Request::Open { config, secrets } => {
-                secrets.iter().for_each(|secret| crate::secret::register(secret));
-                table.open(&config).map(|instance| instances.push(instance)).map(|()| Outcome::default())
+                for secret in &secrets {
+                    crate::secret::register(secret);
+                }
+                match table.open(&config) {
+                    Ok(instance) => {
+                        instances.push(instance);
+                        Ok(Outcome::default())
+                    }
+                    Err(failure) => Err(failure),
+                }
             }
             Request::Write { repeat } => {
                 let mut rest = body.as_slice();
@@ -201,10 +228,14 @@ pub(crate) fn serve() -> io::Result<()> {
                 instance.write(std::iter::from_fn(|| entries::decode(&mut rest)), repeat)
             }
             Request::Read { job_name } => {
-                instances.last_mut().ok_or(io::ErrorKind::InvalidData)?.read(&job_name, &mut |entries| {
+                let instance = instances.last_mut().ok_or(io::ErrorKind::InvalidData)?;
+                instance.read(&job_name, &mut |entries| {
                     body.clear();
-                    entries.iter().for_each(|entry| entries::encode(entry, &mut body));
-                    send(&socket, &Ok::<_, Failure>(None::<Outcome>), &body).is_ok()
+                    for entry in entries.iter() {
+                        entries::encode(entry, &mut body);
+                    }
+                    let more_to_come: Result<Option<Outcome>, Failure> = Ok(None);
+                    send(socket, &more_to_come, &body).is_ok()
                 })
             }
             Request::Switch => {
@@ -213,16 +244,17 @@ pub(crate) fn serve() -> io::Result<()> {
             }
             Request::Close => instances.pop().ok_or(io::ErrorKind::InvalidData)?.close(),
             Request::HasExtension { name } => {
-                send(&socket, &Ok::<_, Failure>(!table.extension(&name).is_null()), &[])?;
+                let answer: Result<bool, Failure> = Ok(!table.extension(&name).is_null());
+                send(socket, &answer, &[])?;
                 continue;
             }
             Request::Mute => {
-                super::loader::IS_MUTED.store(true, std::sync::atomic::Ordering::Relaxed);
+                loader::IS_MUTED.store(true, std::sync::atomic::Ordering::Relaxed);
                 Ok(Outcome::default())
             }
             Request::Load { .. } => return Err(io::ErrorKind::InvalidData.into()),
         };
-        send(&socket, &result, &[])?;
+        send(socket, &result, &[])?;
     }
     Ok(())
 }

@@ -40,7 +40,34 @@ pub(crate) struct Config {
 
 impl Config {
     pub fn positive(&self, name: &str) -> Option<u64> {
-        self.pairs.iter().find(|(key, _)| key == name)?.1.parse().ok().filter(|&number| number > 0)
+        let (_, value) = self.pairs.iter().find(|(key, _)| key == name)?;
+        value.parse().ok().filter(|&number| number > 0)
+    }
+
+    /// Reads the path `name`, notes it in `paths`, and gives it as the collector gets it: absolute.
+    fn read_path(&mut self, section: &mut Section, name: &str) -> Result<Option<String>> {
+        let Some(path) = section.path(name)? else { return Ok(None) };
+        let path = std::path::absolute(path).or_config(section.full_key(name))?;
+        self.paths.push((section.full_key(name), path.clone()));
+        match path.to_str() {
+            Some(text) => Ok(Some(text.to_owned())),
+            None => {
+                let why = format!("is in a folder whose name is not UTF-8: {}", path.display());
+                Err(section.invalid(name, why))
+            }
+        }
+    }
+
+    /// Adds each key of the map `declared` as a pair of its own.
+    fn read_map(&mut self, section: &mut Section, declared: &Declared) -> Result {
+        let name = &declared.name;
+        for (key, value) in section.section(name).pairs()? {
+            if declared.secret || crate::secret::is_secret_key(&key) {
+                self.secrets.push(value.clone());
+            }
+            self.pairs.push((format!("{name}.{key}"), value));
+        }
+        Ok(())
     }
 }
 
@@ -57,37 +84,31 @@ impl Description {
             let value = match declared.kind {
                 abi::DG_INTEGER => section.integer(name)?.map(|number| number.to_string()),
                 abi::DG_BOOLEAN => section.boolean(name)?.map(|flag| flag.to_string()),
-                abi::DG_PATH => match section.path(name)? {
-                    Some(path) => {
-                        let path = std::path::absolute(path).or_config(section.full_key(name))?;
-                        config.paths.push((section.full_key(name), path.clone()));
-                        let why = || format!("is in a folder whose name is not UTF-8: {}", path.display());
-                        Some(path.to_str().ok_or_else(|| section.invalid(name, why()))?.to_owned())
-                    }
-                    None => None,
-                },
+                abi::DG_PATH => config.read_path(&mut section, name)?,
                 abi::DG_MAP => {
-                    for (key, value) in section.section(name).pairs()? {
-                        if declared.secret || crate::secret::is_secret_key(&key) {
-                            config.secrets.push(value.clone());
-                        }
-                        config.pairs.push((format!("{name}.{key}"), value));
-                    }
+                    config.read_map(&mut section, declared)?;
                     continue;
                 }
                 _ => section.list(name)?.map(|list| list.join(",")),
             };
             match value {
                 Some(value) => {
-                    config.secrets.extend(declared.secret.then(|| value.clone()));
+                    if declared.secret {
+                        config.secrets.push(value.clone());
+                    }
                     config.pairs.push((name.into(), value));
                 }
-                None if declared.required => missing = missing.or(Some(section.missing(name))),
+                None if declared.required && missing.is_none() => missing = Some(section.missing(name)),
                 None => {}
             }
         }
-        config.secrets.iter().for_each(|secret| crate::secret::register(secret));
+        for secret in &config.secrets {
+            crate::secret::register(secret);
+        }
         section.finish()?;
-        missing.map_or(Ok(config), Err)
+        match missing {
+            Some(error) => Err(error),
+            None => Ok(config),
+        }
     }
 }

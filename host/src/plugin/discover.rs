@@ -29,10 +29,8 @@ impl SearchPath {
     /// Every type that has a library in some folder.
     pub fn types(&self) -> BTreeSet<String> {
         let paths = self.0.iter().flat_map(|folder| children(folder));
-        let names = paths.filter_map(|path| match path.is_dir() {
-            true => libraries_in(&path).next().and(path.file_name()?.to_str().map(str::to_owned)),
-            false => type_of_file(&path),
-        });
+        let names =
+            paths.filter_map(|path| if path.is_dir() { type_of_folder(&path) } else { type_of_file(&path) });
         names.filter(|name| check_type_name(name).is_ok()).collect()
     }
 
@@ -48,20 +46,27 @@ impl SearchPath {
                 [] => {}
                 [library] => return Ok(library.clone()),
                 [first, second, ..] => {
-                    let (first, second) = (first.display(), second.display());
+                    let first = first.display();
+                    let second = second.display();
                     return Err(Error::config(format!(
                         "collector \"{name}\" has two libraries, {first} and {second}; remove one"
                     )));
                 }
             }
         }
+        Err(self.not_found(name))
+    }
+
+    fn not_found(&self, name: &str) -> Error {
         let types = self.types();
-        let hint = nearest(name, types.iter().map(String::as_str));
-        let hint = hint.map_or_else(String::new, |near| format!(" (did you mean \"{near}\"?)"));
+        let hint = match nearest(name, types.iter().map(String::as_str)) {
+            Some(near) => format!(" (did you mean \"{near}\"?)"),
+            None => String::new(),
+        };
         let found = if types.is_empty() { "none".into() } else { Vec::from_iter(types).join(", ") };
         let searched =
             self.0.iter().map(|folder| folder.display().to_string()).collect::<Vec<_>>().join(", ");
-        Err(Error::config(format!("no collector \"{name}\"{hint}; found: {found}; searched: {searched}")))
+        Error::config(format!("no collector \"{name}\"{hint}; found: {found}; searched: {searched}"))
     }
 }
 
@@ -84,6 +89,12 @@ pub(crate) fn check_type_name(name: &str) -> Result {
 pub(crate) fn type_of_file(path: &Path) -> Option<String> {
     let stem = path.file_name()?.to_str()?.strip_suffix(".so")?;
     Some(stem.strip_prefix("lib").unwrap_or(stem).into())
+}
+
+/// The type that a folder has by its name, if it holds a library.
+fn type_of_folder(folder: &Path) -> Option<String> {
+    libraries_in(folder).next()?;
+    Some(folder.file_name()?.to_str()?.to_owned())
 }
 
 pub(crate) fn libraries_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -117,6 +128,9 @@ fn package_root() -> Option<PathBuf> {
 }
 
 fn user_folder() -> Option<PathBuf> {
-    let data = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|data| data.is_absolute());
-    Some(data.or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("dirtygate").join(FOLDER))
+    let data = match env::var_os("XDG_DATA_HOME").map(PathBuf::from) {
+        Some(data) if data.is_absolute() => data,
+        _ => env::home_dir()?.join(".local/share"),
+    };
+    Some(data.join("dirtygate").join(FOLDER))
 }

@@ -79,13 +79,16 @@ impl Entries {
 
     /// Empty, with room for as much as this one holds.
     pub fn empty_like(&self) -> Self {
-        let (text, slots) = (String::with_capacity(self.text.len()), Vec::with_capacity(self.len()));
+        let text = String::with_capacity(self.text.len());
+        let slots = Vec::with_capacity(self.len());
         Self { text, slots, ..Self::default() }
     }
 
     /// Makes room for `count` more like those that it has, within reason.
     pub fn reserve_like(&mut self, count: usize) {
-        self.text.reserve((self.text.len() / self.len().max(1) * count * 9 / 8).min(2 << 20));
+        let text_per_entry = self.text.len() / self.len().max(1);
+        let with_headroom = text_per_entry * count * 9 / 8;
+        self.text.reserve(with_headroom.min(2 << 20));
         self.slots.reserve(count);
     }
 
@@ -111,17 +114,21 @@ impl Entries {
     fn name(&mut self, text: &str) -> Span {
         let known =
             self.names.iter().find(|name| is_same(&self.text.as_bytes()[name.range()], text.as_bytes()));
-        known.copied().unwrap_or_else(|| {
-            let span = self.store(text);
-            self.names.extend((self.names.len() < KNOWN_NAMES).then_some(span));
-            span
-        })
+        if let Some(&span) = known {
+            return span;
+        }
+        let span = self.store(text);
+        if self.names.len() < KNOWN_NAMES {
+            self.names.push(span);
+        }
+        span
     }
 
     /// Copies `entry` in. A name that the entry before it has too is stored once.
     pub fn push(&mut self, entry: &Entry) {
         let last = self.slots.last().map_or([Span::default(); TEXTS], |last| last.texts);
-        let (data, message) = (self.store(entry.dirty_data), self.store(entry.error_message));
+        let data = self.store(entry.dirty_data);
+        let message = self.store(entry.error_message);
         let spans = [
             self.share(entry.job_id, last[0]),
             self.share(entry.job_name, last[1]),
@@ -141,11 +148,12 @@ impl Entries {
                 self.store(entry.display_message)
             },
         ];
-        let raw = entry.raw.map(|raw| {
+        let mut raw = None;
+        if let Some(bytes) = entry.raw {
             let start = self.raw.len() as u32;
-            self.raw.extend_from_slice(raw);
-            Span { start, end: self.raw.len() as u32 }
-        });
+            self.raw.extend_from_slice(bytes);
+            raw = Some(Span { start, end: self.raw.len() as u32 });
+        }
         self.attribute_bytes += entry.attributes.len();
         let numbers = [entry.record_no, entry.line_no, entry.byte_offset];
         let Entry { create_time, incomplete, .. } = *entry;
@@ -187,7 +195,9 @@ const HAS_RAW: u8 = 2;
 
 /// Appends `entry` as the spool stores it and as it travels to a child process. See `docs/guarantees.md`.
 pub(crate) fn encode(mut entry: Entry, out: &mut Vec<u8>) {
-    out.push(if entry.incomplete { INCOMPLETE } else { 0 } | if entry.raw.is_some() { HAS_RAW } else { 0 });
+    let incomplete = if entry.incomplete { INCOMPLETE } else { 0 };
+    let has_raw = if entry.raw.is_some() { HAS_RAW } else { 0 };
+    out.push(incomplete | has_raw);
     out.extend_from_slice(&entry.create_time.to_le_bytes());
     for number in [entry.record_no, entry.line_no, entry.byte_offset] {
         out.extend_from_slice(&number.unwrap_or(u64::MAX).to_le_bytes());
@@ -213,11 +223,15 @@ pub(crate) fn decode<'a>(bytes: &mut &'a [u8]) -> Option<Entry<'a>> {
     entry.incomplete = flags & INCOMPLETE != 0;
     entry.create_time = i64::from_le_bytes(fixed(bytes)?);
     for number in [&mut entry.record_no, &mut entry.line_no, &mut entry.byte_offset] {
-        *number = Some(u64::from_le_bytes(fixed(bytes)?)).filter(|&number| number != u64::MAX);
+        let stored = u64::from_le_bytes(fixed(bytes)?);
+        *number = if stored == u64::MAX { None } else { Some(stored) };
     }
     for text in texts(&mut entry) {
         *text = str::from_utf8(sized(bytes)?).ok()?;
     }
-    entry.raw = Some(sized(bytes)?).filter(|_| flags & HAS_RAW != 0);
+    let raw = sized(bytes)?;
+    if flags & HAS_RAW != 0 {
+        entry.raw = Some(raw);
+    }
     Some(entry)
 }

@@ -1,7 +1,7 @@
 //! Vets a library's file and takes a private copy of it. The system's loader maps a file, so a truncated
 //! one, or one that `cp` rewrites later, would kill the process with SIGBUS.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
@@ -22,11 +22,18 @@ pub(crate) struct Library {
     copies: Vec<(OsString, File)>,
 }
 
+/// Why a library is loaded.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Collector,
+    Dependency,
+}
+
 impl Library {
     /// The error finishes the sentence "PATH …".
     pub fn pin(path: &Path) -> Result<Self, String> {
         let mut copies = Vec::new();
-        copy_with_needs(path, true, &mut Vec::new(), &mut copies)?;
+        copy_with_needs(path, Role::Collector, &mut Vec::new(), &mut copies)?;
         Ok(Self { path: path.into(), copies })
     }
 
@@ -55,11 +62,35 @@ fn exports_entry(elf: &Elf) -> bool {
 
 fn copy_with_needs(
     path: &Path,
-    is_collector: bool,
+    role: Role,
     seen: &mut Vec<PathBuf>,
     copies: &mut Vec<(OsString, File)>,
 ) -> Result<(), String> {
-    let unreadable = |error: io::Error| format!("can't be read: {error}");
+    let bytes = read_trusted(path)?;
+    let elf = vet(&bytes)?;
+    if role == Role::Collector && !exports_entry(&elf) {
+        return Err(format!("is a library but not a collector: it does not export {ENTRY_SYMBOL}"));
+    }
+    // The copy has no folder for `$ORIGIN` to name, so what it needs from there is loaded before it.
+    seen.push(path.into());
+    for needed in &elf.libraries {
+        let beside = path.with_file_name(needed);
+        if beside.is_file() && !seen.contains(&beside) {
+            copy_with_needs(&beside, Role::Dependency, seen, copies)
+                .map_err(|why| format!("needs {needed}, which {why}"))?;
+        }
+    }
+    let name = path.file_name().unwrap_or_default();
+    copies.push((name.into(), copy_into_memory(name, &bytes)?));
+    Ok(())
+}
+
+fn unreadable(error: io::Error) -> String {
+    format!("can't be read: {error}")
+}
+
+/// Reads a file, unless any user could have written it or it can't be a library.
+fn read_trusted(path: &Path) -> Result<Vec<u8>, String> {
     let mut file = File::open(path).map_err(unreadable)?;
     let metadata = file.metadata().map_err(unreadable)?;
     if metadata.mode() & 0o002 != 0 {
@@ -70,24 +101,14 @@ fn copy_with_needs(
     }
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).map_err(unreadable)?;
-    let elf = vet(&bytes)?;
-    if is_collector && !exports_entry(&elf) {
-        return Err(format!("is a library but not a collector: it does not export {ENTRY_SYMBOL}"));
-    }
-    // The copy has no folder for `$ORIGIN` to name, so what it needs from there is loaded before it.
-    seen.push(path.into());
-    for needed in &elf.libraries {
-        let beside = path.with_file_name(needed);
-        if beside.is_file() && !seen.contains(&beside) {
-            copy_with_needs(&beside, false, seen, copies)
-                .map_err(|why| format!("needs {needed}, which {why}"))?;
-        }
-    }
-    let name = path.file_name().unwrap_or_default();
-    let mut copy = File::from(memfd_create(name, MemfdFlags::CLOEXEC).map_err(|e| unreadable(e.into()))?);
-    copy.write_all(&bytes).map_err(|error| format!("can't be copied into memory: {error}"))?;
-    copies.push((name.into(), copy));
-    Ok(())
+    Ok(bytes)
+}
+
+fn copy_into_memory(name: &OsStr, bytes: &[u8]) -> Result<File, String> {
+    let descriptor = memfd_create(name, MemfdFlags::CLOEXEC).map_err(|error| unreadable(error.into()))?;
+    let mut copy = File::from(descriptor);
+    copy.write_all(bytes).map_err(|error| format!("can't be copied into memory: {error}"))?;
+    Ok(copy)
 }
 
 fn vet(bytes: &[u8]) -> Result<Elf<'_>, String> {
@@ -105,7 +126,8 @@ fn vet(bytes: &[u8]) -> Result<Elf<'_>, String> {
         _ => head.e_machine,
     };
     if head.e_machine != own {
-        let [theirs, ours] = [head.e_machine, own].map(header::machine_to_str);
+        let theirs = header::machine_to_str(head.e_machine);
+        let ours = header::machine_to_str(own);
         return Err(format!("is built for another architecture ({theirs}; this machine is {ours})"));
     }
     let elf = Elf::parse(bytes).map_err(|_| TRUNCATED)?;

@@ -2,9 +2,11 @@
 
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -17,6 +19,9 @@ use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
 
 use super::library::ENTRY_SYMBOL;
 use super::{Declared, Description, Entries, Failure, Outcome};
+
+/// Entries that are read back are handed on in batches of about this size.
+const READ_BATCH_BYTES: usize = 256 << 10;
 
 /// A loaded collector's table, checked. Libraries are never unloaded, so it lives for good.
 #[derive(Clone, Copy)]
@@ -38,11 +43,16 @@ unsafe extern "C" fn log(level: u32, message: abi::Str) {
     // SAFETY: the collector keeps the bytes alive for the call.
     let given = unsafe { text(message) };
     let message = crate::secret::hide(&given);
+    if IS_MUTED.load(Relaxed) {
+        return;
+    }
     match level {
-        _ if IS_MUTED.load(Relaxed) => {}
         abi::DG_ERROR => tracing::error!(target: "collector", "{message}"),
-        abi::DG_WARN if crate::log::try_warn(&message) => {}
-        abi::DG_WARN => _ = UNPRINTED.try_with(|lines| lines.borrow_mut().insert(given.clone())),
+        abi::DG_WARN => {
+            if !crate::log::try_warn(&message) {
+                let _ = UNPRINTED.try_with(|lines| lines.borrow_mut().insert(given.clone()));
+            }
+        }
         abi::DG_INFO => tracing::info!(target: "collector", "{message}"),
         _ => tracing::debug!(target: "collector", "{message}"),
     }
@@ -57,27 +67,33 @@ unsafe fn text(text: abi::Str) -> String {
     String::from_utf8_lossy(unsafe { text.bytes() }).into_owned()
 }
 
+/// The error finishes the sentence "PATH …".
+fn load_for_good(path: &Path) -> Result<&'static Handle, String> {
+    let file = std::fs::File::open(path).map_err(|error| format!("can't be read: {error}"))?;
+    // The loader knows a library by its path, so a descriptor's number must never be used again.
+    let file = Box::leak(Box::new(file));
+    let own = format!("/proc/self/fd/{}", file.as_raw_fd());
+    // SAFETY: running a collector's code is the point. `RTLD_NOW` finds a missing symbol here.
+    let handle = unsafe { Handle::open(Some(&own), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
+        let cause = std::error::Error::source(&error).unwrap_or(&error).to_string();
+        format!("can't be loaded: {}", cause.replace(&format!("{own}: "), ""))
+    })?;
+    Ok(Box::leak(Box::new(handle)))
+}
+
 impl Table {
     /// Loads `paths` in order; the last is the collector. The error finishes the sentence "PATH …".
     pub fn load(paths: &[PathBuf]) -> Result<Self, String> {
         let mut loaded = None;
         for path in paths {
-            // The loader knows a library by its path, so a descriptor's number must never be used again.
-            let file =
-                Box::leak(Box::new(std::fs::File::open(path).map_err(|e| format!("can't be read: {e}"))?));
-            let own = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
-            // SAFETY: running a collector's code is the point. `RTLD_NOW` finds a missing symbol here.
-            let handle = unsafe { Handle::open(Some(&own), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
-                let cause = std::error::Error::source(&error).map_or(error.to_string(), |e| e.to_string());
-                format!("can't be loaded: {}", cause.replace(&format!("{own}: "), ""))
-            })?;
-            loaded = Some(&*Box::leak(Box::new(handle)));
+            loaded = Some(load_for_good(path)?);
         }
         let handle = loaded.ok_or("is missing")?;
         // SAFETY: the ABI fixes both symbols' types, and the first two fields of a table of any version.
         unsafe {
             let entry = handle.get::<unsafe extern "C" fn() -> *const abi::Table>(ENTRY_SYMBOL);
-            let table = entry.map_err(|_| "is not a collector")?();
+            let entry = entry.map_err(|_| "is not a collector")?;
+            let table = entry();
             if table.is_null() {
                 return Err(format!("is not a collector: {ENTRY_SYMBOL} returned NULL"));
             }
@@ -95,7 +111,10 @@ impl Table {
             }
             if let Ok(header) = handle.get::<AbiHeaderRef>("dirtygate_layout") {
                 let checked = header.upgrade().and_then(|header| header.init_root_module::<RootRef>());
-                checked.inspect_err(|dump| tracing::debug!("{dump}")).map_err(|_| LAYOUT)?;
+                if let Err(dump) = checked {
+                    tracing::debug!("{dump}");
+                    return Err(LAYOUT.into());
+                }
             }
             if (*table).open.is_none() || (*table).write.is_none() {
                 return Err("is not a whole collector: its table lacks open or write".into());
@@ -129,14 +148,17 @@ impl Table {
 
     /// The collector's table for an optional feature, or null.
     pub fn extension(self, name: &str) -> *const abi::Opaque {
+        let Some(extension) = self.0.extension else { return ptr::null() };
         // SAFETY: the name is live for the call.
-        self.0.extension.map_or(ptr::null(), |extension| unsafe { extension(name.into()) })
+        unsafe { extension(name.into()) }
     }
 
     pub fn open(self, config: &[(String, String)]) -> Result<Instance, Failure> {
         let open = self.0.open.expect("checked by load");
-        let pair =
-            |(key, value): &(String, String)| abi::Pair { key: (&**key).into(), value: (&**value).into() };
+        let pair = |(key, value): &(String, String)| abi::Pair {
+            key: key.as_str().into(),
+            value: value.as_str().into(),
+        };
         let pairs: Vec<_> = config.iter().map(pair).collect();
         let mut state = ptr::null_mut();
         // SAFETY: every pointer is live for the call, and `HOST` for good.
@@ -173,10 +195,15 @@ impl Instance {
         // SAFETY: the collector keeps its table's strings alive for good.
         let is_log = unsafe { self.table.0.name.bytes() } == b"log";
         let mut logged = Vec::new();
-        let entries = entries.inspect(|entry| logged.extend(is_log.then_some(*entry)));
-        let entries: Vec<_> = entries.map(|entry| abi::Entry::from(&entry)).collect();
+        let mut passed = Vec::with_capacity(entries.size_hint().0);
+        for entry in entries {
+            if is_log {
+                logged.push(entry);
+            }
+            passed.push(abi::Entry::from(&entry));
+        }
         let flags = if repeat { abi::DG_BATCH_REPEAT } else { 0 };
-        let batch = abi::Batch { entries: entries.as_ptr(), len: entries.len(), flags };
+        let batch = abi::Batch { entries: passed.as_ptr(), len: passed.len(), flags };
         // SAFETY: `state` came from this table's `open`; the entries point into `'a`.
         let mut outcome = call(|reply| unsafe { write(self.state, &batch, reply) });
 
@@ -196,66 +223,89 @@ impl Instance {
         job_name: &str,
         take: &mut dyn FnMut(Entries) -> bool,
     ) -> Result<Outcome, Failure> {
-        type Context<'a> = (Entries, &'a mut dyn FnMut(Entries) -> bool);
-        unsafe extern "C" fn visit(context: *mut abi::Opaque, entry: *const abi::Entry) -> i32 {
-            // SAFETY: `context` is the one below, and the collector keeps the entry alive for the call.
-            let ((entries, take), given) = unsafe { (&mut *context.cast::<Context>(), &*entry) };
-            let texts = [
-                given.job_id,
-                given.job_name,
-                given.operator_name,
-                given.dirty_data,
-                given.error_message,
-                given.field_name,
-                given.entry_id,
-                given.source,
-                given.error_code,
-                given.errors,
-                given.attributes,
-            ];
-            // SAFETY: as above. Its text is not trusted to be UTF-8.
-            let (texts, raw) = unsafe {
-                (texts.map(|text| text.bytes()), (!given.raw.ptr.is_null()).then(|| given.raw.bytes()))
-            };
-            let texts = texts
-                .map(|text| str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Into::into));
-            let mut entry = Entry::default();
-            [
-                entry.job_id,
-                entry.job_name,
-                entry.operator_name,
-                entry.dirty_data,
-                entry.error_message,
-                entry.field_name,
-                entry.entry_id,
-                entry.source,
-                entry.error_code,
-                entry.errors,
-                entry.attributes,
-            ] = texts.each_ref().map(|text| &**text);
-            [entry.record_no, entry.line_no, entry.byte_offset] =
-                [given.record_no, given.line_no, given.byte_offset].map(|number| number.try_into().ok());
-            (entry.create_time, entry.raw) = (given.create_time, raw);
-            entries.push(&entry);
-            if entries.bytes() < 256 << 10 {
-                return 1;
-            }
-            let next = entries.empty_like();
-            take(std::mem::replace(entries, next)).into()
-        }
         // SAFETY: the extension's name fixes its table's type, and the collector keeps that alive for good.
         let reading = unsafe { self.table.extension(abi_read::NAME).cast::<abi_read::Reading>().as_ref() };
         let reading = reading.ok_or_else(|| Failure::Refused("it can't read entries back".into()))?;
-        let mut context: Context = (Entries::default(), take);
+        let mut context = ReadContext { entries: Entries::default(), take };
         let visitor = abi_read::Visitor { context: (&raw mut context).cast(), visit };
         // SAFETY: `state` came from this table's `open`, and the rest is live for the call.
         let outcome = call(|reply| unsafe { (reading.read)(self.state, job_name.into(), &visitor, reply) })?;
-        context.1(context.0);
+        (context.take)(context.entries);
         Ok(outcome)
     }
 
     pub fn close(self) -> Result<Outcome, Failure> {
-        // SAFETY: `state` came from this table's `open`, and `self` is consumed.
-        call(|reply| self.table.0.close.map_or(abi::DG_OK, |close| unsafe { close(self.state, reply) }))
+        call(|reply| match self.table.0.close {
+            // SAFETY: `state` came from this table's `open`, and `self` is consumed.
+            Some(close) => unsafe { close(self.state, reply) },
+            None => abi::DG_OK,
+        })
+    }
+}
+
+/// What `Instance::read` passes to `visit` through the collector.
+struct ReadContext<'a> {
+    entries: Entries,
+    take: &'a mut dyn FnMut(Entries) -> bool,
+}
+
+/// Takes one entry from a collector that is reading. Returns 0 to make it stop.
+unsafe extern "C" fn visit(context: *mut abi::Opaque, entry: *const abi::Entry) -> i32 {
+    // SAFETY: `context` is the one that `Instance::read` made.
+    let ReadContext { entries, take } = unsafe { &mut *context.cast::<ReadContext>() };
+    // SAFETY: the collector keeps the entry, and all that it points to, alive for the call.
+    unsafe { push_copy(&*entry, entries) };
+    if entries.bytes() < READ_BATCH_BYTES {
+        return 1;
+    }
+    let next = entries.empty_like();
+    let full = std::mem::replace(entries, next);
+    take(full).into()
+}
+
+/// All that `given` points to must be live. Its text is not trusted to be UTF-8.
+unsafe fn push_copy(given: &abi::Entry, entries: &mut Entries) {
+    // SAFETY: the caller's promise.
+    let decode = |text: abi::Str| lossy(unsafe { text.bytes() });
+    let job_id = decode(given.job_id);
+    let job_name = decode(given.job_name);
+    let operator_name = decode(given.operator_name);
+    let dirty_data = decode(given.dirty_data);
+    let error_message = decode(given.error_message);
+    let field_name = decode(given.field_name);
+    let entry_id = decode(given.entry_id);
+    let source = decode(given.source);
+    let error_code = decode(given.error_code);
+    let errors = decode(given.errors);
+    let attributes = decode(given.attributes);
+
+    let mut entry = Entry::default();
+    entry.job_id = &job_id;
+    entry.job_name = &job_name;
+    entry.operator_name = &operator_name;
+    entry.dirty_data = &dirty_data;
+    entry.error_message = &error_message;
+    entry.field_name = &field_name;
+    entry.entry_id = &entry_id;
+    entry.source = &source;
+    entry.error_code = &error_code;
+    entry.errors = &errors;
+    entry.attributes = &attributes;
+    entry.record_no = given.record_no.try_into().ok();
+    entry.line_no = given.line_no.try_into().ok();
+    entry.byte_offset = given.byte_offset.try_into().ok();
+    entry.create_time = given.create_time;
+    if !given.raw.ptr.is_null() {
+        // SAFETY: the caller's promise.
+        entry.raw = Some(unsafe { given.raw.bytes() });
+    }
+    entries.push(&entry);
+}
+
+/// Like `String::from_utf8_lossy`, but faster for valid text.
+fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    match str::from_utf8(bytes) {
+        Ok(text) => Cow::Borrowed(text),
+        Err(_) => String::from_utf8_lossy(bytes),
     }
 }

@@ -98,8 +98,12 @@ pub(crate) struct Plugin {
 impl Plugin {
     pub fn find(name: &str, hosting: &Hosting) -> Result<Self, Error> {
         if name == builtin::NAME {
-            let (description, timeout) = (builtin::describe(), hosting.timeout);
-            return Ok(Self { name: name.into(), description, code: Code::Builtin, timeout });
+            return Ok(Self {
+                name: name.into(),
+                description: builtin::describe(),
+                code: Code::Builtin,
+                timeout: hosting.timeout,
+            });
         }
         Self::load(name, &hosting.search.find(name)?, hosting)
     }
@@ -107,14 +111,23 @@ impl Plugin {
     pub fn load(name: &str, path: &Path, hosting: &Hosting) -> Result<Self, Error> {
         let refuse =
             |why: &dyn fmt::Display| Error::config(format!("collector \"{name}\": {} {why}", path.display()));
-        let program = hosting.program.clone().or_else(|| hosting.isolated.then(|| "dirtygate".into()));
+        let mut program = hosting.program.clone();
+        if program.is_none() && hosting.isolated {
+            program = Some("dirtygate".into());
+        }
         // The process that tries the library starts up while the library is copied.
         let probe = program.as_deref().map(|program| Child::spawn(program, hosting.timeout));
         let library = Library::pin(path).map_err(|why| refuse(&why))?;
-        let probed = probe.map(|child| child?.load(&library)).transpose().map_err(|why| refuse(&why))?;
-        let (description, code) = match probed.zip(program).filter(|_| hosting.isolated) {
-            Some((description, program)) => (description, Code::Isolated { library, program }),
-            None => {
+        let mut probed = None;
+        if let Some(spawned) = probe {
+            let mut child = spawned.map_err(|why| refuse(&why))?;
+            probed = Some(child.load(&library).map_err(|why| refuse(&why))?);
+        }
+        let (description, code) = match (probed, program) {
+            (Some(description), Some(program)) if hosting.isolated => {
+                (description, Code::Isolated { library, program })
+            }
+            _ => {
                 let table = Table::load(&library.copy_paths()).map_err(|why| refuse(&why))?;
                 (table.describe(), Code::InProcess(table))
             }
@@ -136,7 +149,8 @@ impl Plugin {
             return Err(Failure::Refused("it does not run in a process of its own".into()));
         };
         let mut child = Child::start(program, library, self.timeout)?;
-        child.mute().map(|_| child)
+        child.mute()?;
+        Ok(child)
     }
 
     /// Shows `visit` the stored entries of a job, in batches, while the collector reads the next.
@@ -147,27 +161,44 @@ impl Plugin {
         mut visit: impl FnMut(&Entries) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let (sender, batches) = crossbeam::channel::bounded(4);
-        let read = move || {
-            let take = &mut |entries| sender.send(entries).is_ok();
-            match &self.code {
-                Code::Builtin => Err(Failure::Refused("it can't read entries back".into())),
-                Code::InProcess(table) => table
-                    .open(&config.pairs)
-                    .and_then(|mut instance| instance.read(job_name, take).and(instance.close())),
-                Code::Isolated { library, program } => {
-                    let mut child = Child::start(program, library, self.timeout)?;
-                    child.open(&config.pairs, &config.secrets).and_then(|_| child.read(job_name, take))
-                }
-            }
-        };
+        let read = move || self.read_batches(config, job_name, &mut |entries| sender.send(entries).is_ok());
         std::thread::scope(|scope| {
             let reading = scope.spawn(read);
-            batches.into_iter().try_for_each(|entries| visit(&entries))?;
+            for entries in batches {
+                visit(&entries)?;
+            }
             let read = reading.join().unwrap_or_else(|_| Err(Failure::Crashed("it panicked".into())));
-            read.map(drop).map_err(|why| {
-                Error::failed(format!("collector \"{}\" can't give its entries back: {why}", self.name))
-            })
+            match read {
+                Ok(_) => Ok(()),
+                Err(why) => Err(Error::failed(format!(
+                    "collector \"{}\" can't give its entries back: {why}",
+                    self.name
+                ))),
+            }
         })
+    }
+
+    /// Hands the stored entries of a job to `take` in batches, until it returns false.
+    fn read_batches(
+        &self,
+        config: &Config,
+        job_name: &str,
+        take: &mut dyn FnMut(Entries) -> bool,
+    ) -> Result<Outcome, Failure> {
+        match &self.code {
+            Code::Builtin => Err(Failure::Refused("it can't read entries back".into())),
+            Code::InProcess(table) => {
+                let mut instance = table.open(&config.pairs)?;
+                let read = instance.read(job_name, take);
+                let closed = instance.close();
+                read.and(closed)
+            }
+            Code::Isolated { library, program } => {
+                let mut child = Child::start(program, library, self.timeout)?;
+                child.open(&config.pairs, &config.secrets)?;
+                child.read(job_name, take)
+            }
+        }
     }
 
     pub fn open(&self, config: &Config) -> Result<Box<dyn Instance>, Failure> {

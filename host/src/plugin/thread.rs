@@ -22,7 +22,12 @@ impl OnThread {
         let (outgoing, results) = bounded(1);
         let serve = move || {
             let mut instance = None;
-            incoming.into_iter().try_for_each(|call| outgoing.send(call(&mut instance))).is_ok()
+            for call in incoming {
+                let result = call(&mut instance);
+                if outgoing.send(result).is_err() {
+                    break;
+                }
+            }
         };
         // As much stack as C code expects of a thread.
         let thread = std::thread::Builder::new().name("collector".into()).stack_size(8 << 20);
@@ -44,7 +49,8 @@ impl OnThread {
 
 impl Instance for OnThread {
     fn write(&mut self, entries: &Arc<Entries>, picked: &[u32], repeat: bool) -> Result<Outcome, Failure> {
-        let (entries, picked) = (Arc::clone(entries), picked.to_vec());
+        let entries = Arc::clone(entries);
+        let picked = picked.to_vec();
         self.call(Box::new(move |instance| {
             let instance = instance.as_mut().expect("opened first");
             instance.write(picked.iter().map(|&index| entries.get(index as usize)), repeat)

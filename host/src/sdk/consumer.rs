@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::failure::History;
 use super::handle::Shared;
-use super::turn::Loop;
+use super::poll_loop::{CallbackKind, PollLoop};
 use super::{BoxError, CommitPolicy, Decision, Decode, Failure, Handle, shutdown};
 use crate::dirty::{Builder, DirtyManager};
 use crate::error::{Context, Error};
@@ -51,11 +51,10 @@ impl Consumer {
             only_looks: false,
             patience: Duration::from_secs(60),
         };
-        let (policy, pause) = (CommitPolicy::default(), Duration::from_secs(1));
         Self {
             subscription,
-            policy,
-            pause,
+            policy: CommitPolicy::default(),
+            pause: Duration::from_secs(1),
             threads: 1,
             history: History::default(),
             dirty_data: None,
@@ -143,7 +142,7 @@ impl Consumer {
         self,
         callback: impl Fn(&T) -> Result<(), BoxError> + Send + Sync + 'static,
     ) -> Result<Handle, Error> {
-        self.launch(false, move |values: &[T]| values.iter().try_for_each(&callback))
+        self.launch(CallbackKind::Single, move |values: &[T]| values.iter().try_for_each(&callback))
     }
 
     /// Starts calling `callback` with the `T`s of each poll, on a thread of its own.
@@ -151,12 +150,12 @@ impl Consumer {
         self,
         callback: impl Fn(&[T]) -> Result<(), BoxError> + Send + Sync + 'static,
     ) -> Result<Handle, Error> {
-        self.launch(true, callback)
+        self.launch(CallbackKind::Batch, callback)
     }
 
     fn launch<T: Decode>(
         mut self,
-        takes_batches: bool,
+        callback_kind: CallbackKind,
         callback: impl Fn(&[T]) -> Result<(), BoxError> + Send + Sync + 'static,
     ) -> Result<Handle, Error> {
         super::log::fall_back();
@@ -166,18 +165,17 @@ impl Consumer {
         {
             return Err(Error::config("max.poll.records must be a whole number, at least 1"));
         }
-        // No offset passes an entry that is only in the spool, so the default one need not last.
-        let scratch = self
-            .dirty_data
-            .is_none()
-            .then(tempfile::tempdir)
-            .transpose()
-            .or_failed("can't make a temporary folder")?;
-        let builder = self.dirty_data.take().unwrap_or_else(|| {
-            let builder = DirtyManager::builder(&self.subscription.group).set("max-rows", -1);
-            scratch.iter().fold(builder, |builder, scratch| builder.state_dir(scratch.path()))
-        });
-        let (manager, watch) = (builder.open_with(|run| run.may_repeat = true)?, Arc::default());
+        let mut scratch = None;
+        let builder = match self.dirty_data.take() {
+            Some(builder) => builder,
+            None => {
+                // No offset passes an entry that is only in the spool, so the default one need not last.
+                let folder = scratch.insert(tempfile::tempdir().or_failed("can't make a temporary folder")?);
+                DirtyManager::builder(&self.subscription.group).set("max-rows", -1).state_dir(folder.path())
+            }
+        };
+        let manager = builder.open_with(|run| run.may_repeat = true)?;
+        let watch = Arc::default();
         let member = Member::join(&self.subscription, &watch)?;
         let handle = Handle(Arc::new(Shared::new(manager, member, watch)));
         if self.has_shutdown_hook {
@@ -186,7 +184,7 @@ impl Consumer {
         let shared = Arc::clone(&handle.0);
         let run = move || {
             let _scratch = scratch;
-            Loop { settings: self, shared: &shared, callback: &callback, takes_batches }.run();
+            PollLoop { settings: self, shared: &shared, callback: &callback, callback_kind }.run();
         };
         std::thread::Builder::new().name("consumer".into()).spawn(run).or_failed("can't start a thread")?;
         Ok(handle)

@@ -37,7 +37,8 @@ impl<T> Deref for Json<T> {
 
 impl<T: DeserializeOwned> sealed::Sealed for Json<T> {
     fn parts(message: &[u8]) -> Vec<Part<'_, Self>> {
-        vec![(message.into(), Some(unframed(message).and_then(serde_json::from_slice).map(Json)))]
+        let value = unframed(message).and_then(serde_json::from_slice).map(Json);
+        vec![(message.into(), Some(value))]
     }
 }
 
@@ -51,7 +52,8 @@ fn unframed(message: &[u8]) -> serde_json::Result<&[u8]> {
 
 fn objects<'a, T>(message: &'a [u8], wanted: &[&str], wrap: fn(Object) -> T) -> Vec<Part<'a, T>> {
     let Some(objects) = Objects::of(framing::unframe(message)) else {
-        return vec![(message.into(), Some(unframed(message).and_then(Object::parse).map(wrap)))];
+        let object = unframed(message).and_then(Object::parse).map(wrap);
+        return vec![(message.into(), Some(object))];
     };
     let part = |index| match objects.kind(index) {
         Some(kind) if !wanted.contains(&&*kind) => (Cow::default(), None),

@@ -53,7 +53,8 @@ pub(super) fn with_causes(error: &BoxError) -> String {
     for cause in std::iter::successors(error.source(), |cause| cause.source()) {
         let cause = cause.to_string();
         if !text.ends_with(&cause) {
-            text.extend([": ", &cause]);
+            text.push_str(": ");
+            text.push_str(&cause);
         }
     }
     text

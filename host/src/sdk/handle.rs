@@ -140,6 +140,7 @@ impl Handle {
     /// Serves the control routes and metrics on `listen`, such as `127.0.0.1:1989`, until the result is dropped.
     /// An address that isn't loopback needs a `token`.
     pub fn serve(&self, listen: &str, token: Option<&str>) -> Result<ControlServer, Error> {
-        ControlServer::start(&control::Settings::new(listen, token.map(Into::into))?, self.0.clone())
+        let settings = control::Settings::new(listen, token.map(Into::into))?;
+        ControlServer::start(&settings, self.0.clone())
     }
 }

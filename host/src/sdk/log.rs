@@ -18,10 +18,11 @@ impl Subscriber for StandardError {
     }
 
     fn event(&self, event: &Event) {
-        let (mut text, mut line) = (String::new(), format!("{} ", event.metadata().level()));
+        let mut text = String::new();
         event.record(&mut |_: &Field, value: &dyn Debug| {
             let _ = write!(text, "{value:?}");
         });
+        let mut line = format!("{} ", event.metadata().level());
         push_escaped(&crate::secret::hide(&text), &mut line);
         line.push('\n');
         crate::log::write_line(&line);

@@ -16,9 +16,9 @@ mod handle;
 mod log;
 mod objects;
 mod policy;
+mod poll_loop;
 mod properties;
 mod shutdown;
-mod turn;
 
 pub use bigdecimal::BigDecimal;
 

@@ -30,7 +30,8 @@ impl Object {
         let mut upload: Map = serde_json::from_slice(message)?;
         let data = upload.remove("data").ok_or_else(|| serde::de::Error::missing_field("data"))?;
         let [Inner { dt, pr }] = serde_json::from_str(data.get())?;
-        let (mut system, mut custom) = (Properties::default(), Properties::default());
+        let mut system = Properties::default();
+        let mut custom = Properties::default();
         for (name, value) in pr {
             match name.strip_prefix('$') {
                 Some(bare) => system.0.insert(bare.into(), value),
@@ -62,14 +63,13 @@ impl Object {
 
     /// All three sets in one, the system ones with their `$` and the custom ones with their `_`.
     pub fn properties(&self) -> Properties {
-        let sets = [("", &self.upload), ("$", &self.system), ("_", &self.custom)];
-        Properties(
-            sets.into_iter()
-                .flat_map(|(mark, set)| {
-                    set.0.iter().map(move |(name, value)| (format!("{mark}{name}"), value.clone()))
-                })
-                .collect(),
-        )
+        let mut all = Properties::default();
+        for (prefix, set) in [("", &self.upload), ("$", &self.system), ("_", &self.custom)] {
+            for (name, value) in &set.0 {
+                all.0.insert(format!("{prefix}{name}"), value.clone());
+            }
+        }
+        all
     }
 
     /// The application's own id of the user; empty for one who is anonymous.

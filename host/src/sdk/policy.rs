@@ -1,5 +1,7 @@
 //! When offsets are committed.
 
+use crate::kafka::CommitMode;
+
 /// When offsets are committed, which decides what a crash loses or repeats. The default is after each batch,
 /// waiting for the broker: at least once.
 ///
@@ -49,5 +51,9 @@ impl CommitPolicy {
     /// Goes on without waiting for the answer, so a crash may undo the last commits.
     pub fn asynchronous(self) -> Self {
         Self { is_async: true, ..self }
+    }
+
+    pub(super) fn mode(self) -> CommitMode {
+        if self.is_async { CommitMode::Async } else { CommitMode::Sync }
     }
 }

@@ -28,7 +28,7 @@ impl std::error::Error for PropertyError {}
 
 /// A type that a property can be read as.
 pub trait FromProperty: Sized {
-    /// `text` is a string's own text, or any other value as JSON spells it.
+    /// `text` is a string's own text, or any other value as it is written in JSON.
     fn from_property(text: &str) -> Option<Self>;
 }
 
@@ -73,16 +73,24 @@ macro_rules! from_property {
 from_property!(whole: i32, i64, u32, u64; float: f32, f64);
 
 fn text(raw: &RawValue) -> Option<String> {
-    (raw.get() != "null").then(|| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().into()))
+    let json = raw.get();
+    if json == "null" {
+        return None;
+    }
+    Some(serde_json::from_str(json).unwrap_or_else(|_| json.into()))
 }
 
 impl Properties {
     /// The property as a `T`, or `None` if it is missing. `"123"` is an `i32`; `"abc"` and `1.5` are errors.
     pub fn get<T: FromProperty>(&self, name: &str) -> Result<Option<T>, PropertyError> {
-        let wanted = std::any::type_name::<T>().rsplit("::").next().unwrap_or_default();
-        let read =
-            |text: String| T::from_property(&text).ok_or_else(|| PropertyError { name: name.into(), wanted });
-        self.0.get(name).and_then(|raw| text(raw)).map(read).transpose()
+        let Some(text) = self.0.get(name).and_then(|raw| text(raw)) else { return Ok(None) };
+        match T::from_property(&text) {
+            Some(value) => Ok(Some(value)),
+            None => {
+                let wanted = std::any::type_name::<T>().rsplit("::").next().unwrap_or_default();
+                Err(PropertyError { name: name.into(), wanted })
+            }
+        }
     }
 
     /// The property as a `T`, or `default` if it is missing.

@@ -18,7 +18,11 @@ pub(super) fn register(handle: &Handle) -> Result {
     let mut consumers = CONSUMERS.lock();
     if consumers.is_none() {
         let mut signals = Signals::new([SIGTERM, SIGINT]).or_failed("can't listen for signals")?;
-        std::thread::spawn(move || signals.forever().for_each(answer));
+        std::thread::spawn(move || {
+            for signal in signals.forever() {
+                answer(signal);
+            }
+        });
     }
     let consumers = consumers.get_or_insert_default();
     consumers.retain(|consumer| consumer.strong_count() > 0);
@@ -29,12 +33,16 @@ pub(super) fn register(handle: &Handle) -> Result {
 fn answer(signal: i32) {
     let handles: Vec<Handle> =
         CONSUMERS.lock().iter().flatten().filter_map(Weak::upgrade).map(Handle).collect();
-    // One that is closing for another reason still gets to finish.
-    let open = handles
-        .iter()
-        .filter(|handle| handle.status() != Status::Closed && !handle.0.is_signalled.swap(true, SeqCst));
+    let mut has_closed_any = false;
+    for handle in &handles {
+        // One that is closing for another reason still gets to finish.
+        if handle.status() != Status::Closed && !handle.0.is_signalled.swap(true, SeqCst) {
+            handle.close();
+            has_closed_any = true;
+        }
+    }
     // With nothing left to close, the signal does what it would have done without the hook.
-    if open.map(Handle::close).count() == 0 {
+    if !has_closed_any {
         let _ = signal_hook::low_level::emulate_default_handler(signal);
     }
 }

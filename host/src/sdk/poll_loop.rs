@@ -4,7 +4,7 @@
 //! neither succeeded nor been stored as dirty.
 
 use std::borrow::Cow;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
@@ -15,10 +15,27 @@ use super::{BoxError, Consumer, Decision, Decode, PropertyError};
 use crate::control::perf;
 use crate::dirty::External;
 use crate::error::{Error, Result};
+use crate::kafka::{CommitMode, Fetched};
 use crate::record::{Code, Envelope, Lease};
 
-/// A message, with its value unless it is a tombstone.
-type Message<'a> = (&'a Lease, &'a Envelope, Option<&'a [u8]>);
+#[derive(Clone, Copy)]
+struct Message<'a> {
+    lease: &'a Lease,
+    envelope: &'a Envelope,
+    /// `None` for a tombstone.
+    value: Option<&'a [u8]>,
+}
+
+fn messages_of(fetched: &[Fetched]) -> Vec<Message<'_>> {
+    let mut messages = Vec::new();
+    for Fetched { lease, bytes, messages: its } in fetched {
+        for (envelope, range) in its {
+            let value = range.clone().map(|range| &bytes[range]);
+            messages.push(Message { lease, envelope, value });
+        }
+    }
+    messages
+}
 
 struct Record<'a> {
     /// Its message's place in the group that is being handled.
@@ -58,11 +75,26 @@ impl From<Error> for Break {
 
 type Handled<T = ()> = std::result::Result<T, Break>;
 
-pub(super) struct Loop<'a, T> {
+/// What became of messages that are committed together.
+#[derive(PartialEq)]
+enum Settled {
+    All,
+    /// Some of them, and all after them, are to be read again.
+    Rewound,
+}
+
+/// How many values the user's callback takes at a time.
+#[derive(Clone, Copy)]
+pub(super) enum CallbackKind {
+    Single,
+    Batch,
+}
+
+pub(super) struct PollLoop<'a, T> {
     pub settings: Consumer,
     pub shared: &'a Shared,
     pub callback: &'a (dyn Fn(&[T]) -> std::result::Result<(), BoxError> + Sync),
-    pub takes_batches: bool,
+    pub callback_kind: CallbackKind,
 }
 
 fn call<T>(
@@ -76,10 +108,10 @@ fn call<T>(
     })
 }
 
-impl<T: Decode> Loop<'_, T> {
+impl<T: Decode> PollLoop<'_, T> {
     pub fn run(mut self) {
         let Shared { manager, member, watch, is_forced, .. } = self.shared;
-        let turned = catch_unwind(AssertUnwindSafe(|| self.turn_until_closed()))
+        let polled = catch_unwind(AssertUnwindSafe(|| self.poll_until_closed()))
             .unwrap_or_else(|_| Err(Error::failed("the error handler panicked")));
         watch.halt.store(true, SeqCst);
         let committed = if is_forced.load(SeqCst) { Ok(()) } else { member.commit_at_last() };
@@ -87,41 +119,42 @@ impl<T: Decode> Loop<'_, T> {
             member.abandon();
         }
         member.leave();
-        let ending = turned.and(committed).and(manager.close());
+        let ending = polled.and(committed).and(manager.close());
         let ending = if is_forced.load(SeqCst) { Ok(manager.counts()) } else { ending };
-        self.shared.end(ending.inspect_err(|error| tracing::error!("the consumer has closed: {error}")));
+        if let Err(error) = &ending {
+            tracing::error!("the consumer has closed: {error}");
+        }
+        self.shared.end(ending);
     }
 
-    fn turn_until_closed(&mut self) -> Result {
-        let (Shared { manager, member, watch, pulse, .. }, policy) = (self.shared, self.settings.policy);
+    fn poll_until_closed(&mut self) -> Result {
+        let Shared { manager, member, watch, pulse, .. } = self.shared;
+        let policy = self.settings.policy;
         let subscription = &self.settings.subscription;
         let interval = subscription
             .property("auto.commit.interval.ms")
             .and_then(|millis| millis.parse().ok())
             .map_or(Duration::from_secs(5), Duration::from_millis);
-        let (max_messages, mut committed_at) =
-            (subscription.max_poll_records().unwrap_or(500), Instant::now());
+        let max_messages = subscription.max_poll_records().unwrap_or(500);
+        let group_size = if policy.is_single { self.settings.threads } else { usize::MAX };
+        let mut committed_at = Instant::now();
         while !watch.halt.load(SeqCst) {
             pulse.beat();
-            manager.health().and_then(|()| manager.stop())?;
+            manager.health()?;
+            manager.stop()?;
             let turn = perf::span("consumer_loop");
             let span = perf::span("poll_from_kafka");
             let fetched = member.poll(Duration::from_millis(200), max_messages, 64 << 20)?;
             drop(span);
-            let messages = fetched.iter().flat_map(|one| {
-                one.messages.iter().map(|(envelope, value)| {
-                    (&one.lease, envelope, value.clone().map(|value| &one.bytes[value]))
-                })
-            });
-            let messages: Vec<Message> = messages.collect();
-            for group in messages.chunks(if policy.is_single { self.settings.threads } else { usize::MAX }) {
-                if !self.settle(group)? {
+            let messages = messages_of(&fetched);
+            for group in messages.chunks(group_size) {
+                if self.settle(group)? == Settled::Rewound {
                     break;
                 }
             }
             // With nothing to handle this keeps the place where a new group began.
             if (policy.is_auto || messages.is_empty()) && committed_at.elapsed() >= interval {
-                self.commit(!policy.is_auto);
+                self.commit(if policy.is_auto { CommitMode::Async } else { CommitMode::Sync });
                 committed_at = Instant::now();
             }
             drop(turn);
@@ -156,79 +189,108 @@ impl<T: Decode> Loop<'_, T> {
     }
 
     fn holds_all(&self, messages: &[Message]) -> bool {
-        let mut by_lease = messages.chunk_by(|one, next| std::ptr::eq(one.0, next.0));
-        by_lease.all(|its| self.shared.member.holds(its[0].0))
+        let mut by_lease = messages.chunk_by(|one, next| std::ptr::eq(one.lease, next.lease));
+        by_lease.all(|its| self.shared.member.holds(its[0].lease))
     }
 
     /// One that fails is made up for by the next.
-    fn commit(&self, waits: bool) -> bool {
+    fn commit(&self, mode: CommitMode) -> bool {
         let _span = perf::span("commit_offset");
-        !self.shared.is_forced.load(SeqCst)
-            && self
-                .shared
-                .member
-                .commit(waits)
-                .inspect_err(|error| tracing::warn!("{error}"))
-                .unwrap_or(false)
+        if self.shared.is_forced.load(SeqCst) {
+            return false;
+        }
+        match self.shared.member.commit(mode) {
+            Ok(is_committed) => is_committed,
+            Err(error) => {
+                tracing::warn!("{error}");
+                false
+            }
+        }
     }
 
     /// Says that the first `count` of `messages` may be committed, and the others may not.
     fn secure(&self, messages: &[Message], count: usize) {
         let (done, left) = messages.split_at(count);
-        let marks =
-            done.iter().map(|message| (message, 1)).chain(left.iter().rev().map(|message| (message, 0)));
-        marks.for_each(|((lease, envelope, _), step)| {
-            self.shared.member.advance(lease, envelope.offset + step, "")
-        });
-        self.shared.member.secure();
+        let member = &self.shared.member;
+        for message in done {
+            member.advance(message.lease, message.envelope.offset + 1, "");
+        }
+        // Backwards, so that each partition ends at the first of its messages that is left.
+        for message in left.iter().rev() {
+            member.advance(message.lease, message.envelope.offset, "");
+        }
+        member.secure();
     }
 
-    /// Handles messages that are committed together. False if they, and all after them, are to be read again.
-    fn settle(&mut self, messages: &[Message]) -> Result<bool> {
-        let (policy, manager) = (self.settings.policy, &self.shared.manager);
+    fn rewind(&self) -> Result<Settled> {
+        self.shared.member.rewind()?;
+        Ok(Settled::Rewound)
+    }
+
+    /// Handles messages that are committed together.
+    fn settle(&mut self, messages: &[Message]) -> Result<Settled> {
+        let policy = self.settings.policy;
+        let manager = &self.shared.manager;
         if !self.holds_all(messages) {
-            return self.shared.member.rewind().map(|()| false);
+            return self.rewind();
         }
         if policy.is_before {
             self.secure(messages, messages.len());
-            if !self.commit(!policy.is_async) {
+            if !self.commit(policy.mode()) {
                 // Handling what isn't committed could repeat it.
                 self.secure(messages, 0);
-                return self.shared.member.rewind().map(|()| false);
+                return self.rewind();
             }
         }
-        let (before, mut done) = (manager.counts(), 0);
+        let before = manager.counts();
+        let mut done = 0;
         let handled = self.handle(messages, &mut done);
         let stored = if manager.counts().dirty > before.dirty { manager.flush() } else { Ok(()) };
         self.secure(messages, if stored.is_ok() { done } else { 0 });
         if !policy.is_auto && !policy.is_before {
-            self.commit(!policy.is_async);
+            self.commit(policy.mode());
         }
         match handled {
-            Ok(()) => stored.map(|()| true),
-            Err(Break::Reassigned) => stored.and_then(|()| self.shared.member.rewind()).map(|()| false),
+            Ok(()) => {
+                stored?;
+                Ok(Settled::All)
+            }
+            Err(Break::Reassigned) => {
+                stored?;
+                self.rewind()
+            }
             Err(Break::Failed(error)) => Err(error),
         }
     }
 
+    /// Also gives, for each record that is skipped, the place of its message.
     fn decode<'m>(&self, messages: &[Message<'m>]) -> (Vec<Unit<'m, T>>, Vec<usize>) {
         let _span = perf::span("decode_data");
         let parts: Vec<_> =
-            messages.iter().map(|(.., value)| value.map(T::parts).unwrap_or_default()).collect();
+            messages.iter().map(|message| message.value.map(T::parts).unwrap_or_default()).collect();
         let wanted = parts.iter().flatten().filter(|(_, value)| value.is_some()).count();
-        let size = if self.takes_batches { wanted.div_ceil(self.settings.threads) } else { 1 };
-        let (mut units, mut skipped) = (Vec::new(), Vec::new());
+        let size = match self.callback_kind {
+            CallbackKind::Single => 1,
+            CallbackKind::Batch => wanted.div_ceil(self.settings.threads),
+        };
+        let mut units = Vec::new();
+        let mut skipped = Vec::new();
         for (message, parts) in parts.into_iter().enumerate() {
-            skipped.extend(parts.is_empty().then_some(message));
+            if parts.is_empty() {
+                skipped.push(message);
+            }
             for (part, (bytes, value)) in (0..).zip(parts) {
-                match (Record { message, part, bytes }, value, units.last_mut()) {
-                    (_, None, _) => skipped.push(message),
-                    (record, Some(Err(error)), _) => units.push(Unit::Undecodable(record, error.into())),
-                    (record, Some(Ok(value)), Some(Unit::Values(records, values))) if values.len() < size => {
-                        records.push(record);
-                        values.push(value);
-                    }
-                    (record, Some(Ok(value)), _) => units.push(Unit::Values(vec![record], vec![value])),
+                let record = Record { message, part, bytes };
+                match value {
+                    None => skipped.push(message),
+                    Some(Err(error)) => units.push(Unit::Undecodable(record, error.into())),
+                    Some(Ok(value)) => match units.last_mut() {
+                        Some(Unit::Values(records, values)) if values.len() < size => {
+                            records.push(record);
+                            values.push(value);
+                        }
+                        _ => units.push(Unit::Values(vec![record], vec![value])),
+                    },
                 }
             }
         }
@@ -239,8 +301,19 @@ impl<T: Decode> Loop<'_, T> {
     fn handle(&mut self, messages: &[Message], done: &mut usize) -> Handled {
         let _span = perf::span("consume_data");
         let (units, skipped) = self.decode(messages);
+        let handled = self.handle_units(messages, &units, done);
+        if handled.is_ok() {
+            *done = messages.len();
+        }
+        let skipped_and_done = skipped.partition_point(|&message| message < *done);
+        self.shared.manager.tally.skipped.add(skipped_and_done as u64);
+        handled
+    }
+
+    /// Calls back in waves of one unit for each thread, and keeps `done` at the message in hand.
+    fn handle_units(&mut self, messages: &[Message], units: &[Unit<T>], done: &mut usize) -> Handled {
         let mut last_message = None;
-        let handled = units.chunks(self.settings.threads).try_for_each(|wave| {
+        for wave in units.chunks(self.settings.threads) {
             *done = *wave[0].messages().start();
             // A rebalance inside a message would repeat its first objects.
             if last_message != Some(*done) {
@@ -252,7 +325,7 @@ impl<T: Decode> Loop<'_, T> {
             for (unit, called) in wave.iter().zip(self.call_all(wave)) {
                 match unit {
                     Unit::Values(records, values) => {
-                        self.conclude(messages, (records, values), 0..records.len(), called, done)?
+                        self.conclude(messages, records, values, called, done)?
                     }
                     Unit::Undecodable(record, error) => {
                         *done = record.message;
@@ -261,15 +334,13 @@ impl<T: Decode> Loop<'_, T> {
                     }
                 }
             }
-            Ok(())
-        });
-        *done = if handled.is_ok() { messages.len() } else { *done };
-        self.shared.manager.tally.skipped.add(skipped.partition_point(|&message| message < *done) as u64);
-        handled
+        }
+        Ok(())
     }
 
     fn call_all(&self, wave: &[Unit<T>]) -> Vec<std::result::Result<(), BoxError>> {
-        let (callback, is_forced) = (self.callback, &self.shared.is_forced);
+        let callback = self.callback;
+        let is_forced = &self.shared.is_forced;
         let one = |unit: &Unit<T>| match unit {
             Unit::Values(_, values) if !is_forced.load(SeqCst) => call(callback, values),
             _ => Ok(()),
@@ -278,48 +349,41 @@ impl<T: Decode> Loop<'_, T> {
             return vec![one(only)];
         }
         std::thread::scope(|scope| {
-            let threads = wave.iter().map(|unit| {
-                scope.spawn(move || {
+            let mut threads = Vec::new();
+            for unit in wave {
+                threads.push(scope.spawn(move || {
                     let _path = perf::inside("consumer_loop.consume_data");
                     one(unit)
-                })
-            });
-            threads
-                .collect::<Vec<_>>()
-                .into_iter()
-                .map(|thread| thread.join().expect("panics are caught"))
-                .collect()
+                }));
+            }
+            threads.into_iter().map(|thread| thread.join().expect("panics are caught")).collect()
         })
     }
 
-    /// Acts on what came of calling back with `range` of a unit.
+    /// Acts on what came of calling back with `values`, which are those of `records`.
     fn conclude(
         &mut self,
         messages: &[Message],
-        unit: (&[Record], &[T]),
-        range: Range<usize>,
+        records: &[Record],
+        values: &[T],
         mut called: std::result::Result<(), BoxError>,
         done: &mut usize,
     ) -> Handled {
-        let (records, values) = (&unit.0[range.clone()], &unit.1[range.clone()]);
         *done = records[0].message;
         if self.shared.is_forced.load(SeqCst) {
             return Err(Error::failed("it was closed by force").into());
         }
         while let Err(error) = called {
-            called = match self.decide(messages, &records[0], &error)? {
-                Decision::Retry => call(self.callback, values),
-                _ if records.len() == 1 || self.settings.policy.is_before => {
-                    return records.iter().try_for_each(|record| {
-                        Ok(self.collect(messages, record, &error, Code::External)?)
-                    });
+            if self.decide(messages, &records[0], &error)? == Decision::Retry {
+                called = call(self.callback, values);
+            } else if records.len() == 1 || self.settings.policy.is_before {
+                for record in records {
+                    self.collect(messages, record, &error, Code::External)?;
                 }
-                _ => {
-                    return range.into_iter().try_for_each(|at| {
-                        self.conclude(messages, unit, at..at + 1, call(self.callback, &unit.1[at..=at]), done)
-                    });
-                }
-            };
+                return Ok(());
+            } else {
+                return self.call_one_by_one(messages, records, values, done);
+            }
         }
         self.settings.history.in_a_row = 0;
         // A limit that this reaches is met before the next callback.
@@ -327,9 +391,24 @@ impl<T: Decode> Loop<'_, T> {
         Ok(())
     }
 
+    /// Tries a failed batch value by value, so that only what fails alone is dirty.
+    fn call_one_by_one(
+        &mut self,
+        messages: &[Message],
+        records: &[Record],
+        values: &[T],
+        done: &mut usize,
+    ) -> Handled {
+        for (record, value) in records.chunks(1).zip(values.chunks(1)) {
+            let called = call(self.callback, value);
+            self.conclude(messages, record, value, called, done)?;
+        }
+        Ok(())
+    }
+
     /// Logs the error, and asks the handler. Closing is an error here.
     fn decide(&mut self, messages: &[Message], record: &Record, error: &BoxError) -> Handled<Decision> {
-        let (lease, envelope, _) = messages[record.message];
+        let Message { lease, envelope, .. } = messages[record.message];
         let place = format!("{} offset {}", lease.source(), envelope.offset);
         let why = with_causes(error);
         tracing::error!("{place}: {why}");
@@ -337,7 +416,8 @@ impl<T: Decode> Loop<'_, T> {
         if decision == Decision::Retry {
             self.rest(|| self.stay_in_group(messages, record.message))?;
         }
-        if decision == Decision::Close || decision == Decision::Retry && self.shared.watch.halt.load(SeqCst) {
+        let is_retry_cut_short = decision == Decision::Retry && self.shared.watch.halt.load(SeqCst);
+        if decision == Decision::Close || is_retry_cut_short {
             let in_a_row = self.settings.history.in_a_row;
             return Err(
                 Error::failed(format!("closed at {place}, after {in_a_row} errors in a row: {why}")).into()
@@ -348,13 +428,13 @@ impl<T: Decode> Loop<'_, T> {
 
     /// Fails once an earlier record has reached a limit, so that the one that did is stored and committed.
     fn collect(&self, messages: &[Message], record: &Record, error: &BoxError, code: Code) -> Result {
-        let ((lease, envelope, _), manager) = (messages[record.message], &self.shared.manager);
+        let Message { lease, envelope, .. } = messages[record.message];
+        let manager = &self.shared.manager;
         manager.stop()?;
-        let (field, envelope) = (
-            error.downcast_ref::<PropertyError>().map(|error| error.name.as_str()),
-            Envelope { part: record.part, ..envelope.clone() },
-        );
-        let (message, operator) = (with_causes(error), format!("consumer:{}", lease.topic));
+        let field = error.downcast_ref::<PropertyError>().map(|error| error.name.as_str());
+        let envelope = Envelope { part: record.part, ..envelope.clone() };
+        let message = with_causes(error);
+        let operator = format!("consumer:{}", lease.topic);
         let found =
             External { data: &record.bytes, message: &message, field, operator: Some(&operator), code };
         let _ = manager.collect_from(&found, Some((lease, &envelope)));

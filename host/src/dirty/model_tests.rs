@@ -1,5 +1,6 @@
-//! The courier and its spool, held to a model: whatever fails and whenever the process dies, each collector
-//! ends up with every entry that it doesn't refuse, in order, and sees one twice only in a flagged batch.
+//! The dispatcher and its spool, held to a model: whatever fails and whenever the process dies, each
+//! collector ends up with every entry that it doesn't refuse, in order, and sees one twice only in a flagged
+//! batch.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use dirtygate_plugin_api::Entry;
 use parking_lot::Mutex;
 use proptest::prelude::*;
 
-use super::courier::Courier;
+use super::dispatcher::Dispatcher;
 use super::lane::Lane;
 use super::{Counts, Run, Settings, Tally};
 use crate::plugin::{Entries, Failure, Instance, Outcome};
@@ -41,34 +42,41 @@ struct Store {
 
 impl Instance for Arc<Mutex<Store>> {
     fn write(&mut self, entries: &Arc<Entries>, picked: &[u32], repeat: bool) -> Result<Outcome, Failure> {
-        let (mut store, mut outcome) = (self.lock(), Outcome::default());
+        let mut store = self.lock();
+        let mut outcome = Outcome::default();
         for (at, &index) in picked.iter().enumerate() {
-            match entries.get(index as usize).record_no.unwrap() {
-                _ if store.health == Health::Down => {}
-                number if store.refuses_sevens && number % 7 == 6 => outcome.refused.push((at, "no".into())),
-                number if store.stored.contains(&number) => store.unflagged_repeats += u64::from(!repeat),
-                number => store.stored.push(number),
+            let number = entries.get(index as usize).record_no.unwrap();
+            if store.health == Health::Down {
+                continue;
+            }
+            if store.refuses_sevens && number % 7 == 6 {
+                outcome.refused.push((at, "no".into()));
+            } else if !store.stored.contains(&number) {
+                store.stored.push(number);
+            } else if !repeat {
+                store.unflagged_repeats += 1;
             }
         }
         if store.health == Health::Up { Ok(outcome) } else { Err(Failure::Retry("down".into())) }
     }
 }
 
-fn start(stores: &[Arc<Mutex<Store>>], run: &Run, state_dir: &Path) -> (Courier, Arc<Tally>) {
+fn start(stores: &[Arc<Mutex<Store>>], run: &Run, state_dir: &Path) -> (Dispatcher, Arc<Tally>) {
     let mut section = Section::default();
     for (key, value) in [("batch-size", "3"), ("max-collect-failed-rows", "-1")] {
         section.set(key, Value::Text(value.into()), state_dir);
     }
-    let (settings, tally) =
-        (Settings::read(section, state_dir.into(), None).unwrap(), Arc::new(Tally::default()));
+    let settings = Settings::read(section, state_dir.into(), None).unwrap();
+    let tally = Arc::new(Tally::default());
     let lanes = stores.iter().cloned().enumerate();
     let lanes = lanes.map(|(index, store)| {
         Lane::new(index.to_string(), Box::new(move || Ok(Box::new(store.clone()))), &settings)
     });
-    (Courier::new(lanes.collect(), &settings, run, Some(state_dir), Arc::clone(&tally)).unwrap(), tally)
+    let dispatcher = Dispatcher::new(lanes.collect(), &settings, run, Some(state_dir), Arc::clone(&tally));
+    (dispatcher.unwrap(), tally)
 }
 
-fn accept(courier: &mut Courier, tally: &Tally, count: u64) {
+fn accept(dispatcher: &mut Dispatcher, tally: &Tally, count: u64) {
     let mut entries = Entries::default();
     for number in tally.dirty.get()..tally.dirty.get() + count {
         let mut entry = Entry::default();
@@ -76,7 +84,7 @@ fn accept(courier: &mut Courier, tally: &Tally, count: u64) {
         entries.push(&entry);
     }
     tally.dirty.add(count);
-    courier.accept(entries);
+    dispatcher.accept(entries);
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
@@ -95,28 +103,32 @@ proptest! {
     fn every_entry_arrives_once_and_in_order(steps in steps(), refuses_sevens in any::<bool>()) {
         let state_dir = tempfile::tempdir().unwrap();
         let stores = [Store::default(), Store { refuses_sevens, ..Store::default() }].map(|store| Arc::new(Mutex::new(store)));
-        let (mut run, mut most) = (Run::new("model"), 0);
-        let (mut courier, mut tally) = start(&stores, &run, state_dir.path());
+        let mut run = Run::new("model");
+        let mut most = 0;
+        let (mut dispatcher, mut tally) = start(&stores, &run, state_dir.path());
         for step in steps {
             match step {
-                Step::Accept(count) => accept(&mut courier, &tally, count),
+                Step::Accept(count) => accept(&mut dispatcher, &tally, count),
                 Step::Turn(store, health) => stores[store].lock().health = health,
                 // `accept` returning is the ack, so a checkpoint may cover all that was accepted.
                 Step::Checkpoint => run.before = tally.counts(),
                 Step::Kill => {
                     run.may_repeat = true;
-                    (courier, tally) = start(&stores, &run, state_dir.path());
+                    (dispatcher, tally) = start(&stores, &run, state_dir.path());
                 }
             }
             most = most.max(tally.dirty.get());
         }
-        stores.iter().for_each(|store| store.lock().health = Health::Up);
-        accept(&mut courier, &tally, most + 1 - tally.dirty.get());
-        courier.close();
+        for store in &stores {
+            store.lock().health = Health::Up;
+        }
+        accept(&mut dispatcher, &tally, most + 1 - tally.dirty.get());
+        dispatcher.close();
 
         let all: Vec<u64> = (0..=most).collect();
         let taken: Vec<u64> = (0..=most).filter(|number| !refuses_sevens || number % 7 != 6).collect();
-        let (dirty, collected) = (all.len() as u64, taken.len() as u64);
+        let dirty = all.len() as u64;
+        let collected = taken.len() as u64;
         prop_assert_eq!(tally.counts(), Counts { read: dirty, dirty, collected, collect_failed: dirty - collected, ..Counts::default() });
         for (store, expected) in stores.iter().zip([all, taken]) {
             let store = store.lock();

@@ -1,22 +1,23 @@
 //! The partitions that this member holds: taking them at the right offset, and committing as it gives them up.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use dirtygate_kafka_client::{Complaints, forward_complaints};
 use parking_lot::Mutex;
-use rdkafka::consumer::{CommitMode, Consumer, ConsumerContext, RebalanceProtocol};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::cluster::{self, Client, Place};
+use super::cluster::{self, Connected, Connection, TopicPartition};
 use super::held::Held;
-use super::{Start, Subscription, gaps};
+use super::{Start, gaps};
 use crate::error::{Context, Error, Result};
-use crate::record::{Lease, Ledger, Mark, Watch};
+use crate::record::{Lease, Ledger, Mark};
+
+pub(super) type Client = BaseConsumer<Assignment>;
 
 /// How long a rebalance waits for what was handed out to become safe. After that it is read again by another.
 const HANDOVER: Duration = Duration::from_secs(8);
@@ -25,19 +26,19 @@ const REGROUPING: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(super) struct State {
-    pub held: HashMap<Place, Held>,
+    pub held: HashMap<TopicPartition, Held>,
     pub was_assigned: bool,
     pub is_paused: bool,
     pub failure: Option<Error>,
     /// When the first of an unbroken run of commits failed.
     pub refused_since: Option<Instant>,
     /// What the group has committed, and where the held partitions end, as last heard.
-    pub commits: HashMap<Place, Mark>,
-    pub highs: HashMap<Place, i64>,
+    pub commits: HashMap<TopicPartition, Mark>,
+    pub highs: HashMap<TopicPartition, i64>,
     /// The partitions that there were when it joined.
-    pub first_places: Vec<Place>,
+    pub first_partitions: Vec<TopicPartition>,
     /// Where those that it may come to hold ended then, if it stops there.
-    pub ends: Option<HashMap<Place, i64>>,
+    pub ends: Option<HashMap<TopicPartition, i64>>,
     epoch: u64,
 }
 
@@ -49,24 +50,29 @@ impl State {
 
     /// How many partitions `topic` had when the group's first member joined.
     fn first_partition_count(&self, topic: &str) -> i32 {
-        let own = self.first_places.iter().filter(|place| *place.0 == *topic).count() as i32;
-        let commits = self.commits.iter().filter(|(place, _)| *place.0 == *topic);
+        let own = self.first_partitions.iter().filter(|(name, _)| **name == *topic).count() as i32;
+        let commits = self.commits.iter().filter(|((name, _), _)| **name == *topic);
         commits.filter_map(|(_, mark)| Ledger::parse(&mark.metadata).partitions).fold(own, i32::min)
     }
 }
 
-pub(super) struct Roster {
-    pub subscription: Subscription,
-    pub watch: Arc<Watch>,
-    pub complaints: Complaints,
+pub(super) struct Assignment {
+    pub connection: Connection,
     pub state: Mutex<State>,
-    /// From now on a poll may give messages.
-    pub has_joined: AtomicBool,
     pub is_handing_over: AtomicBool,
     /// Nothing more is settled or committed.
     pub is_leaving: AtomicBool,
     /// Held through a commit, so that an older offset never overtakes a newer one.
     committing: Mutex<()>,
+}
+
+/// How the partitions of a rebalance relate to those that are held.
+#[derive(Clone, Copy)]
+pub(super) enum Protocol {
+    /// They are the whole assignment.
+    Eager,
+    /// They are added to it, or taken from it.
+    Cooperative,
 }
 
 /// Whether a commit was refused because the group has moved on, or is about to.
@@ -82,53 +88,48 @@ pub(super) fn is_rebalancing(error: &KafkaError) -> bool {
     error.rdkafka_error_code().is_some_and(|code| codes.contains(&code))
 }
 
-impl Roster {
-    pub fn new(subscription: &Subscription, watch: &Arc<Watch>) -> Self {
+impl Assignment {
+    pub fn new(connection: Connection) -> Self {
         Self {
-            subscription: subscription.clone(),
-            watch: Arc::clone(watch),
-            complaints: Complaints::default(),
+            connection,
             state: Mutex::default(),
-            has_joined: AtomicBool::new(false),
             is_handing_over: AtomicBool::new(false),
             is_leaving: AtomicBool::new(false),
             committing: Mutex::default(),
         }
     }
 
-    pub fn take(&self, client: &Client, places: &[Place], is_incremental: bool) -> Result {
-        let committed = cluster::patiently(client, &[], || cluster::committed(client, places))?;
+    pub fn assign(&self, client: &Client, partitions: &[TopicPartition], protocol: Protocol) -> Result {
+        let committed = cluster::with_retries(client, &[], || cluster::committed(client, partitions))?;
         self.state.lock().commits.extend(committed.clone());
-        let uncommitted: Vec<Place> =
-            places.iter().filter(|place| !committed.contains_key(place)).cloned().collect();
+        let uncommitted: Vec<TopicPartition> =
+            partitions.iter().filter(|partition| !committed.contains_key(partition)).cloned().collect();
         let mut offsets = self.first_offsets(client, &uncommitted)?;
-        offsets.extend(committed.iter().map(|(place, mark)| (place.clone(), mark.offset)));
+        offsets.extend(committed.iter().map(|(partition, mark)| (partition.clone(), mark.offset)));
         gaps::check(client, &offsets)?;
-        let highs = cluster::patiently(client, places, || cluster::offsets_at(client, places, Offset::End))?;
+        let highs = cluster::with_retries(client, partitions, || {
+            cluster::offsets_at(client, partitions, Offset::End)
+        })?;
 
         let mut state = self.state.lock();
         state.highs.extend(highs);
-        for (place, &offset) in &offsets {
-            let committed = committed.get(place).cloned();
-            state.epoch += 1;
-            let lease = Lease {
-                group: self.subscription.group.as_str().into(),
-                topic: place.0.clone(),
-                partition: place.1,
-                epoch: state.epoch,
-                start: committed.clone().unwrap_or(Mark { offset, metadata: "".into() }),
-            };
-            let end = state.ends.as_ref().map_or(i64::MAX, |ends| ends.get(place).copied().unwrap_or(0));
-            state.held.insert(place.clone(), Held::new(lease, committed, end));
+        for (partition, &offset) in &offsets {
+            let committed = committed.get(partition).cloned();
+            self.hold(&mut state, partition, offset, committed);
         }
-        let list = cluster::list(places.iter().map(|place| (place, Offset::Offset(offsets[place]), "")));
-        let assigned = if is_incremental { client.incremental_assign(&list) } else { client.assign(&list) };
+        let list = cluster::list(
+            partitions.iter().map(|partition| (partition, Offset::Offset(offsets[partition]), "")),
+        );
+        let assigned = match protocol {
+            Protocol::Eager => client.assign(&list),
+            Protocol::Cooperative => client.incremental_assign(&list),
+        };
+        assigned.or_failed("can't take the partitions")?;
         // A new partition comes unpaused, and one that was held before comes as it was left.
-        assigned
-            .and_then(|()| if state.is_paused { client.pause(&list) } else { client.resume(&list) })
-            .or_failed("can't take the partitions")?;
+        let steered = if state.is_paused { client.pause(&list) } else { client.resume(&list) };
+        steered.or_failed("can't take the partitions")?;
         state.was_assigned = true;
-        let held: Vec<Place> = state.held.keys().cloned().collect();
+        let held: Vec<TopicPartition> = state.held.keys().cloned().collect();
         if held.is_empty() {
             tracing::info!("reading no partition; the group's other members have them all");
         } else {
@@ -137,10 +138,33 @@ impl Roster {
         Ok(())
     }
 
-    /// Where each of `places`, for which the group has no offset, begins.
-    fn first_offsets(&self, client: &Client, places: &[Place]) -> Result<HashMap<Place, i64>> {
-        let start = self.subscription.start()?;
-        let ask = |at| cluster::patiently(client, places, || cluster::offsets_at(client, places, at));
+    /// Starts holding `partition` at `offset`, under a new lease.
+    fn hold(&self, state: &mut State, partition: &TopicPartition, offset: i64, committed: Option<Mark>) {
+        let (topic, id) = partition;
+        state.epoch += 1;
+        let lease = Lease {
+            group: self.connection.subscription.group.as_str().into(),
+            topic: topic.clone(),
+            partition: *id,
+            epoch: state.epoch,
+            start: committed.clone().unwrap_or(Mark { offset, metadata: "".into() }),
+        };
+        let end = match &state.ends {
+            Some(ends) => ends.get(partition).copied().unwrap_or(0),
+            None => i64::MAX,
+        };
+        state.held.insert(partition.clone(), Held::new(lease, committed, end));
+    }
+
+    /// Where each of `partitions`, for which the group has no offset, begins.
+    fn first_offsets(
+        &self,
+        client: &Client,
+        partitions: &[TopicPartition],
+    ) -> Result<HashMap<TopicPartition, i64>> {
+        let start = self.connection.subscription.start()?;
+        let ask =
+            |at| cluster::with_retries(client, partitions, || cluster::offsets_at(client, partitions, at));
         let lows = ask(Offset::Beginning)?;
         let highs = ask(Offset::End)?;
         let timed =
@@ -148,38 +172,38 @@ impl Roster {
 
         let state = self.state.lock();
         let mut offsets = HashMap::new();
-        for place @ (topic, partition) in places {
+        for partition @ (topic, id) in partitions {
             let offset = match &start {
-                Start::Earliest => lows.get(place),
-                Start::Latest if *partition >= state.first_partition_count(topic) => lows.get(place),
-                Start::Latest | Start::Time(_) => timed.get(place).or(highs.get(place)),
-                Start::Offsets(offsets) => offsets.get(partition).or(lows.get(place)),
+                Start::Earliest => lows.get(partition),
+                Start::Latest if *id >= state.first_partition_count(topic) => lows.get(partition),
+                Start::Latest | Start::Time(_) => timed.get(partition).or(highs.get(partition)),
+                Start::Offsets(offsets) => offsets.get(id).or(lows.get(partition)),
                 Start::Nowhere => {
                     return Err(Error::failed(format!(
-                        "the group {} has no offset for {topic}/{partition}, and auto.offset.reset is none",
-                        self.subscription.group
+                        "the group {} has no offset for {topic}/{id}, and auto.offset.reset is none",
+                        self.connection.subscription.group
                     )));
                 }
             };
-            offsets.insert(place.clone(), offset.copied().unwrap_or(0));
+            offsets.insert(partition.clone(), offset.copied().unwrap_or(0));
         }
         Ok(offsets)
     }
 
-    fn give_up(&self, client: &Client, places: &[Place]) {
+    fn revoke(&self, client: &Client, partitions: &[TopicPartition]) {
         if !client.assignment_lost() && !self.is_leaving.load(SeqCst) {
-            self.wait_until_safe(places);
-            if let Err(error) = self.commit_through_rebalance(client, places) {
+            self.wait_until_safe(partitions);
+            if let Err(error) = self.commit_through_rebalance(client, partitions) {
                 tracing::debug!("can't commit offsets: {error}");
             }
         }
-        self.release(places);
+        self.release(partitions);
     }
 
-    fn wait_until_safe(&self, places: &[Place]) {
+    fn wait_until_safe(&self, partitions: &[TopicPartition]) {
         let is_settling = || {
             let state = self.state.lock();
-            places.iter().filter_map(|place| state.held.get(place)).any(Held::is_settling)
+            partitions.iter().filter_map(|partition| state.held.get(partition)).any(Held::is_settling)
         };
         let since = Instant::now();
         self.is_handing_over.store(true, SeqCst);
@@ -189,28 +213,32 @@ impl Roster {
         self.is_handing_over.store(false, SeqCst);
     }
 
-    /// Stops holding `places`, and warns of what their next holder may repeat.
-    pub fn release(&self, places: &[Place]) {
+    /// Stops holding `partitions`, and warns of what their next holder may repeat.
+    pub fn release(&self, partitions: &[TopicPartition]) {
         let _turn = self.committing.lock();
         let mut state = self.state.lock();
-        for place in places {
-            if let Some(held) = state.held.remove(place)
-                && !self.subscription.only_looks
+        for partition in partitions {
+            if let Some(held) = state.held.remove(partition)
+                && !self.connection.subscription.only_looks
             {
                 held.warn_of_repeats();
             }
         }
     }
 
-    pub fn held_places(&self) -> Vec<Place> {
+    pub fn held_partitions(&self) -> Vec<TopicPartition> {
         self.state.lock().held.keys().cloned().collect()
     }
 
     /// For a last commit. The client finishes a round of rebalancing by itself, and the member may commit again then.
-    pub fn commit_through_rebalance(&self, client: &Client, places: &[Place]) -> KafkaResult<()> {
+    pub fn commit_through_rebalance(
+        &self,
+        client: &Client,
+        partitions: &[TopicPartition],
+    ) -> KafkaResult<()> {
         let since = Instant::now();
         loop {
-            match self.commit(client, places, CommitMode::Sync) {
+            match self.commit(client, partitions, CommitMode::Sync) {
                 Err(error)
                     if is_rebalancing(&error)
                         && !client.assignment_lost()
@@ -223,18 +251,23 @@ impl Roster {
         }
     }
 
-    /// Commits the safe offsets of `places`, unless the broker is known to have them.
-    pub fn commit(&self, client: &Client, places: &[Place], mode: CommitMode) -> KafkaResult<()> {
+    /// Commits the safe offsets of `partitions`, unless the broker is known to have them.
+    pub fn commit(
+        &self,
+        client: &Client,
+        partitions: &[TopicPartition],
+        mode: CommitMode,
+    ) -> KafkaResult<()> {
         let _turn = self.committing.lock();
         let mut due = Vec::new();
         let mut state = self.state.lock();
-        for place in places {
-            if let Some(held) = state.held.get_mut(place)
+        for partition in partitions {
+            if let Some(held) = state.held.get_mut(partition)
                 && held.committed.as_ref() != Some(&held.safe)
             {
                 // Until it is answered the broker may have either offset, so even a return to the old one is due.
                 held.committed = None;
-                due.push((place.clone(), held.safe.clone()));
+                due.push((partition.clone(), held.safe.clone()));
             }
         }
         drop(state);
@@ -242,8 +275,8 @@ impl Roster {
         // Only a commit that was answered is known to have worked.
         if matches!(mode, CommitMode::Sync) {
             let mut state = self.state.lock();
-            for (place, mark) in due {
-                if let Some(held) = state.held.get_mut(&place) {
+            for (partition, mark) in due {
+                if let Some(held) = state.held.get_mut(&partition) {
                     held.confirmed = mark.offset;
                     held.committed = Some(mark);
                 }
@@ -256,10 +289,10 @@ impl Roster {
     pub fn recommit(&self, client: &Client) {
         let _turn = self.committing.lock();
         let state = self.state.lock();
-        let marks: Vec<(Place, Mark)> = state
+        let marks: Vec<(TopicPartition, Mark)> = state
             .held
             .iter()
-            .filter_map(|(place, held)| Some((place.clone(), held.committed.clone()?)))
+            .filter_map(|(partition, held)| Some((partition.clone(), held.committed.clone()?)))
             .collect();
         drop(state);
         if let Err(error) = self.send(client, &marks, CommitMode::Sync) {
@@ -267,15 +300,16 @@ impl Roster {
         }
     }
 
-    fn send(&self, client: &Client, marks: &[(Place, Mark)], mode: CommitMode) -> KafkaResult<()> {
-        if marks.is_empty() || self.subscription.only_looks {
+    fn send(&self, client: &Client, marks: &[(TopicPartition, Mark)], mode: CommitMode) -> KafkaResult<()> {
+        if marks.is_empty() || self.connection.subscription.only_looks {
             return Ok(());
         }
         let mut marks = marks.to_vec();
-        if self.subscription.start().is_ok_and(|start| start == Start::Latest) {
+        if self.connection.subscription.start().is_ok_and(|start| start == Start::Latest) {
             self.note_partition_counts(&mut marks);
         }
-        let offsets = marks.iter().map(|(place, mark)| (place, Offset::Offset(mark.offset), &mark.metadata));
+        let offsets =
+            marks.iter().map(|(partition, mark)| (partition, Offset::Offset(mark.offset), &mark.metadata));
         client.commit(&cluster::list(offsets), mode)?;
         if matches!(mode, CommitMode::Sync) {
             self.state.lock().commits.extend(marks);
@@ -284,7 +318,7 @@ impl Roster {
     }
 
     /// Lets a member that starts later tell which partitions were added since the group began.
-    fn note_partition_counts(&self, marks: &mut [(Place, Mark)]) {
+    fn note_partition_counts(&self, marks: &mut [(TopicPartition, Mark)]) {
         let state = self.state.lock();
         let mut counts = HashMap::new();
         for ((topic, _), mark) in marks {
@@ -296,26 +330,45 @@ impl Roster {
     }
 }
 
-forward_complaints!(Roster);
+impl Connected for Assignment {
+    fn connection(&self) -> &Connection {
+        &self.connection
+    }
+}
 
-impl ConsumerContext for Roster {
+impl ClientContext for Assignment {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.connection.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.connection.error(error, reason);
+    }
+}
+
+impl ConsumerContext for Assignment {
     fn rebalance(&self, client: &Client, event: RDKafkaRespErr, list: &mut TopicPartitionList) {
-        let places: Vec<Place> =
+        let partitions: Vec<TopicPartition> =
             list.elements().iter().map(|element| (element.topic().into(), element.partition())).collect();
-        let is_incremental = matches!(client.rebalance_protocol(), RebalanceProtocol::Cooperative);
+        let protocol = match client.rebalance_protocol() {
+            RebalanceProtocol::Cooperative => Protocol::Cooperative,
+            _ => Protocol::Eager,
+        };
         if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-            if let Err(error) = self.take(client, &places, is_incremental) {
+            if let Err(error) = self.assign(client, &partitions, protocol) {
                 self.state.lock().failure = Some(error);
                 // The client waits for an answer to every rebalance, even while it closes.
-                let _ = if is_incremental {
-                    client.incremental_assign(&TopicPartitionList::new())
-                } else {
-                    client.unassign()
+                let _ = match protocol {
+                    Protocol::Eager => client.unassign(),
+                    Protocol::Cooperative => client.incremental_assign(&TopicPartitionList::new()),
                 };
             }
         } else {
-            self.give_up(client, &places);
-            let _ = if is_incremental { client.incremental_unassign(list) } else { client.unassign() };
+            self.revoke(client, &partitions);
+            let _ = match protocol {
+                Protocol::Eager => client.unassign(),
+                Protocol::Cooperative => client.incremental_unassign(list),
+            };
         }
     }
 }

@@ -8,7 +8,8 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 
 use super::Member;
-use super::cluster::{self, Client, Place};
+use super::assignment::Client;
+use super::cluster::{self, TopicPartition};
 use crate::error::Error;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -22,33 +23,34 @@ pub(super) fn run(member: &Weak<Member>) {
         std::thread::sleep(INTERVAL);
         let Some(member) = member.upgrade() else { return };
         let client = member.client();
-        let roster = client.context();
-        if roster.watch.halt.load(SeqCst) {
+        let assignment = client.context();
+        let connection = &assignment.connection;
+        if connection.watch.halt.load(SeqCst) {
             return;
         }
-        if let Err(why) = look(client) {
-            if heard_at.elapsed() >= roster.subscription.patience {
-                roster.state.lock().failure = Some(Error::failed(roster.complaints.explain(why)));
+        if let Err(why) = refresh(client) {
+            if heard_at.elapsed() >= connection.subscription.patience {
+                assignment.state.lock().failure = Some(Error::failed(connection.complaints.explain(why)));
             }
             continue;
         }
         heard_at = Instant::now();
-        if roster.subscription.partitions.is_some() && recommitted_at.elapsed() >= RECOMMIT_INTERVAL {
-            roster.recommit(client);
+        if connection.subscription.partitions.is_some() && recommitted_at.elapsed() >= RECOMMIT_INTERVAL {
+            assignment.recommit(client);
             recommitted_at = Instant::now();
         }
     }
 }
 
 /// Asks no partition's leader but those of the held ones. The error says who didn't answer.
-fn look(client: &Client) -> Result<(), String> {
-    let roster = client.context();
-    let brokers = &roster.subscription.brokers;
-    let commits = cluster::places(client)
-        .and_then(|places| cluster::committed(client, &places))
+fn refresh(client: &Client) -> Result<(), String> {
+    let assignment = client.context();
+    let brokers = &assignment.connection.subscription.brokers;
+    let commits = cluster::partitions(client)
+        .and_then(|partitions| cluster::committed(client, &partitions))
         .map_err(|error| format!("{brokers} is out of reach: {error}"))?;
-    let held: Vec<Place> = {
-        let mut state = roster.state.lock();
+    let held: Vec<TopicPartition> = {
+        let mut state = assignment.state.lock();
         state.commits = commits;
         state.held.keys().cloned().collect()
     };
@@ -56,6 +58,6 @@ fn look(client: &Client) -> Result<(), String> {
         cluster::explain_leaderless(client, &held)
             .unwrap_or_else(|| format!("a leader of {} is out of reach: {error}", cluster::names(&held)))
     })?;
-    roster.state.lock().highs = highs;
+    assignment.state.lock().highs = highs;
     Ok(())
 }
