@@ -35,7 +35,8 @@ impl Checksum {
     pub fn add(&mut self, bytes: &[u8]) {
         let mut hasher = crc32fast::Hasher::new_with_initial(self.crc32);
         hasher.update(bytes);
-        *self = Self { len: self.len + bytes.len() as u64, crc32: hasher.finalize() };
+        self.crc32 = hasher.finalize();
+        self.len += bytes.len() as u64;
     }
 
     /// Of the first `len` bytes of the file at `path`, or of all if it has fewer.

@@ -1,5 +1,5 @@
 //! One part of a job's settings, from which a stage takes the keys that it knows. What is left over is an
-//! unknown key. Every value is text here, since `-D` and ChunJun's spellings give nothing else.
+//! unknown key. Every value is text here, since `-D` and ChunJun's settings give nothing else.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -66,7 +66,9 @@ impl Section {
 
     /// Sets each of `other`'s keys.
     pub fn extend(&mut self, other: Section) {
-        other.items.into_iter().for_each(|item| self.set(&item.key, item.value, &item.base));
+        for item in other.items {
+            self.set(&item.key, item.value, &item.base);
+        }
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
@@ -123,7 +125,11 @@ impl Section {
     }
 
     pub fn secret(&mut self, key: &str) -> Result<Option<String>> {
-        Ok(self.text(key)?.inspect(|secret| crate::secret::register(secret)))
+        let secret = self.text(key)?;
+        if let Some(secret) = &secret {
+            crate::secret::register(secret);
+        }
+        Ok(secret)
     }
 
     /// Reads a value with `parse`; `expected` finishes the sentence "KEY must be …".
@@ -134,8 +140,10 @@ impl Section {
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>> {
         let Some(text) = self.text(key)? else { return Ok(None) };
-        let invalid = || self.invalid(key, format!("must be {expected}, not {text:?}"));
-        parse(text.trim()).map(Some).ok_or_else(invalid)
+        match parse(text.trim()) {
+            Some(value) => Ok(Some(value)),
+            None => Err(self.invalid(key, format!("must be {expected}, not {text:?}"))),
+        }
     }
 
     pub fn integer(&mut self, key: &str) -> Result<Option<i64>> {
@@ -159,21 +167,7 @@ impl Section {
     }
 
     pub fn bytes(&mut self, key: &str) -> Result<Option<u64>> {
-        self.parsed(key, r#"a number of bytes above 0, such as 65536 or "16MiB""#, |text| {
-            let (number, unit) =
-                text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-            let unit: u64 = match unit.trim().to_ascii_lowercase().as_str() {
-                "" | "b" => 1,
-                "kb" => 1_000,
-                "mb" => 1_000_000,
-                "gb" => 1_000_000_000,
-                "k" | "kib" => 1 << 10,
-                "m" | "mib" => 1 << 20,
-                "g" | "gib" => 1 << 30,
-                _ => return None,
-            };
-            number.parse::<u64>().ok()?.checked_mul(unit).filter(|&bytes| bytes > 0)
-        })
+        self.parsed(key, r#"a number of bytes above 0, such as 65536 or "16MiB""#, parse_bytes)
     }
 
     /// One of the named values, in any letter case.
@@ -187,7 +181,10 @@ impl Section {
     /// The `type`. With none, a key that `implies` one decides.
     pub fn kind<T: Copy>(&mut self, types: &[(&str, T)], implies: &[(&str, &str)]) -> Result<Option<T>> {
         let has = |key: &str| self.keys().any(|given| given == key);
-        if let Some((_, implied)) = implies.iter().find(|(key, _)| has(key) && !has("type") && !has("path")) {
+        if !has("type")
+            && !has("path")
+            && let Some((_, implied)) = implies.iter().find(|(key, _)| has(key))
+        {
             self.set("type", (*implied).into(), Path::new(""));
         }
         self.choice("type", types)
@@ -235,14 +232,15 @@ impl Section {
     /// Takes every key that is left, with its value. Those named like a secret are kept out of messages.
     pub fn pairs(mut self) -> Result<Vec<(String, String)>> {
         let keys: Vec<String> = self.keys().map(str::to_owned).collect();
-        let pairs = keys.into_iter().map(|key| {
+        let mut pairs = Vec::new();
+        for key in keys {
             let value = self.list(&key)?.unwrap_or_default().join(",");
             if crate::secret::is_secret_key(&key) {
                 crate::secret::register(&value);
             }
-            Ok((key, value))
-        });
-        pairs.collect()
+            pairs.push((key, value));
+        }
+        Ok(pairs)
     }
 
     /// Fails on a key that nobody took.
@@ -276,6 +274,22 @@ pub(crate) fn refuse_scheme(key: &str, path: &str) -> Result {
         ))),
         _ => Ok(()),
     }
+}
+
+fn parse_bytes(text: &str) -> Option<u64> {
+    let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
+    let (number, unit) = text.split_at(digits);
+    let unit: u64 = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "kb" => 1_000,
+        "mb" => 1_000_000,
+        "gb" => 1_000_000_000,
+        "k" | "kib" => 1 << 10,
+        "m" | "mib" => 1 << 20,
+        "g" | "gib" => 1 << 30,
+        _ => return None,
+    };
+    number.parse::<u64>().ok()?.checked_mul(unit).filter(|&bytes| bytes > 0)
 }
 
 pub(crate) fn parse_duration(text: &str) -> Option<Duration> {

@@ -52,21 +52,27 @@ pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
 pub(crate) fn create_dir(path: &Path, mode: u32) -> io::Result<()> {
     let missing: Vec<_> = path.ancestors().take_while(|path| *path != "" && !path.is_dir()).collect();
     DirBuilder::new().recursive(true).mode(mode).create(path)?;
-    missing.into_iter().try_for_each(sync_parent)
+    for made in missing {
+        sync_parent(made)?;
+    }
+    Ok(())
 }
 
 /// Replaces `path`, so that after any crash it holds either all of `bytes` or what it held before.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let temporary = path.with_extension("tmp");
-    let written = private_file().truncate(true).open(&temporary).and_then(|mut file| {
-        file.write_all(bytes)?;
-        file.sync_data()?;
-        fs::rename(&temporary, path)
-    });
-    if written.is_err() {
+    if let Err(error) = write_and_rename(&temporary, path, bytes) {
         let _ = fs::remove_file(&temporary);
+        return Err(error);
     }
-    written.and_then(|()| sync_parent(path))
+    sync_parent(path)
+}
+
+fn write_and_rename(temporary: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = private_file().truncate(true).open(temporary)?;
+    file.write_all(bytes)?;
+    file.sync_data()?;
+    fs::rename(temporary, path)
 }
 
 /// Makes the creation, renaming or removal of `path` durable.

@@ -1,5 +1,5 @@
-//! Tells at a glance that a whole record is clean and is spelt as the output would spell it, so that it can
-//! be copied without being taken apart. A "no" says nothing: the full check then decides.
+//! The fast path for a whole record: tells that it is clean and is written as the output would write it, so
+//! that it can be copied without being taken apart. A "no" says nothing: the full check then decides.
 
 use wide::u8x16;
 
@@ -12,7 +12,8 @@ impl Rule<'_> {
     /// Whether `bytes[start..end]` fits. The bytes after it are there only to be loaded along.
     #[inline(always)]
     fn passes(&self, bytes: &[u8], start: usize, end: usize) -> bool {
-        let (value, len) = (&bytes[start..end], end - start);
+        let value = &bytes[start..end];
+        let len = end - start;
         let fits = match (self.quick, bytes[start..].first_chunk()) {
             // A loop over digits would end at a place that the processor can't foresee.
             (Quick::Number { whole, fraction, .. }, Some(&block)) if len <= 16 && block[0] != b'-' => {
@@ -29,7 +30,7 @@ impl Rule<'_> {
             (Quick::Boolean, Some(block)) => {
                 (len == 4) & block.starts_with(b"true") | (len == 5) & block.starts_with(b"false")
             }
-            (quick, _) => quick.passes(value),
+            (fast_path, _) => fast_path.passes(value),
         };
         fits && (!self.is_constrained
             || value.first() != Some(&b'"')
@@ -46,15 +47,19 @@ pub(crate) struct CsvGlance<'a> {
 
 impl<'a> CsvGlance<'a> {
     pub fn new(checker: &Checker<'a>, source: &Source) -> Option<Self> {
-        let (header, width) = (source.header.as_ref()?, checker.rules.len());
+        let header = source.header.as_ref()?;
+        let width = checker.rules.len();
         let slots = header.names.iter().enumerate().map(|(index, name)| checker.shape.find(name, index));
         let is_plain =
             header.dialect == Dialect::PLAIN && source.null_values == [""] && slots.eq((0..width).map(Some));
+        if !is_plain {
+            return None;
+        }
         let needs_look =
             |rule: &Rule| rule.quick != Quick::Any || rule.is_constrained || rule.column.is_required;
         let rules =
             checker.rules.iter().enumerate().filter_map(|(at, rule)| Some((at, rule.filter(needs_look)?)));
-        is_plain.then(|| Self { width, rules: rules.collect() })
+        Some(Self { width, rules: rules.collect() })
     }
 
     /// The batch is all UTF-8.
@@ -66,7 +71,8 @@ impl<'a> CsvGlance<'a> {
             return false;
         }
         self.rules.iter().all(|(at, rule)| {
-            let (start, end) = (if *at == 0 { record.span.start } else { ends[at - 1] + 1 }, ends[*at]);
+            let start = if *at == 0 { record.span.start } else { ends[at - 1] + 1 };
+            let end = ends[*at];
             if start == end {
                 !rule.column.is_required
             } else {
@@ -92,31 +98,40 @@ impl<'a> JsonGlance<'a> {
         if !is_plain || checker.shape.is_fixed || row.placed.contains(&None) || row.fields.is_empty() {
             return None;
         }
-        let members = row.fields.iter().map(|field| {
+        let mut members = Vec::new();
+        for field in &row.fields {
+            let is_as_declared = field.slot.is_none_or(|slot| checker.shape.names[slot] == field.name);
+            if !is_as_declared || field.key_at != 0 || checker.shape.is_parent(&field.name) {
+                return None;
+            }
             let mut key = Vec::new();
             push_string(&field.name, &mut key);
             key.push(b':');
-            let is_as_declared = field.slot.is_none_or(|slot| checker.shape.names[slot] == field.name);
-            (is_as_declared && field.key_at == 0 && !checker.shape.is_parent(&field.name))
-                .then(|| (key, field.slot.and_then(|slot| checker.rules[slot])))
-        });
-        Some(Self { members: members.collect::<Option<_>>()?, values: Vec::new() })
+            let rule = field.slot.and_then(|slot| checker.rules[slot]);
+            members.push((key, rule));
+        }
+        Some(Self { members, values: Vec::new() })
     }
 
     /// Appends the record at `start..end` of `text` as a line of output, if it passes.
     #[inline]
     pub fn copy(&mut self, text: &str, start: usize, end: usize, out: &mut Vec<u8>) -> Option<()> {
-        let (bytes, mut scanner) = (text.as_bytes(), Scanner::new(text.get(..end)?));
+        let bytes = text.as_bytes();
+        let mut scanner = Scanner::new(text.get(..end)?);
         let mut compact_len = 1;
         scanner.at = start;
         self.values.clear();
         for (key, rule) in &self.members {
-            (scanner.eat(if self.values.is_empty() { b'{' } else { b',' })
+            let opener = if self.values.is_empty() { b'{' } else { b',' };
+            let is_at_key = scanner.eat(opener)
                 && scanner.peek().is_some()
-                && bytes[scanner.at..end].get(..key.len()).is_some_and(|found| is_same(found, key)))
-            .then_some(())?;
+                && bytes[scanner.at..end].get(..key.len()).is_some_and(|found| is_same(found, key));
+            if !is_at_key {
+                return None;
+            }
             scanner.at += key.len();
-            let (first, from) = (scanner.peek()?, scanner.at);
+            let first = scanner.peek()?;
+            let from = scanner.at;
             let passes = match rule {
                 Some(rule)
                     if first != b'n' && matches!(rule.quick, Quick::Number { .. } | Quick::Boolean) =>
@@ -136,10 +151,15 @@ impl<'a> JsonGlance<'a> {
                     _ => false,
                 },
             };
-            passes.then(|| self.values.push((from, scanner.at)))?;
+            if !passes {
+                return None;
+            }
+            self.values.push((from, scanner.at));
             compact_len += 1 + key.len() + scanner.at - from;
         }
-        (scanner.eat(b'}') && scanner.end().is_ok()).then_some(())?;
+        if !scanner.eat(b'}') || scanner.end().is_err() {
+            return None;
+        }
         if compact_len == end - start {
             out.extend_from_slice(&bytes[start..end - 1]);
         } else {

@@ -1,4 +1,4 @@
-//! Reads dates and times as people spell them. Day and month are never guessed, and no zone is shifted.
+//! Reads dates and times as people write them. Day and month are never guessed, and no zone is shifted.
 
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
@@ -26,6 +26,13 @@ pub(super) enum Misread {
     Ambiguous,
 }
 
+/// The half of the day, on a clock of 12 hours.
+#[derive(Clone, Copy)]
+enum Half {
+    Am,
+    Pm,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Moment {
     pub date: Option<Date>,
@@ -37,8 +44,10 @@ pub(super) struct Moment {
 }
 
 fn number<T: std::str::FromStr>(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<T> {
-    (lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit()))
-        .then(|| text.parse().ok())?
+    if !lengths.contains(&text.len()) || !text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    text.parse().ok()
 }
 
 fn name_index(word: &str, names: &[&str]) -> Option<i8> {
@@ -59,10 +68,11 @@ fn read_offset(text: &str) -> Option<String> {
         "" | "z" => Some("Z".into()),
         _ => {
             let digits = signed.strip_prefix(['+', '-'])?;
-            let (hours, minutes) = digits
-                .split_once(':')
-                .or(digits.split_at_checked(2).filter(|_| digits.len() == 4))
-                .unwrap_or((digits, "00"));
+            let (hours, minutes) = match digits.split_once(':') {
+                Some(parts) => parts,
+                None if digits.len() == 4 => digits.split_at_checked(2)?,
+                None => (digits, "00"),
+            };
             offset_text(signed.chars().next()?, number(hours, 1..=2)?, number(minutes, 2..=2)?)
         }
     }
@@ -70,17 +80,21 @@ fn read_offset(text: &str) -> Option<String> {
 
 /// The runs of digits and of letters in a date.
 fn words(text: &str) -> Option<Vec<&str>> {
-    let (mut words, mut rest) = (Vec::with_capacity(4), text);
+    const SEPARATORS: &str = "-/., 年月日号년월일";
+    let mut words = Vec::with_capacity(4);
+    let mut rest = text;
     while let Some(first) = rest.chars().next() {
         let run = |is_in: fn(&u8) -> bool| rest.bytes().take_while(is_in).count();
         let len = run(u8::is_ascii_digit) + run(u8::is_ascii_alphabetic);
         let is_suffix = !words.is_empty()
             && ["st", "nd", "rd", "th"].iter().any(|suffix| suffix.eq_ignore_ascii_case(&rest[..len]));
-        if len == 0 && (!"-/., 年月日号년월일".contains(first) || words.is_empty()) || words.len() > 4
-        {
+        let is_stray = len == 0 && (words.is_empty() || !SEPARATORS.contains(first));
+        if is_stray || words.len() > 4 {
             return None;
         }
-        words.extend((len > 0 && !is_suffix).then(|| &rest[..len]));
+        if len > 0 && !is_suffix {
+            words.push(&rest[..len]);
+        }
         rest = &rest[len.max(first.len_utf8())..];
     }
     Some(words)
@@ -89,7 +103,9 @@ fn words(text: &str) -> Option<Vec<&str>> {
 fn read_date(text: &str) -> Result<Date, Misread> {
     let mut words = words(text).ok_or(Misread::NotAMoment)?;
     let weekday = words.first().and_then(|word| name_index(word, &WEEKDAYS));
-    words.drain(..usize::from(weekday.is_some()));
+    if weekday.is_some() {
+        words.remove(0);
+    }
     let [a, b, c] = match words[..] {
         [a, b, c] => [a, b, c],
         [digits] if digits.len() == 8 => [&digits[..4], &digits[4..6], &digits[6..]],
@@ -98,8 +114,8 @@ fn read_date(text: &str) -> Result<Date, Misread> {
     let date = |year: i16, month: &str, day: &str| {
         let month = number(month, 1..=2).or_else(|| Some(name_index(month, &MONTHS)? + 1))?;
         let date = Date::new(year, month, number(day, 1..=2)?).ok()?;
-        (year > 0 && weekday.is_none_or(|weekday| date.weekday().to_monday_zero_offset() == weekday))
-            .then_some(date)
+        let is_on_weekday = weekday.is_none_or(|weekday| date.weekday().to_monday_zero_offset() == weekday);
+        (year > 0 && is_on_weekday).then_some(date)
     };
     match (number(a, 4..=4), number(c, 4..=4)) {
         (Some(year), _) => date(year, b, c).ok_or(Misread::NotAMoment),
@@ -111,11 +127,8 @@ fn read_date(text: &str) -> Result<Date, Misread> {
             let fits = |[year, month, day]: [&str; 3]| {
                 number::<i16>(year, 2..=2).and_then(|year| date(2000 + year, month, day)).is_some()
             };
-            Err(if [[a, b, c], [c, a, b], [c, b, a]].into_iter().any(fits) {
-                Misread::Ambiguous
-            } else {
-                Misread::NotAMoment
-            })
+            let orders = [[a, b, c], [c, a, b], [c, b, a]];
+            if orders.into_iter().any(fits) { Err(Misread::Ambiguous) } else { Err(Misread::NotAMoment) }
         }
     }
 }
@@ -136,6 +149,47 @@ fn rearranged(text: &str) -> Option<String> {
     day.starts_with(|first: char| first.is_ascii_alphabetic()).then(|| format!("{day} {year}{time}"))
 }
 
+/// The compact form of ISO 8601, 20240305T100000, with a space and colons.
+fn punctuated(text: &str) -> Option<String> {
+    let (date, rest) = text.split_at_checked(8)?;
+    let time = rest.strip_prefix('t').unwrap_or(rest);
+    let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+    if !is_digits(date) || !is_digits(time.get(..6)?) {
+        return None;
+    }
+    Some(format!("{date} {}:{}:{}", &time[..2], &time[2..4], &time[4..]))
+}
+
+/// Takes the Chinese word for morning or afternoon off the end of `date`.
+fn strip_half_suffix(date: &str) -> (&str, Option<Half>) {
+    for (word, half) in [("上午", Half::Am), ("下午", Half::Pm)] {
+        if let Some(date) = date.strip_suffix(word) {
+            return (date, Some(half));
+        }
+    }
+    (date, None)
+}
+
+/// Takes `am` or `pm` off the start of what follows a time.
+fn strip_half_prefix(text: &str) -> (&str, Option<Half>) {
+    for (word, half) in [("am", Half::Am), ("a.m.", Half::Am), ("pm", Half::Pm), ("p.m.", Half::Pm)] {
+        if let Some(rest) = text.trim_start().strip_prefix(word) {
+            return (rest, Some(half));
+        }
+    }
+    (text, None)
+}
+
+/// An offset as a `Moment` holds it, unless it has seconds.
+fn format_offset(offset: jiff::tz::Offset) -> Option<String> {
+    let sign = if offset.is_negative() { '-' } else { '+' };
+    let seconds = offset.seconds().unsigned_abs();
+    if !seconds.is_multiple_of(60) {
+        return None;
+    }
+    offset_text(sign, seconds / 3600, seconds / 60 % 60)
+}
+
 impl Moment {
     /// `text` is narrow and trimmed.
     pub fn read(text: &str) -> Result<Self, Misread> {
@@ -146,54 +200,53 @@ impl Moment {
         if !text.is_ascii() {
             text = text.replace(['时', '時', '点', '分'], ":").replace('秒', "").trim_end_matches(':').into();
         }
-        // The compact form of ISO 8601: 20240305T100000.
-        let compact = text.get(8..).map(|rest| rest.strip_prefix('t').unwrap_or(rest));
-        if let Some(time) = compact.filter(|time| {
-            [text.get(..8), time.get(..6)]
-                .iter()
-                .all(|part| part.and_then(|part| number::<u32>(part, 6..=8)).is_some())
-        }) {
-            text = format!("{} {}:{}:{}", &text[..8], &time[..2], &time[2..4], &time[4..]);
-        }
+        let text = punctuated(&text).unwrap_or(text);
         let text = rearranged(&text).unwrap_or(text);
         let Some(colon) = text.find(':') else {
             return Ok(Self { date: Some(read_date(&text)?), ..Self::default() });
         };
-        let (date, time) = text.split_at(text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        let hour_start = text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len();
+        let (date, time) = text.split_at(hour_start);
         // In XML's 2024-03-05-05:00, what looks like a time is an offset.
         if date.ends_with('-') && time.matches(':').count() == 1 {
             return Err(Misread::NotAMoment);
         }
-        let date = date.trim_end();
-        let half = [("上午", false), ("下午", true)]
-            .into_iter()
-            .find_map(|(word, is_pm)| Some((date.strip_suffix(word)?, is_pm)));
-        let date = half.map_or(date, |(date, _)| date);
+        let (date, half) = strip_half_suffix(date.trim_end());
         let date = date.strip_suffix(" at").or(date.strip_suffix('t')).unwrap_or(date);
-        let moment = Self::read_time(time, half.map(|(_, is_pm)| is_pm)).ok_or(Misread::NotAMoment)?;
-        Ok(Self { date: (!date.is_empty()).then(|| read_date(date)).transpose()?, ..moment })
+        let mut moment = Self::read_time(time, half).ok_or(Misread::NotAMoment)?;
+        if !date.is_empty() {
+            moment.date = Some(read_date(date)?);
+        }
+        Ok(moment)
     }
 
-    fn read_time(text: &str, is_pm: Option<bool>) -> Option<Self> {
-        let (clock, rest) = text
-            .split_at(text.find(|c: char| !c.is_ascii_digit() && !":.,".contains(c)).unwrap_or(text.len()));
-        let (clock, fraction) =
-            clock.split_once(['.', ',']).map_or((clock, None), |(clock, fraction)| (clock, Some(fraction)));
-        let mut parts = clock.splitn(3, ':').map(|part| number::<i8>(part, 1..=2));
-        let (hour, minute, second) = (parts.next()??, parts.next()??, parts.next());
-        if let Some(fraction) = fraction {
-            second.and(number::<u128>(fraction, 1..=30))?;
-        }
-        let halves = [("am", false), ("a.m.", false), ("pm", true), ("p.m.", true)];
-        let half =
-            halves.into_iter().find_map(|(word, is_pm)| Some((rest.trim_start().strip_prefix(word)?, is_pm)));
-        let hour = match half.map(|(_, is_pm)| is_pm).or(is_pm) {
-            Some(is_pm) => (1..=12).contains(&hour).then_some(hour % 12 + 12 * i8::from(is_pm))?,
-            None => hour,
+    /// A half of the day that follows the time outranks `half_before`.
+    fn read_time(text: &str, half_before: Option<Half>) -> Option<Self> {
+        let clock_end = text.find(|c: char| !c.is_ascii_digit() && !":.,".contains(c)).unwrap_or(text.len());
+        let (clock, rest) = text.split_at(clock_end);
+        let (clock, fraction) = match clock.split_once(['.', ',']) {
+            Some((_, fraction)) if number::<u128>(fraction, 1..=30).is_none() => return None,
+            Some(parts) => parts,
+            None => (clock, ""),
         };
-        let time = Time::new(hour, minute, second.unwrap_or(Some(0))?, 0).ok()?;
-        let offset = read_offset(half.map_or(rest, |(rest, _)| rest).trim())?;
-        Some(Self { date: None, time: Some(time), fraction: fraction.unwrap_or_default().into(), offset })
+        let mut parts = clock.splitn(3, ':');
+        let hour: i8 = number(parts.next()?, 1..=2)?;
+        let minute = number(parts.next()?, 1..=2)?;
+        let second = match parts.next() {
+            Some(second) => number(second, 1..=2)?,
+            None if fraction.is_empty() => 0,
+            None => return None,
+        };
+        let (rest, half_after) = strip_half_prefix(rest);
+        let hour = match half_after.or(half_before) {
+            None => hour,
+            Some(_) if !(1..=12).contains(&hour) => return None,
+            Some(Half::Am) => hour % 12,
+            Some(Half::Pm) => hour % 12 + 12,
+        };
+        let time = Time::new(hour, minute, second, 0).ok()?;
+        let offset = read_offset(rest.trim())?;
+        Some(Self { date: None, time: Some(time), fraction: fraction.into(), offset })
     }
 
     pub fn read_as(text: &str, format: &str) -> Option<Self> {
@@ -202,21 +255,23 @@ impl Moment {
             let utc = jiff::tz::Offset::UTC.to_datetime(parsed.to_timestamp().ok()?);
             (Some(utc.date()), Some(utc.time()), "Z".into())
         } else {
-            let offset = parsed.offset().map_or(Some(String::new()), |offset| {
-                let (sign, seconds) =
-                    (if offset.is_negative() { '-' } else { '+' }, offset.seconds().unsigned_abs());
-                offset_text(sign, seconds / 3600, seconds / 60 % 60).filter(|_| seconds % 60 == 0)
-            });
-            let time = parsed.hour().map(|_| parsed.to_time()).transpose().ok()?;
-            (parsed.year().map(|_| parsed.to_date()).transpose().ok()?, time, offset?)
+            let date = if parsed.year().is_some() { Some(parsed.to_date().ok()?) } else { None };
+            let time = if parsed.hour().is_some() { Some(parsed.to_time().ok()?) } else { None };
+            let offset = match parsed.offset() {
+                Some(offset) => format_offset(offset)?,
+                None => String::new(),
+            };
+            (date, time, offset)
         };
-        // `%Y` would take "24" for the year 24.
-        if date.is_some_and(|date| {
-            date.year() < 1 || date.year() < 1000 && !text.contains(&format!("{:04}", date.year()))
-        }) {
-            return None;
+        if let Some(year) = date.map(Date::year) {
+            // `%Y` would take "24" for the year 24.
+            let is_shortened = year < 1000 && !text.contains(&format!("{year:04}"));
+            if year < 1 || is_shortened {
+                return None;
+            }
         }
-        let fraction = format!("{:09}", time.map_or(0, Time::subsec_nanosecond)).trim_end_matches('0').into();
+        let nanoseconds = time.map_or(0, Time::subsec_nanosecond);
+        let fraction = format!("{nanoseconds:09}").trim_end_matches('0').into();
         let time = time.and_then(|time| time.with().subsec_nanosecond(0).build().ok());
         Some(Self { date, time, fraction, offset })
     }
@@ -243,8 +298,8 @@ impl Moment {
     pub fn plain(&self) -> String {
         let parts = [self.date.map(|date| date.to_string()), self.time.map(|time| time.to_string())];
         let point = if self.fraction.is_empty() { "" } else { "." };
-        [&parts.into_iter().flatten().collect::<Vec<_>>().join(" "), point, &self.fraction, &self.offset]
-            .concat()
+        let civil = parts.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        [&civil, point, &self.fraction, &self.offset].concat()
     }
 
     pub fn civil(&self) -> DateTime {

@@ -1,4 +1,4 @@
-//! Reads numbers as people spell them, digit by digit: no value passes through a float.
+//! Reads numbers as people write them, digit by digit: no value passes through a float.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -51,8 +51,10 @@ fn reading(text: &str, mark: char, group: char) -> Option<(Cow<'_, str>, &str)> 
     let Some(separator) = whole.chars().find(|character| !character.is_ascii_digit()) else {
         return Some((whole.trim_start_matches('0').into(), fraction));
     };
-    let groups: Vec<&str> =
-        [group, ' ', '\''].contains(&separator).then(|| whole.split(separator).collect())?;
+    if ![group, ' ', '\''].contains(&separator) {
+        return None;
+    }
+    let groups: Vec<&str> = whole.split(separator).collect();
     let [first, middle @ .., last] = groups.as_slice() else { return None };
     // Indian grouping has twos before the last three.
     let all_of = |len| first.len() <= len && middle.iter().all(|group| group.len() == len);
@@ -60,7 +62,10 @@ fn reading(text: &str, mark: char, group: char) -> Option<(Cow<'_, str>, &str)> 
         && !first.starts_with('0')
         && last.len() == 3
         && (all_of(3) || separator == ',' && all_of(2));
-    (is_grouped && groups.iter().all(|group| is_digits(group))).then(|| (groups.concat().into(), fraction))
+    if !is_grouped || !groups.iter().all(|group| is_digits(group)) {
+        return None;
+    }
+    Some((groups.concat().into(), fraction))
 }
 
 impl<'a> Number<'a> {
@@ -71,7 +76,8 @@ impl<'a> Number<'a> {
             Some(at) => (&digits[..at], Some(digits[at + 1..].parse().map_err(|_| Misread::NotANumber)?)),
             None => (digits, None),
         };
-        let (point, comma) = (|| reading(digits, '.', ','), || reading(digits, ',', '.'));
+        let point = || reading(digits, '.', ',');
+        let comma = || reading(digits, ',', '.');
         let found = match mark {
             DecimalMark::Point => point(),
             DecimalMark::Comma => comma(),
@@ -97,15 +103,12 @@ impl<'a> Number<'a> {
         }
         let zeros = |count: isize| "0".repeat(count.max(0) as usize);
         let point = self.whole.len() as isize + exponent as isize;
-        let digits = [
-            &zeros(-point),
-            &*self.whole,
-            &self.fraction,
-            &zeros(exponent as isize - self.fraction.len() as isize),
-        ]
-        .concat();
+        let leading_zeros = zeros(-point);
+        let trailing_zeros = zeros(exponent as isize - self.fraction.len() as isize);
+        let digits = [&leading_zeros, &*self.whole, &self.fraction, &trailing_zeros].concat();
         let (whole, fraction) = digits.split_at(point.max(0) as usize);
-        let (whole, fraction) = (whole.trim_start_matches('0').to_owned().into(), fraction.to_owned().into());
+        let whole = whole.trim_start_matches('0').to_owned().into();
+        let fraction = fraction.to_owned().into();
         Some(Self { is_negative: self.is_negative, whole, fraction, exponent: None })
     }
 
@@ -124,15 +127,20 @@ impl<'a> Number<'a> {
         match [self, other].map(|number| number.is_negative && !number.is_zero()) {
             [false, false] => own.cmp(&theirs),
             [true, true] => theirs.cmp(&own),
-            [is_negative, other] => other.cmp(&is_negative),
+            [true, false] => Ordering::Less,
+            [false, true] => Ordering::Greater,
         }
     }
 
     /// With a point and no grouping.
     pub fn plain(&self) -> String {
-        let (sign, whole) =
-            (if self.is_negative { "-" } else { "" }, if self.whole.is_empty() { "0" } else { &self.whole });
-        let text = [sign, whole, if self.fraction.is_empty() { "" } else { "." }, &self.fraction].concat();
-        self.exponent.into_iter().fold(text, |text, exponent| format!("{text}e{exponent}"))
+        let sign = if self.is_negative { "-" } else { "" };
+        let whole = if self.whole.is_empty() { "0" } else { &self.whole };
+        let point = if self.fraction.is_empty() { "" } else { "." };
+        let text = [sign, whole, point, &self.fraction].concat();
+        match self.exponent {
+            Some(exponent) => format!("{text}e{exponent}"),
+            None => text,
+        }
     }
 }

@@ -1,5 +1,5 @@
-//! Tells at a glance that a value fits its column and is spelt plainly already. A "no" here says nothing:
-//! the full check then decides.
+//! The fast path for one value: tells that it fits its column and is normalized already. A "no" here says
+//! nothing: the full check then decides.
 
 use super::types::Type;
 use crate::record::DecimalMark;
@@ -32,7 +32,8 @@ impl Quick {
             |whole, fraction: usize| Self::Number { whole, fraction: fraction.min(places), is_signed: true };
         match kind {
             Type::Integer { bits, is_unsigned } => {
-                let whole = Type::integer_range(bits, is_unsigned).1.ilog10() as usize;
+                let (_, max) = Type::integer_range(bits, is_unsigned);
+                let whole = max.ilog10() as usize;
                 Self::Number { whole, fraction: 0, is_signed: !is_unsigned }
             }
             Type::Decimal(Some((precision, scale))) => number(precision - scale, scale),
@@ -85,7 +86,8 @@ fn is_number(text: &[u8], max_whole: usize, max_fraction: usize) -> bool {
 fn digits(bytes: [u8; 8], template: &[u8; 8], highest: &[u8; 8]) -> Option<[u8; 8]> {
     const HIGH_BITS: u64 = u64::from_ne_bytes([0x80; 8]);
     let [bytes, template, highest] = [bytes, *template, *highest].map(u64::from_ne_bytes);
-    let (values, room) = (bytes ^ template, !HIGH_BITS - (highest ^ template));
+    let values = bytes ^ template;
+    let room = !HIGH_BITS - (highest ^ template);
     ((values | values.wrapping_add(room)) & HIGH_BITS == 0).then_some(values.to_ne_bytes())
 }
 
@@ -94,8 +96,11 @@ fn is_date(&[century, decade, ref rest @ ..]: &[u8; 10]) -> bool {
     const DAYS: [u8; 20] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 0, 0, 0, 0, 0, 0, 0];
     (b'1'..=b'9').contains(&century)
         && decade.is_ascii_digit()
-        && digits(*rest, b"00-00-00", b"99-19-39")
-            .is_some_and(|v| (1..=DAYS[usize::from(v[3] * 10 + v[4])]).contains(&(v[6] * 10 + v[7])))
+        && digits(*rest, b"00-00-00", b"99-19-39").is_some_and(|digits| {
+            let month = digits[3] * 10 + digits[4];
+            let day = digits[6] * 10 + digits[7];
+            (1..=DAYS[usize::from(month)]).contains(&day)
+        })
 }
 
 #[inline(always)]
@@ -103,7 +108,7 @@ fn is_time(text: &[u8]) -> bool {
     let Some((b" ", &clock)) = text.split_last_chunk() else {
         return false;
     };
-    digits(clock, b"00:00:00", b"29:59:59").is_some_and(|v| v[0] * 10 + v[1] < 24)
+    digits(clock, b"00:00:00", b"29:59:59").is_some_and(|digits| digits[0] * 10 + digits[1] < 24)
 }
 
 #[cfg(test)]
@@ -116,7 +121,7 @@ mod tests {
         #![proptest_config(crate::seeded(20_000))]
 
         #[test]
-        fn what_passes_at_a_glance_passes_the_full_check_unchanged(
+        fn what_passes_the_fast_path_passes_the_full_check_unchanged(
             text in r"-?[0-9]{0,11}([.,][0-9]{0,4})?|true|false|[0-2][0-9]{3}[-/][01][0-9]-[0-3][0-9:]( [0-2][0-9]:[0-6][0-9]:[0-6][0-9;])?",
             mark in prop::sample::select(vec![DecimalMark::Assumed, DecimalMark::Either, DecimalMark::Comma]),
         ) {

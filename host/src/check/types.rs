@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use uuid::Uuid;
+
 use super::moment::{self, Moment};
 use super::number::{self, Number, narrow};
 use crate::record::{Code, DecimalMark, INTEGERS, Kind, integer_bits, json};
@@ -81,9 +83,14 @@ impl Type {
         let kind = match *nullable.unwrap_or(&words) {
             ["decimal" | "numeric"] => Self::Decimal(None),
             ["decimal" | "numeric", precision] => Self::Decimal(Some((size(precision)?, 0))),
-            ["decimal" | "numeric", precision, scale] => Self::Decimal(Some(
-                size(precision).zip(size(scale)).filter(|&(precision, scale)| precision >= scale.max(1))?,
-            )),
+            ["decimal" | "numeric", precision, scale] => {
+                let precision = size(precision)?;
+                let scale = size(scale)?;
+                if precision < scale.max(1) {
+                    return None;
+                }
+                Self::Decimal(Some((precision, scale)))
+            }
             ["float"] => Self::Float,
             ["double"] => Self::Double,
             ["boolean" | "bool"] => Self::Boolean,
@@ -130,7 +137,7 @@ impl Type {
         if is_unsigned { (0, (1 << bits) - 1) } else { (-(1 << (bits - 1)), (1 << (bits - 1)) - 1) }
     }
 
-    /// The plain spelling of `text`. `None` in place of a misfit says only that it isn't of this type.
+    /// The normalized form of `text`. `None` in place of a misfit says only that it isn't of this type.
     pub(super) fn read<'a>(
         self,
         text: &'a str,
@@ -143,17 +150,11 @@ impl Type {
                 fail(Code::Length, format!("has {} characters, too many for a {self}", text.chars().count()))
             }
             Self::Text | Self::Varchar(_) => Ok(text.into()),
-            Self::Json => json::validate(text)
-                .map_or_else(|why| fail(Code::Type, format!("is not JSON: {why}")), |()| Ok(text.into())),
-            Self::Boolean => {
-                let word = narrow(text.trim());
-                let is_in = |words: &[&str]| words.iter().any(|known| known.eq_ignore_ascii_case(&word));
-                if is_in(&TRUE) {
-                    Ok("true".into())
-                } else {
-                    is_in(&FALSE).then_some("false".into()).ok_or(None)
-                }
-            }
+            Self::Json => match json::validate(text) {
+                Ok(()) => Ok(text.into()),
+                Err(why) => fail(Code::Type, format!("is not JSON: {why}")),
+            },
+            Self::Boolean => read_boolean(text.trim()).map(Cow::from).ok_or(None),
             Self::Uuid => read_uuid(text.trim()).map(Cow::from).ok_or(None),
             Self::Date | Self::Time | Self::Timestamp => self.read_moment(text.trim(), format).map(Cow::from),
             _ => match Number::read(&narrow(text.trim()), mark) {
@@ -182,11 +183,10 @@ impl Type {
             Self::Integer { bits, is_unsigned } => {
                 let size = if number.whole.is_empty() { Some(0) } else { number.whole.parse::<i128>().ok() };
                 let (min, max) = Self::integer_range(bits, is_unsigned);
-                let value = size.map(|size| if number.is_negative { -size } else { size });
-                value
-                    .filter(|value| (min..=max).contains(value))
-                    .map(|value| value.to_string())
-                    .ok_or_else(out_of_range)
+                match size.map(|size| if number.is_negative { -size } else { size }) {
+                    Some(value) if (min..=max).contains(&value) => Ok(value.to_string()),
+                    _ => Err(out_of_range()),
+                }
             }
             Self::Decimal(Some((precision, scale))) if number.whole.len() > precision - scale => {
                 Err(out_of_range())
@@ -222,16 +222,24 @@ impl Type {
     }
 }
 
+fn read_boolean(text: &str) -> Option<&'static str> {
+    let word = narrow(text);
+    let is_in = |words: &[&str]| words.iter().any(|known| known.eq_ignore_ascii_case(&word));
+    if is_in(&TRUE) {
+        Some("true")
+    } else if is_in(&FALSE) {
+        Some("false")
+    } else {
+        None
+    }
+}
+
 fn read_uuid(text: &str) -> Option<String> {
-    let text = text
-        .strip_prefix('{')
-        .and_then(|text| text.strip_suffix('}'))
-        .or(text.strip_prefix("urn:uuid:"))
-        .unwrap_or(text);
-    let hex = text.replace('-', "").to_ascii_lowercase();
-    if hex.len() != 32 || !hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+    // The crate takes braces and the prefix only with the hyphenated form, so they come off here, and only once.
+    let unbraced = text.strip_prefix('{').and_then(|text| text.strip_suffix('}'));
+    let bare = unbraced.or(text.strip_prefix("urn:uuid:")).unwrap_or(text);
+    if bare.len() > uuid::fmt::Hyphenated::LENGTH {
         return None;
     }
-    let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
-    (text.len() == 32 || uuid.eq_ignore_ascii_case(text)).then_some(uuid)
+    Uuid::try_parse(bare).ok().map(|uuid| uuid.to_string())
 }

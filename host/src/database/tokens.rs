@@ -54,10 +54,15 @@ pub(crate) fn tokens(sql: &str) -> Vec<(usize, Token)> {
 
 /// `statement` without the semicolons that end it, and the comments after those.
 pub(crate) fn unterminated(statement: &str) -> &str {
-    let last =
-        tokens(statement).into_iter().rev().take_while(|(_, token)| *token == Token::Symbol(';')).last();
+    let mut end = statement.len();
+    for (at, token) in tokens(statement).into_iter().rev() {
+        if token != Token::Symbol(';') {
+            break;
+        }
+        end = at;
+    }
     // Under `NO_BACKSLASH_ESCAPES` the semicolon may seem to be inside a string.
-    last.map_or(statement, |(at, _)| &statement[..at]).trim().trim_end_matches(';')
+    statement[..end].trim().trim_end_matches(';')
 }
 
 /// What follows the space or comment that `sql` starts with. The server runs the inside of `/*!40014 … */`.
@@ -81,7 +86,9 @@ fn quoted(sql: &str, quote: char) -> (Token, usize) {
     while let Some(character) = rest.next() {
         let is_doubled_quote = character == quote && rest.as_str().starts_with(quote);
         if is_doubled_quote || character == '\\' && quote != '`' {
-            text.extend(rest.next());
+            if let Some(escaped) = rest.next() {
+                text.push(escaped);
+            }
         } else if character == quote {
             break;
         } else {

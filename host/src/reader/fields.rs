@@ -16,12 +16,16 @@ fn opening_quote(cell: &str, quote: Option<u8>) -> Option<u8> {
 }
 
 pub(super) fn unquote(cell: &str, quote: Option<u8>) -> Cow<'_, str> {
-    opening_quote(cell, quote).map_or(cell.into(), |quote| strip_quotes(cell, quote))
+    match opening_quote(cell, quote) {
+        Some(quote) => strip_quotes(cell, quote),
+        None => cell.into(),
+    }
 }
 
 fn strip_quotes(cell: &str, quote: u8) -> Cow<'_, str> {
     let inner = &cell[1..cell.len() - 1];
-    let (mut text, mut start) = (String::new(), 0);
+    let mut text = String::new();
+    let mut start = 0;
     // Quotes come in pairs here.
     for first in memchr::memchr_iter(quote, inner.as_bytes()).step_by(2) {
         text.reserve(inner.len() - start);
@@ -78,7 +82,8 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn split(&self, index: usize, row: &mut Row<'a>) -> Result<(), Fault<'a>> {
-        let (record, source) = (&self.batch.records[index], &*self.batch.source);
+        let record = &self.batch.records[index];
+        let source = &*self.batch.source;
         row.fields.clear();
         if let Some(flaw) = record.flaw {
             return Err(match flaw {
@@ -121,7 +126,8 @@ impl<'a> Parser<'a> {
         header: &'a Header,
         row: &mut Row<'a>,
     ) -> Result<(), Fault<'a>> {
-        let (count, width) = (record.cell_count as usize, header.names.len());
+        let count = record.cell_count as usize;
+        let width = header.names.len();
         let miscount = || {
             let cells = if count == 1 { "cell" } else { "cells" };
             let columns = if width == 1 { "column is" } else { "columns are" };
@@ -152,7 +158,8 @@ impl<'a> Parser<'a> {
                 span,
             }
         }));
-        let (quote, nulls) = (header.dialect.quote, &self.batch.source.null_values);
+        let quote = header.dialect.quote;
+        let nulls = &self.batch.source.null_values;
         for field in &mut row.fields {
             if let Some(quote) = opening_quote(&field.value, quote) {
                 field.value = strip_quotes(&text[field.span.clone()], quote);
@@ -194,9 +201,11 @@ impl<'a> Parser<'a> {
             })?;
         }
         for null in source.null_values.iter().filter(|null| !null.is_empty()) {
-            let strings =
-                row.fields.iter_mut().filter(|field| matches!(field.kind, Kind::Text | Kind::Escaped));
-            strings.filter(|field| field.text() == *null).for_each(|field| field.kind = Kind::Null);
+            for field in &mut row.fields {
+                if matches!(field.kind, Kind::Text | Kind::Escaped) && field.text() == *null {
+                    field.kind = Kind::Null;
+                }
+            }
         }
         Ok(())
     }
@@ -205,11 +214,16 @@ impl<'a> Parser<'a> {
     fn flatten_zhuge(&self, text: &'a str, row: &mut Row<'a>) -> Scanned<()> {
         let open = |name: &str, skipped: &str, row: &mut Row<'a>| {
             let at = row.fields.iter().position(|field| field.name == name && field.kind == Kind::Json)?;
-            let (span, mut scanner) = (row.fields.remove(at).span, Scanner::new(text));
+            let span = row.fields.remove(at).span;
             let inner = text[span.clone()].strip_prefix(skipped)?.trim_start();
+            if !inner.starts_with('{') {
+                return None;
+            }
+            let mut scanner = Scanner::new(text);
             scanner.at = span.end - inner.len();
-            inner.starts_with('{').then(|| self.members(text, &mut scanner, None, 0, row).ok())??;
-            text[scanner.at..span.end].trim_end_matches(']').trim().is_empty().then_some(())
+            self.members(text, &mut scanner, None, 0, row).ok()?;
+            let rest = text[scanner.at..span.end].trim_end_matches(']');
+            if rest.trim().is_empty() { Some(()) } else { None }
         };
         open("data", "[", row).ok_or("\"data\" is not a list of objects, or is far too long a one")?;
         open("pr", "", row).ok_or("it has no object \"pr\"")?;
@@ -228,8 +242,10 @@ impl<'a> Parser<'a> {
         depth: usize,
         row: &mut Row<'a>,
     ) -> Scanned<()> {
-        let (mut is_first, mut guess) = (true, 0);
-        while scanner.has_more(std::mem::take(&mut is_first), b'}', depth)? {
+        let mut is_first = true;
+        let mut guess = 0;
+        while scanner.has_more(is_first, b'}', depth)? {
+            is_first = false;
             if row.fields.len() >= MAX_KEYS {
                 return Err("it has more than 65,535 keys");
             }
@@ -240,16 +256,19 @@ impl<'a> Parser<'a> {
             if let Some(parent) = parent {
                 name = format!("{parent}.{name}").into();
             }
-            let (key_at, slot) = (parent.map_or(0, |parent| parent.len() + 1), self.shape.find(&name, guess));
+            let key_at = parent.map_or(0, |parent| parent.len() + 1);
+            let slot = self.shape.find(&name, guess);
             guess = slot.map_or(guess, |slot| slot + 1);
-            let (is_object, start) = (scanner.peek() == Some(b'{'), scanner.at);
+            let is_object = scanner.peek() == Some(b'{');
+            let start = scanner.at;
             if is_object && self.shape.is_parent(&name) {
-                let (at, kind, value) = (row.fields.len(), Kind::Open, Cow::Borrowed(""));
-                let open = Field { name, key_at, slot, kind, value, span: start..start };
+                let at = row.fields.len();
+                let open =
+                    Field { name, key_at, slot, kind: Kind::Open, value: "".into(), span: start..start };
                 row.fields.push(open.clone());
                 self.members(text, scanner, Some(&open.name), depth + 1, row)?;
-                (row.fields[at].value, row.fields[at].span) =
-                    (text[start..scanner.at].into(), start..scanner.at);
+                row.fields[at].value = text[start..scanner.at].into();
+                row.fields[at].span = start..scanner.at;
                 row.fields.push(Field { kind: Kind::Close, slot: None, ..open });
             } else {
                 let (kind, value) = scanner.value(depth + 1)?;
@@ -273,8 +292,14 @@ pub(crate) fn first_names(batch: &Batch, declared: &[String]) -> Option<Vec<Stri
         return Some(header.names.clone());
     }
     let shape = Shape::open(declared);
-    let (parser, mut row) = (Parser::new(batch, &shape), Row::default());
-    (0..batch.records.len()).find(|&index| parser.parse(index, &mut row).is_ok())?;
-    let columns = row.fields.iter().filter(|field| field.slot.is_some() || !shape.is_parent(&field.name));
-    Some(columns.map(|field| field.name.to_string()).collect())
+    let parser = Parser::new(batch, &shape);
+    let mut row = Row::default();
+    for index in 0..batch.records.len() {
+        if parser.parse(index, &mut row).is_ok() {
+            let columns =
+                row.fields.iter().filter(|field| field.slot.is_some() || !shape.is_parent(&field.name));
+            return Some(columns.map(|field| field.name.to_string()).collect());
+        }
+    }
+    None
 }

@@ -18,7 +18,7 @@ pub(super) fn has_wildcards(pattern: &str) -> bool {
     pattern.contains(['*', '?', '['])
 }
 
-/// The matches that aren't folders, spelt as `pattern` spells them: from `base`, unless it is absolute.
+/// The matches that aren't folders, written as `pattern` writes them: from `base`, unless it is absolute.
 pub(super) fn files(pattern: &str, base: &Path) -> Result<Vec<PathBuf>> {
     let mut found = vec![PathBuf::from(if pattern.starts_with('/') { "/" } else { "" })];
     for part in pattern.split('/').filter(|part| !["", "."].contains(part)) {
@@ -67,8 +67,8 @@ fn folders_from(roots: Vec<PathBuf>, base: &Path) -> Result<Vec<PathBuf>> {
     let mut seen = HashSet::new();
     let mut folders = Vec::new();
     while let Some(path) = waiting.pop_front() {
-        let is_new = |found: fs::Metadata| found.is_dir() && seen.insert(Stamp::of(&found).inode);
-        if !base.join(&path).join(".").metadata().is_ok_and(is_new) {
+        let Ok(found) = base.join(&path).join(".").metadata() else { continue };
+        if !found.is_dir() || !seen.insert(Stamp::of(&found).inode) {
             continue;
         }
         for child in children(&path, base, &any_name)? {
@@ -87,7 +87,11 @@ fn without_links_to_others(paths: Vec<PathBuf>, base: &Path) -> Vec<PathBuf> {
     let mut seen = HashSet::new();
     let mut kept = Vec::new();
     for (_, path) in paths {
-        if base.join(&path).canonicalize().map_or(true, |real| seen.insert(real)) {
+        let is_new = match base.join(&path).canonicalize() {
+            Ok(real) => seen.insert(real),
+            Err(_) => true,
+        };
+        if is_new {
             kept.push(path);
         } else {
             tracing::debug!("{} is left out, since it leads to a file that is read anyway", path.display());

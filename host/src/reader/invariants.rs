@@ -7,8 +7,16 @@ use super::text::TextInput;
 use super::{FileSettings, Parser};
 use crate::record::{Code, Row, Shape};
 
-/// A record's number, line, offset and bytes, and its values or its fault.
-type Seen = (u64, u64, u64, Vec<u8>, Result<Vec<String>, Code>);
+/// A record as it was read.
+#[derive(Debug, PartialEq)]
+struct Seen {
+    number: u64,
+    line: u64,
+    offset: u64,
+    raw: Vec<u8>,
+    /// Its values, or its fault.
+    values: Result<Vec<String>, Code>,
+}
 
 fn read(
     bytes: &[u8],
@@ -17,14 +25,17 @@ fn read(
     chunk: usize,
 ) -> crate::error::Result<Vec<Seen>> {
     let mut input = TextInput::open("input", Ok(Box::new(Cursor::new(bytes.to_vec()))), settings, chunk)?;
-    let (mut seen, shape) = (Vec::new(), Shape::open(&["a.b".into()]));
+    let mut seen = Vec::new();
+    let shape = Shape::open(&["a.b".into()]);
     let Some(source) = settings.start(&mut input, declared)?.map(Arc::new) else { return Ok(seen) };
     while let Some(batch) = input.next_batch(&source)? {
-        let (parser, mut row) = (Parser::new(&batch, &shape), Row::default());
+        let parser = Parser::new(&batch, &shape);
+        let mut row = Row::default();
         for (index, record) in batch.records.iter().enumerate() {
             let parsed = parser.parse(index, &mut row).map_err(|fault| fault.code);
             let values = parsed.map(|()| row.fields.iter().map(|field| field.text().into()).collect());
-            seen.push((record.number, record.line, record.offset, batch.raw(index).to_vec(), values));
+            let raw = batch.raw(index).to_vec();
+            seen.push(Seen { number: record.number, line: record.line, offset: record.offset, raw, values });
         }
     }
     Ok(seen)
@@ -41,7 +52,7 @@ pub(crate) fn assert_read_alike(
     let whole = read(bytes, settings, declared, 1 << 16).ok();
     assert_eq!(read(bytes, settings, declared, chunk).ok(), whole);
     let mut end = 0;
-    for (index, (number, _, offset, raw, _)) in whole.iter().flatten().enumerate() {
+    for (index, Seen { number, offset, raw, .. }) in whole.iter().flatten().enumerate() {
         assert_eq!(*number, index as u64 + 1);
         assert!(*offset >= end && bytes[*offset as usize..].starts_with(raw));
         end = offset + raw.len() as u64;

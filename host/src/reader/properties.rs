@@ -8,16 +8,19 @@ use super::invariants::assert_read_alike;
 use crate::section::Section;
 
 fn encode(text: &str, encoding: &'static Encoding) -> Vec<u8> {
-    match encoding {
-        _ if encoding == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        _ if encoding == UTF_16BE => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        _ => encoding.encode(text).0.into(),
+    if encoding == UTF_16LE {
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+    } else if encoding == UTF_16BE {
+        text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+    } else {
+        encoding.encode(text).0.into()
     }
 }
 
 #[test]
 fn a_packed_file_is_recognized_however_few_bytes_come_at_once() {
-    let defaults = FileSettings::read(&mut Section::default(), false).unwrap();
+    let is_csv = false;
+    let defaults = FileSettings::read(&mut Section::default(), is_csv).unwrap();
     let settings = FileSettings { encoding: SHIFT_JIS, ..defaults };
     assert!(!assert_read_alike(b"\x28\xb5\x2f\xfd\0\0", &settings, &[], 1));
 }
@@ -30,12 +33,15 @@ proptest! {
         body in r#"(a{1,30}|,|,|"|,"|",|\n|\n|\r|\r\n|上|不|\{"a":|\}|1| ){0,80}"#,
         noise in prop::collection::vec((0..300usize, any::<u8>()), 0..3),
         encoding in prop::sample::select(vec![UTF_8, UTF_8, GBK, SHIFT_JIS, UTF_16LE, UTF_16BE]),
-        (is_csv, has_header) in any::<(bool, bool)>(),
+        is_csv in any::<bool>(),
+        has_header in any::<bool>(),
         max_record_bytes in prop::sample::select(vec![20, 60, 1 << 20]),
         chunk in 1..70usize,
     ) {
         let mut bytes = encode(&format!("x,y\n{body}"), encoding);
-        noise.iter().for_each(|&(at, byte)| bytes.insert((8 + at).min(bytes.len()), byte));
+        for (at, byte) in noise {
+            bytes.insert((8 + at).min(bytes.len()), byte);
+        }
         let defaults = FileSettings::read(&mut Section::default(), is_csv).unwrap();
         let settings = FileSettings { encoding, max_record_bytes, has_header, ..defaults };
         prop_assert!(assert_read_alike(&bytes, &settings, &[], chunk));

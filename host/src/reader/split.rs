@@ -39,20 +39,24 @@ fn after_line_end(bytes: &[u8], end: usize, is_last: bool) -> Option<usize> {
 
 /// Adds the record that is all of `span` in the batch's bytes, as a message or an entry holds one.
 pub(crate) fn push_record(batch: &mut Batch, span: std::ops::Range<usize>, number: u64) {
-    let (mut record, mut end, first_cell) =
-        (Record { number, ..Record::default() }, span.end, batch.cell_ends.len());
+    let mut record = Record { number, ..Record::default() };
+    let mut end = span.end;
+    let first_cell = batch.cell_ends.len();
     match &batch.source.header {
         Some(header) if header.dialect == Dialect::UNSPLIT => {
             batch.cell_ends.push(end as u32);
-            (record.cell_count, record.is_oddly_quoted) = (1, true);
+            record.cell_count = 1;
+            record.is_oddly_quoted = true;
         }
         Some(header) => {
-            let mut splitter = Splitter::new(&batch.bytes[..end], true, header.dialect);
+            let is_last = true;
+            let mut splitter = Splitter::new(&batch.bytes[..end], is_last, header.dialect);
             splitter.seek(span.start);
             match splitter.record(span.start, header.names.len() + header.spare, &mut batch.cell_ends) {
                 Some(cut) if cut.flaw.is_none() && cut.next == end => {
-                    (record.cell_count, record.is_oddly_quoted, end) =
-                        (cut.cells as u32, cut.is_oddly_quoted, cut.end)
+                    record.cell_count = cut.cells as u32;
+                    record.is_oddly_quoted = cut.is_oddly_quoted;
+                    end = cut.end;
                 }
                 cut => {
                     record.flaw = cut.and_then(|cut| cut.flaw).or(Some(Flaw::SeveralRows));
@@ -96,7 +100,9 @@ impl<'a> Splitter<'a> {
             &padded
         });
         let Dialect { delimiter, quote } = self.dialect;
-        (self.base, self.delimiters, self.others) = (to, 0, 0);
+        self.base = to;
+        self.delimiters = 0;
+        self.others = 0;
         for (index, lane) in block.as_chunks::<16>().0.iter().enumerate() {
             let is = |byte| u8x16::new(*lane).simd_eq(u8x16::splat(byte));
             let others = is(quote.unwrap_or(b'\n')) | is(b'\n') | is(b'\r');
@@ -116,7 +122,8 @@ impl<'a> Splitter<'a> {
             }
             self.seek(self.base + BLOCK);
         }
-        let (before, at) = (self.others ^ (self.others - 1), self.others.trailing_zeros());
+        let before = self.others ^ (self.others - 1);
+        let at = self.others.trailing_zeros();
         passed(self.base, self.delimiters & before);
         self.delimiters &= !before;
         self.others &= !before;
@@ -127,14 +134,18 @@ impl<'a> Splitter<'a> {
     /// to about `max_cells` cells. `None` if more bytes are needed to tell.
     #[inline(always)]
     pub fn record(&mut self, start: usize, max_cells: usize, ends: &mut Vec<u32>) -> Option<Cut> {
-        let (bytes, first) = (self.bytes, ends.len());
-        let (mut cut, mut cell_start) = (Cut { lines: 1, cells: 1, ..Cut::default() }, start);
+        let bytes = self.bytes;
+        let first = ends.len();
+        let mut cut = Cut { lines: 1, cells: 1, ..Cut::default() };
+        let mut cell_start = start;
         cut.end = loop {
             let stop = self.advance(|base, mut bits| {
                 while bits != 0 {
                     let at = base + bits.trailing_zeros() as usize;
                     ends.push(at as u32);
-                    (cell_start, cut.cells, bits) = (at + 1, cut.cells + 1, bits & (bits - 1));
+                    cell_start = at + 1;
+                    cut.cells += 1;
+                    bits &= bits - 1;
                 }
                 ends.truncate(first + max_cells);
             });
@@ -169,14 +180,17 @@ impl<'a> Splitter<'a> {
             let Some(at) = self.advance(|_, delimiters| needs_quotes |= delimiters != 0) else {
                 return self.is_last.then_some(Err(Flaw::UnclosedQuote));
             };
-            let (byte, next) = (self.bytes[at], self.bytes.get(at + 1).copied());
+            let byte = self.bytes[at];
+            let next = self.bytes.get(at + 1).copied();
             needs_quotes |= matches!(byte, b'\r' | b'\n') | (next == Some(byte));
             *is_oddly_quoted |= !needs_quotes;
             match (byte, next) {
                 (b'\r', Some(b'\n')) => {}
                 (b'\r' | b'\n', _) => *lines += 1,
                 (_, None) => return self.is_last.then_some(Ok(())),
-                (quote, Some(next)) if next == quote => _ = self.advance(|_, _| {}),
+                (quote, Some(next)) if next == quote => {
+                    self.advance(|_, _| {});
+                }
                 (_, Some(next)) if next == self.dialect.delimiter || matches!(next, b'\n' | b'\r') => {
                     return Some(Ok(()));
                 }
@@ -203,8 +217,11 @@ mod tests {
 
     /// The same rules, a byte at a time.
     fn simple(bytes: &[u8], start: usize) -> (Cut, Vec<u32>) {
-        let (mut cut, mut ends, mut at) = (Cut { lines: 1, ..Cut::default() }, Vec::new(), start);
-        let broken = |flaw| (Cut { flaw: Some(flaw), ..line(bytes, start, true).unwrap() }, Vec::new());
+        let mut cut = Cut { lines: 1, ..Cut::default() };
+        let mut ends = Vec::new();
+        let mut at = start;
+        let is_last = true;
+        let broken = |flaw| (Cut { flaw: Some(flaw), ..line(bytes, start, is_last).unwrap() }, Vec::new());
         let ends_cell = |at: usize| matches!(bytes.get(at), None | Some(b',' | b'\n' | b'\r'));
         loop {
             if bytes.get(at) == Some(&b'"') {
@@ -232,10 +249,8 @@ mod tests {
             }
             ends.push(at as u32);
             if bytes.get(at) != Some(&b',') {
-                return (
-                    Cut { end: at, next: line(bytes, at, true).unwrap().next, cells: ends.len(), ..cut },
-                    ends,
-                );
+                let next = line(bytes, at, is_last).unwrap().next;
+                return (Cut { end: at, next, cells: ends.len(), ..cut }, ends);
             }
             at += 1;
         }
@@ -249,7 +264,8 @@ mod tests {
             let bytes = text.as_bytes();
             // What a prefix decides, the rest of the input never changes.
             for seen in [bytes, &bytes[..stop.min(bytes.len())]] {
-                let (mut splitter, mut start) = (Splitter::new(seen, seen == bytes, Dialect::PLAIN), 0);
+                let mut splitter = Splitter::new(seen, seen == bytes, Dialect::PLAIN);
+                let mut start = 0;
                 let mut ends = Vec::new();
                 while start < seen.len() && let Some(cut) = splitter.record(start, 1000, &mut ends) {
                     let found = std::mem::take(&mut ends);

@@ -5,11 +5,10 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use super::FileSettings;
-use super::header::{is_empty_row, is_lone_null};
 use super::split::{self, Cut, Splitter};
 use super::window::Window;
 use crate::error::{Error, Result};
-use crate::record::{BATCH_BYTES, BATCH_RECORDS, Batch, Flaw, Header, KEPT_BYTES, Record, Source};
+use crate::record::{BATCH_BYTES, BATCH_RECORDS, Batch, Dialect, Flaw, Header, KEPT_BYTES, Record, Source};
 
 /// Files that people take for text, by how they start.
 const NOT_TEXT: [(&[u8], &str); 5] = [
@@ -41,6 +40,24 @@ fn unreadable(name: &str, error: io::Error) -> Error {
     }
     let hint = if error.kind() == io::ErrorKind::UnexpectedEof { "the file is truncated: " } else { "" };
     Error::failed(format!("can't read {name}: {hint}{error}"))
+}
+
+/// A row of nothing but separators, space and empty cells.
+#[inline]
+pub(super) fn is_empty_row(row: &[u8], Dialect { delimiter, quote }: Dialect) -> bool {
+    let may_be_empty = |&byte: &u8| byte == delimiter || Some(byte) == quote || byte.is_ascii_whitespace();
+    row.iter().all(may_be_empty)
+        && row.split(|&byte| byte == delimiter).all(|cell| match cell.trim_ascii() {
+            [] => true,
+            &[open, close] => Some(open) == quote && open == close,
+            _ => false,
+        })
+}
+
+/// Whether `row` is the record of one null, which is written `""` since an empty line would be no record.
+#[inline]
+fn is_lone_null(row: &[u8], header: &Header) -> bool {
+    header.names.len() + header.spare == 1 && header.dialect.quote.is_some_and(|quote| row == [quote; 2])
 }
 
 impl TextInput {
@@ -133,12 +150,14 @@ impl TextInput {
 
     /// Lists the whole records at the start of the window, up to one that is too large. Returns their length.
     fn cut_records(&mut self, header: Option<&Header>, batch: &mut Batch) -> usize {
-        let (bytes, is_last, max) = (self.window.bytes(), self.window.is_last, self.max_record_bytes);
+        let bytes = self.window.bytes();
+        let is_last = self.window.is_last;
+        let max = self.max_record_bytes;
         let mut csv = header.map(|header| (header, Splitter::new(bytes, is_last, header.dialect)));
         batch.records.reserve(BATCH_RECORDS.min(bytes.len() / 8));
-        batch
-            .cell_ends
-            .reserve(header.map_or(0, |header| (BATCH_RECORDS * header.names.len()).min(bytes.len() / 4)));
+        if let Some(header) = header {
+            batch.cell_ends.reserve((BATCH_RECORDS * header.names.len()).min(bytes.len() / 4));
+        }
         let mut start = 0;
         while start < bytes.len().min(BATCH_BYTES) && batch.records.len() < BATCH_RECORDS {
             let first_cell = batch.cell_ends.len();
@@ -159,10 +178,10 @@ impl TextInput {
             };
             let Some(cut) = cut.filter(|cut| cut.end - start <= max) else { break };
             let text = &bytes[start..cut.end];
-            let is_empty = header.map_or_else(
-                || text.trim_ascii_start().is_empty(),
-                |header| is_empty_row(text, header.dialect) && !is_lone_null(text, header),
-            );
+            let is_empty = match header {
+                None => text.trim_ascii_start().is_empty(),
+                Some(header) => is_empty_row(text, header.dialect) && !is_lone_null(text, header),
+            };
             if is_empty || cut.flaw.is_some() {
                 batch.cell_ends.truncate(first_cell);
             }
@@ -179,7 +198,8 @@ impl TextInput {
                     offset: self.window.offset + start as u64,
                 });
             }
-            (start, self.line) = (cut.next, self.line + cut.lines);
+            start = cut.next;
+            self.line += cut.lines;
         }
         start
     }
@@ -188,12 +208,13 @@ impl TextInput {
         batch.bytes = self.window.bytes()[..len].to_vec();
         if let Some(raw) = self.window.undecoded() {
             let mut locate = self.window.locator();
-            let spans = batch.records.iter_mut().map(|record| {
-                let [start, end] = [record.span.start, record.span.end].map(|at| locate(at as usize) as u32);
+            let mut spans = Vec::with_capacity(batch.records.len());
+            for record in &mut batch.records {
+                let start = locate(record.span.start as usize) as u32;
+                let end = locate(record.span.end as usize) as u32;
                 record.offset = self.window.offset + u64::from(start);
-                start..end
-            });
-            let spans = spans.collect();
+                spans.push(start..end);
+            }
             batch.undecoded = Some((raw[..locate(len)].to_vec(), spans));
         }
         self.window.consume(len);
@@ -208,24 +229,26 @@ impl TextInput {
             self.fill()?;
         }
         let end = line_end(&self.window).unwrap_or(self.window.bytes().len());
-        let kept = &self.window.bytes()[..end.min(KEPT_BYTES)];
+        let mut kept = &self.window.bytes()[..end.min(KEPT_BYTES)];
         // Cutting a character in two would make the start of a good record look like a bad encoding.
-        let broken =
-            str::from_utf8(kept).err().filter(|error| error.error_len().is_none() && end > KEPT_BYTES);
-        batch.bytes = kept[..broken.map_or(kept.len(), |error| error.valid_up_to())].to_vec();
+        if end > KEPT_BYTES
+            && let Err(error) = str::from_utf8(kept)
+            && error.error_len().is_none()
+        {
+            kept = &kept[..error.valid_up_to()];
+        }
+        batch.bytes = kept.to_vec();
         if let Some(raw) = self.window.undecoded() {
             let len = self.window.locator()(end).min(KEPT_BYTES);
             batch.undecoded = Some((raw[..len].to_vec(), std::iter::once(0..len as u32).collect()));
         }
         self.records += 1;
-        let (number, line, offset) = (self.records, self.line, self.window.offset);
-        let span = 0..batch.bytes.len() as u32;
         batch.records.push(Record {
-            span,
+            span: 0..batch.bytes.len() as u32,
             flaw: Some(Flaw::TooLarge),
-            number,
-            line,
-            offset,
+            number: self.records,
+            line: self.line,
+            offset: self.window.offset,
             ..Record::default()
         });
         self.is_mid_line = true;

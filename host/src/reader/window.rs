@@ -62,11 +62,13 @@ impl Window {
     pub fn fill(&mut self) -> io::Result<()> {
         self.buffer.copy_within(self.unread.clone(), 0);
         self.unread = 0..self.unread.len();
-        let wanted = self.unread.end + if self.unread.end > self.chunk { self.unread.end / 4 } else { 0 };
+        let growth = if self.unread.end > self.chunk { self.unread.end / 4 } else { 0 };
+        let wanted = self.unread.end + growth;
         while !self.is_last && self.unread.end <= wanted {
             match self.read() {
+                Ok(count) => self.is_last = count == 0,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                count => self.is_last = count? == 0,
+                Err(error) => return Err(error),
             }
         }
         Ok(())
@@ -82,13 +84,15 @@ impl Window {
             self.unread.end += count;
             return Ok(count);
         };
-        raw.drain(..std::mem::take(used));
+        raw.drain(..*used);
+        *used = 0;
         raw.extend_from_slice(&self.buffer[self.unread.end..][..count]);
         let mut rest = &raw[raw.len() - count..];
         loop {
             let out = room(&mut self.buffer, self.unread.end, 3 * rest.len() + 16);
             let (result, read, written) = decoder.decode_to_utf8_without_replacement(rest, out, count == 0);
-            (rest, self.unread.end) = (&rest[read..], self.unread.end + written);
+            rest = &rest[read..];
+            self.unread.end += written;
             match result {
                 DecoderResult::InputEmpty => return Ok(count),
                 DecoderResult::OutputFull => {}
@@ -104,7 +108,9 @@ impl Window {
     /// Translates rising places in the unread text into places in the input's own bytes. Each must be next
     /// to a line break or at the window's end: line breaks are all that the two have in common.
     pub fn locator(&self) -> impl FnMut(usize) -> usize {
-        let (text, raw) = (self.bytes(), self.undecoded());
+        let text = self.bytes();
+        let raw = self.undecoded();
+        // The bytes in a code unit, and which of them is the low one.
         let (unit, low) = if self.encoding == UTF_16LE {
             (2, 0)
         } else if self.encoding == UTF_16BE {
@@ -112,7 +118,9 @@ impl Window {
         } else {
             (1, 0)
         };
-        let (offset, mut text_at, mut raw_at) = (self.offset as usize, 0, 0);
+        let offset = self.offset as usize;
+        let mut text_at = 0;
+        let mut raw_at = 0;
         move |to| {
             let Some(raw) = raw else { return to };
             let next_break = |from: usize| {
@@ -121,18 +129,20 @@ impl Window {
                 let mut whole = starts.filter(|&at| at >= from && (offset + at) % unit == 0);
                 whole.find(|&at| unit == 1 || raw.get(at + 1 - low) == Some(&0))
             };
-            for at in memchr::memchr2_iter(b'\n', b'\r', &text[text_at..to])
-                .map(|at| text_at + at)
-                .collect::<Vec<_>>()
-            {
-                (text_at, raw_at) = (at + 1, next_break(raw_at).map_or(raw.len(), |at| at + unit));
+            let from = text_at;
+            for at in memchr::memchr2_iter(b'\n', b'\r', &text[from..to]) {
+                text_at = from + at + 1;
+                raw_at = next_break(raw_at).map_or(raw.len(), |at| at + unit);
             }
             // Half of a UTF-16 unit stays, since it may turn out to be a line break.
-            let end = raw.len() - if self.is_last { 0 } else { (offset + raw.len()) % unit };
-            match to {
-                _ if to == text_at => raw_at,
-                _ if to == text.len() => end,
-                _ => next_break(raw_at).unwrap_or(end),
+            let half_unit = if self.is_last { 0 } else { (offset + raw.len()) % unit };
+            let end = raw.len() - half_unit;
+            if to == text_at {
+                raw_at
+            } else if to == text.len() {
+                end
+            } else {
+                next_break(raw_at).unwrap_or(end)
             }
         }
     }

@@ -13,7 +13,7 @@ pub(crate) struct Mark {
     pub metadata: Arc<str>,
 }
 
-/// One spell of holding a partition. What was read under a lease that has ended is another member's now.
+/// One period of holding a partition. What was read under a lease that has ended is another member's now.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Lease {
     pub group: Arc<str>,
@@ -45,10 +45,10 @@ pub(crate) struct Envelope {
 }
 
 fn put_bytes(object: &mut Map<String, Value>, name: &str, bytes: Option<&[u8]>) {
-    match bytes.map(|bytes| str::from_utf8(bytes).map_err(|_| bytes)) {
-        Some(Ok(text)) => object.insert(name.into(), text.into()),
-        Some(Err(bytes)) => object.insert(format!("{name}-base64"), BASE64_STANDARD.encode(bytes).into()),
-        None => None,
+    let Some(bytes) = bytes else { return };
+    match str::from_utf8(bytes) {
+        Ok(text) => object.insert(name.into(), text.into()),
+        Err(_) => object.insert(format!("{name}-base64"), BASE64_STANDARD.encode(bytes).into()),
     };
 }
 

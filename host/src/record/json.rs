@@ -33,14 +33,13 @@ fn literal_end(bytes: &[u8], mut start: usize) -> usize {
     }
     match bytes.last_chunk() {
         Some(&block) => {
-            start + ((specials(block) | 1 << 16) >> (start + 16 - bytes.len())).trailing_zeros() as usize
+            let already_seen = start + 16 - bytes.len();
+            let stops = (specials(block) | 1 << 16) >> already_seen;
+            start + stops.trailing_zeros() as usize
         }
         None => {
-            start
-                + bytes[start..]
-                    .iter()
-                    .take_while(|&&byte| byte >= 0x20 && byte != b'"' && byte != b'\\')
-                    .count()
+            let is_literal = |&&byte: &&u8| byte >= 0x20 && byte != b'"' && byte != b'\\';
+            start + bytes[start..].iter().take_while(is_literal).count()
         }
     }
 }
@@ -100,10 +99,12 @@ impl<'a> Scanner<'a> {
             self.at += 1;
             return Ok(!self.eat(close));
         }
-        match () {
-            () if self.eat(b',') => Ok(true),
-            () if self.eat(close) => Ok(false),
-            () => self.expected("a comma or a closing bracket is missing"),
+        if self.eat(b',') {
+            Ok(true)
+        } else if self.eat(close) {
+            Ok(false)
+        } else {
+            self.expected("a comma or a closing bracket is missing")
         }
     }
 
@@ -120,7 +121,8 @@ impl<'a> Scanner<'a> {
     /// Reads a value that is inside `depth` objects and arrays. A string comes without its quotes.
     #[inline]
     pub fn value(&mut self, depth: usize) -> Scanned<(Kind, &'a str)> {
-        let (first, start) = (self.peek(), self.at);
+        let first = self.peek();
+        let start = self.at;
         let kind = match first {
             Some(b'"') => return self.string(),
             Some(b'-' | b'0'..=b'9') => self.number()?,
@@ -135,7 +137,8 @@ impl<'a> Scanner<'a> {
 
     fn nested(&mut self, close: u8, depth: usize) -> Scanned<Kind> {
         let mut is_first = true;
-        while self.has_more(std::mem::take(&mut is_first), close, depth)? {
+        while self.has_more(is_first, close, depth)? {
+            is_first = false;
             if close == b'}' {
                 self.key()?;
             }
@@ -166,7 +169,8 @@ impl<'a> Scanner<'a> {
             at = digits(at + 1)?;
         }
         if matches!(bytes.get(at), Some(b'e' | b'E')) {
-            at = digits(at + 1 + usize::from(matches!(bytes.get(at + 1), Some(b'+' | b'-'))))?;
+            let has_sign = matches!(bytes.get(at + 1), Some(b'+' | b'-'));
+            at = digits(at + 1 + usize::from(has_sign))?;
         }
         self.at = at;
         Ok(Kind::Number)
@@ -174,13 +178,18 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     fn string(&mut self) -> Scanned<(Kind, &'a str)> {
-        let (bytes, start, mut kind) = (self.text.as_bytes(), self.at + 1, Kind::Text);
+        let bytes = self.text.as_bytes();
+        let start = self.at + 1;
+        let mut kind = Kind::Text;
         self.at = start;
         loop {
             self.at = literal_end(bytes, self.at);
             match bytes.get(self.at) {
                 Some(b'"') => break,
-                Some(b'\\') => self.at += escape(&bytes[self.at..]).ok_or("a string has a wrong escape")?.1,
+                Some(b'\\') => {
+                    let (_, len) = escape(&bytes[self.at..]).ok_or("a string has a wrong escape")?;
+                    self.at += len;
+                }
                 Some(_) => return Err("a string holds a control character"),
                 None => return Err("it ends inside a string"),
             }
@@ -226,7 +235,8 @@ pub(crate) fn unescape(mut escaped: &str) -> String {
 
 pub(crate) fn validate(text: &str) -> Scanned<()> {
     let mut scanner = Scanner::new(text);
-    scanner.value(0).and_then(|_| scanner.end())
+    scanner.value(0)?;
+    scanner.end()
 }
 
 /// Hands over `text` as the inside of a JSON string, piece by piece.
@@ -265,7 +275,7 @@ mod tests {
         #![proptest_config(crate::seeded(20_000))]
 
         #[test]
-        fn a_string_is_spelt_as_serde_json_spells_it(text in "[\\x00-\\x22a\\\\é]{0,40}") {
+        fn a_string_is_encoded_as_serde_json_encodes_it(text in "[\\x00-\\x22a\\\\é]{0,40}") {
             let mut out = Vec::new();
             push_string(&text, &mut out);
             prop_assert_eq!(out, serde_json::to_vec(&text).unwrap());

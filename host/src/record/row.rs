@@ -6,7 +6,7 @@ use std::ops::Range;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
     Null,
-    /// A CSV cell: text that may spell anything.
+    /// A CSV cell: text that may stand for anything.
     Cell,
     Text,
     /// The inside of a JSON string that has escapes, still escaped.
@@ -31,7 +31,7 @@ pub(crate) struct Field<'a> {
     pub slot: Option<usize>,
     pub kind: Kind,
     pub value: Cow<'a, str>,
-    /// Where the value is spelt in the record.
+    /// Where the value is written in the record.
     pub span: Range<usize>,
 }
 
@@ -44,7 +44,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// The value, unescaped. With `as_json`, a string is spelt as the JSON value that it is.
+    /// The value, unescaped. With `as_json`, a string is encoded as the JSON value that it is.
     pub fn text_as(&self, as_json: bool) -> Cow<'a, str> {
         match self.kind {
             Kind::Text | Kind::Escaped if as_json => serde_json::Value::from(self.text()).to_string().into(),

@@ -9,7 +9,7 @@ pub(crate) fn fold(name: &str) -> String {
 
 #[derive(Debug, Default)]
 pub(crate) struct Shape {
-    /// In the output's order and spelling. A column's place here is its slot.
+    /// In the output's order, as it writes them. A column's place here is its slot.
     pub names: Vec<String>,
     /// What the output calls them.
     pub labels: Vec<String>,
@@ -42,14 +42,21 @@ impl Shape {
         }
     }
 
+    /// The shape of these columns and no other.
+    fn exactly(names: Vec<String>, declared: &[String]) -> Self {
+        let is_fixed = true;
+        Self::new(names, declared, is_fixed)
+    }
+
     /// The shape of just the declared columns, in their order.
     pub fn projected(declared: &[String]) -> Self {
-        Self { drops_others: true, ..Self::new(declared.to_vec(), declared, true) }
+        Self { drops_others: true, ..Self::exactly(declared.to_vec(), declared) }
     }
 
     /// The shape for a writer that takes any columns.
     pub fn open(declared: &[String]) -> Self {
-        Self::new(declared.to_vec(), declared, false)
+        let is_fixed = false;
+        Self::new(declared.to_vec(), declared, is_fixed)
     }
 
     /// The shape that the first header or record fixes. A declared column that it lacks goes after the one
@@ -57,8 +64,13 @@ impl Shape {
     pub fn fixed(found: &[String], declared: &[String]) -> Self {
         let open = Self::open(declared);
         let mut seen = HashSet::new();
-        let spelt = found.iter().map(|name| open.find(name, 0).map_or(name, |slot| &declared[slot]));
-        let present: Vec<&String> = spelt.filter(|name| seen.insert(*name)).collect();
+        let mut present = Vec::new();
+        for name in found {
+            let as_declared = open.find(name, 0).map_or(name, |slot| &declared[slot]);
+            if seen.insert(as_declared) {
+                present.push(as_declared);
+            }
+        }
         let lacking_from = |slot: usize| declared[slot..].iter().take_while(|name| !seen.contains(name));
 
         let mut names: Vec<String> = lacking_from(0).cloned().collect();
@@ -68,7 +80,7 @@ impl Shape {
                 names.extend(lacking_from(slot + 1).cloned());
             }
         }
-        Self::new(names, declared, true)
+        Self::exactly(names, declared)
     }
 
     /// The slot of `name`. `guess` is tried first.
@@ -77,10 +89,12 @@ impl Shape {
         if self.names.get(guess).is_some_and(|known| known == name) {
             return Some(guess);
         }
-        self.exact.get(name).copied().or_else(|| {
-            let is_folded = name.bytes().all(|byte| byte.is_ascii_graphic() && !byte.is_ascii_uppercase());
-            if is_folded { self.folded.get(name) } else { self.folded.get(&fold(name)) }.copied()
-        })
+        if let Some(&slot) = self.exact.get(name) {
+            return Some(slot);
+        }
+        let is_folded = name.bytes().all(|byte| byte.is_ascii_graphic() && !byte.is_ascii_uppercase());
+        let slot = if is_folded { self.folded.get(name) } else { self.folded.get(&fold(name)) };
+        slot.copied()
     }
 
     #[inline]

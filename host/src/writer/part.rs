@@ -61,7 +61,8 @@ impl Part {
         self.stamp = Stamp::of(&self.file.metadata()?);
         self.content.add(bytes);
 
-        let [from, to] = [before, self.content.len].map(|len| len / WRITE_BACK * WRITE_BACK);
+        let from = before / WRITE_BACK * WRITE_BACK;
+        let to = self.content.len / WRITE_BACK * WRITE_BACK;
         if let Some(len) = NonZero::new(to - from) {
             // Linux starts writing these pages and doesn't wait. It is only advice: `sync` makes them durable.
             let _ = fadvise(&self.file, from, Some(len), Advice::DontNeed);

@@ -7,8 +7,16 @@ use std::collections::HashSet;
 use super::survives_as_float;
 use crate::record::Code;
 
+/// How a server reads a double in a document.
+#[derive(Clone, Copy, PartialEq)]
+enum Doubles {
+    Exactly,
+    ByShortcut,
+}
+
 /// What would be lost of the valid document `json`, worded to come before the column's type.
 pub(super) fn loss(json: &str, misreads_doubles: bool) -> Option<(Code, &'static str)> {
+    let doubles = if misreads_doubles { Doubles::ByShortcut } else { Doubles::Exactly };
     // The keys so far of each object that is open.
     let mut objects: Vec<HashSet<Cow<str>>> = Vec::new();
     let mut rest = json;
@@ -20,11 +28,14 @@ pub(super) fn loss(json: &str, misreads_doubles: bool) -> Option<(Code, &'static
         } else if token == "}" {
             objects.pop();
         } else if !token.starts_with('"') {
-            if !is_kept(token, misreads_doubles) {
+            if !is_kept(token, doubles) {
                 return Some((Code::Range, "has a number that would be rounded by"));
             }
-        } else if after.trim_start().starts_with(':') && !objects.last_mut()?.insert(unescaped(token)) {
-            return Some((Code::Type, "has a repeated key, of which one value would be lost in"));
+        } else if after.trim_start().starts_with(':') {
+            let is_new_key = objects.last_mut()?.insert(unescaped(token));
+            if !is_new_key {
+                return Some((Code::Type, "has a repeated key, of which one value would be lost in"));
+            }
         }
     }
     None
@@ -54,12 +65,16 @@ fn unescaped(string: &str) -> Cow<'_, str> {
     }
 }
 
-fn is_kept(number: &str, misreads_doubles: bool) -> bool {
+fn is_kept(number: &str, doubles: Doubles) -> bool {
     if number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok() {
         return true;
     }
+    let is_single = false;
+    if !survives_as_float(number, is_single) {
+        return false;
+    }
     let digits = number.trim_start_matches('-');
-    survives_as_float(number, false) && (!misreads_doubles || read_by_shortcut(digits) == digits.parse().ok())
+    doubles == Doubles::Exactly || read_by_shortcut(digits) == digits.parse().ok()
 }
 
 /// An unsigned `number` as RapidJSON reads it without its full precision: the digits are gathered into a
@@ -70,11 +85,13 @@ fn read_by_shortcut(number: &str) -> Option<f64> {
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let mut exponent: i32 = exponent.parse().ok()?;
     let digits = |text| str::bytes(text).map(|digit| digit - b'0').peekable();
-    let (mut whole, mut fraction) = (digits(whole), digits(fraction));
+    let mut whole = digits(whole);
+    let mut fraction = digits(fraction);
 
     let mut integer = u64::from(whole.next()?);
     let mut counted = 0;
-    while let Some(more) = whole.peek().and_then(|&digit| integer.checked_mul(10)?.checked_add(digit.into()))
+    while let Some(&digit) = whole.peek()
+        && let Some(more) = integer.checked_mul(10).and_then(|tens| tens.checked_add(digit.into()))
     {
         whole.next();
         integer = more;
@@ -83,7 +100,9 @@ fn read_by_shortcut(number: &str) -> Option<f64> {
     while let Some(digit) = fraction.next_if(|_| integer < 1 << f64::MANTISSA_DIGITS) {
         integer = integer * 10 + u64::from(digit);
         exponent = exponent.saturating_sub(1);
-        counted += usize::from(integer != 0);
+        if integer != 0 {
+            counted += 1;
+        }
     }
     let mut value = whole.fold(integer as f64, |value, digit| value * 10.0 + f64::from(digit));
     for digit in fraction.take(MOST_DIGITS.saturating_sub(counted)) {
@@ -105,7 +124,8 @@ mod tests {
 
     #[test]
     fn a_key_is_repeated_only_within_its_own_object() {
-        let code = |json| loss(json, false).map(|(code, _)| code);
+        let misreads_doubles = false;
+        let code = |json| loss(json, misreads_doubles).map(|(code, _)| code);
         assert_eq!(code(r#"{"a": {"a": "a"}, "b": [{"a": "\\"}, {"a": "\":{"}], "A": 1}"#), None);
         assert_eq!(code(r#"[{"a": {"b": 1}, "\u0061" : 2}]"#), Some(Code::Type));
     }
@@ -113,7 +133,10 @@ mod tests {
     #[test]
     fn the_shortcut_reads_a_number_as_mysql_8_does() {
         assert_eq!(read_by_shortcut("449.49106478873813"), Some(449.4910647887382));
-        assert!(is_kept("449.49106478873813", false) && !is_kept("-449.49106478873813", true));
-        assert!(["0.1", "-0.0", "1E2", "0.30000000000000004"].iter().all(|number| is_kept(number, true)));
+        assert!(is_kept("449.49106478873813", Doubles::Exactly));
+        assert!(!is_kept("-449.49106478873813", Doubles::ByShortcut));
+        for number in ["0.1", "-0.0", "1E2", "0.30000000000000004"] {
+            assert!(is_kept(number, Doubles::ByShortcut), "{number}");
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use jiff::tz::{AmbiguousOffset, Offset};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::{Fitting, TargetColumn};
 use crate::check::moment::Moment;
@@ -16,85 +16,97 @@ impl TargetColumn {
         places: usize,
         to: &Destination,
     ) -> Result<(Kind, Cow<'v, str>), Misfit<'_>> {
-        let fraction =
-            plain.split_once('.').map_or("", |(_, rest)| rest.split(['Z', '+', '-']).next().unwrap_or(rest));
+        let fraction = fraction_of(&plain);
         if fraction.trim_end_matches('0').len() > places {
             return Err(self.misfit(Code::Range, "has more places of a second than"));
         }
+        // The server can't make an instant of a time in a zone that it doesn't know.
         let is_instant = matches!(self.fitting, Fitting::Timestamp(_));
-        let has_offset = plain.get(8..).is_some_and(|time| {
-            time.ends_with('Z') || time.rsplit(' ').next().is_some_and(|time| time.contains(['+', '-']))
-        });
-        if !has_offset
-            && fraction.len() <= 6
-            && !(is_instant && to.zone.as_ref().is_some_and(|(_, is_unknown)| *is_unknown))
-        {
+        let unknown_zone = match &to.zone {
+            Some((zone, is_unknown)) if is_instant && *is_unknown => Some(zone),
+            _ => None,
+        };
+        if !has_offset(&plain) && fraction.len() <= 6 && unknown_zone.is_none() {
             return Ok((Kind::Text, plain));
         }
         let mut moment = Moment::read(&plain).map_err(|_| self.column.mistyped())?;
         moment.fraction.truncate(places);
-        let offset = match (
-            moment.offset_seconds().and_then(|seconds| Offset::from_seconds(seconds).ok()),
-            &to.zone,
-        ) {
+        let own_offset = moment.offset_seconds().and_then(|seconds| Offset::from_seconds(seconds).ok());
+        let offset = match (own_offset, unknown_zone) {
             (Some(offset), _) => offset,
-            (None, Some((zone, true))) if is_instant => {
-                match zone.to_ambiguous_timestamp(moment.civil()).offset() {
-                    AmbiguousOffset::Unambiguous { offset } => offset,
-                    _ => {
-                        return Err((
-                            Code::Ambiguous,
-                            "is skipped or repeated by the clocks of writer.time-zone; give it an offset"
-                                .into(),
-                        ));
-                    }
-                }
-            }
-            (None, _) => return Ok((Kind::Text, moment.plain().into())),
+            (None, Some(zone)) => offset_in(zone, &moment)?,
+            (None, None) => return Ok((Kind::Text, moment.plain().into())),
         };
-        let instant = offset
-            .to_timestamp(moment.civil())
-            .map_err(|_| self.misfit(Code::Range, "is out of range for"))?;
+        self.fit_instant(moment, offset, to)
+    }
+
+    /// Fits the instant that `moment` is at `offset`.
+    fn fit_instant(
+        &self,
+        moment: Moment,
+        offset: Offset,
+        to: &Destination,
+    ) -> Result<(Kind, Cow<'static, str>), Misfit<'_>> {
+        let out_of_range = || self.misfit(Code::Range, "is out of range for");
+        let instant = offset.to_timestamp(moment.civil()).map_err(|_| out_of_range())?;
         match (&self.fitting, &to.zone) {
-            // Out of its range this function gives NULL, with no error.
-            (Fitting::Timestamp(_), _) if !(1..=i64::from(i32::MAX)).contains(&instant.as_second()) => {
-                Err(self.misfit(Code::Range, "is out of range for"))
+            (Fitting::Timestamp(_), _) => {
+                let seconds = instant.as_second();
+                // Out of its range this function gives NULL, with no error.
+                if !(1..=i64::from(i32::MAX)).contains(&seconds) {
+                    return Err(out_of_range());
+                }
+                Ok((Kind::Expression, format!("FROM_UNIXTIME({seconds}.{:0<6})", moment.fraction).into()))
             }
-            (Fitting::Timestamp(_), _) => Ok((
-                Kind::Expression,
-                format!("FROM_UNIXTIME({}.{:0<6})", instant.as_second(), moment.fraction).into(),
-            )),
             (Fitting::Datetime(_), Some((zone, _))) => {
-                let local = zone.to_datetime(instant);
-                Ok((
-                    Kind::Text,
-                    Moment {
-                        date: Some(local.date()),
-                        time: Some(local.time()),
-                        offset: String::new(),
-                        ..moment
-                    }
-                    .plain()
-                    .into(),
-                ))
+                let shown = zone.to_datetime(instant);
+                let local = Moment {
+                    date: Some(shown.date()),
+                    time: Some(shown.time()),
+                    offset: String::new(),
+                    ..moment
+                };
+                Ok((Kind::Text, local.plain().into()))
             }
-            (Fitting::Datetime(_), None) => Err((
-                Code::Ambiguous,
-                "has an offset, which the table's datetime would lose; set writer.time-zone".into(),
-            )),
+            (Fitting::Datetime(_), None) => {
+                let why = "has an offset, which the table's datetime would lose; set writer.time-zone";
+                Err((Code::Ambiguous, why.into()))
+            }
             _ => Err(self.misfit(Code::Type, "has an offset, which would be lost in")),
+        }
+    }
+}
+
+/// The places of a second in a normalized time.
+fn fraction_of(plain: &str) -> &str {
+    let Some((_, rest)) = plain.split_once('.') else { return "" };
+    rest.split(['Z', '+', '-']).next().unwrap_or(rest)
+}
+
+fn has_offset(plain: &str) -> bool {
+    let Some(rest) = plain.get(8..) else { return false };
+    let time = rest.rsplit(' ').next().unwrap_or(rest);
+    time.ends_with('Z') || time.contains(['+', '-'])
+}
+
+/// The offset that `zone` has when its clocks show `moment`.
+fn offset_in(zone: &TimeZone, moment: &Moment) -> Result<Offset, Misfit<'static>> {
+    match zone.to_ambiguous_timestamp(moment.civil()).offset() {
+        AmbiguousOffset::Unambiguous { offset } => Ok(offset),
+        _ => {
+            let why = "is skipped or repeated by the clocks of writer.time-zone; give it an offset";
+            Err((Code::Ambiguous, why.into()))
         }
     }
 }
 
 /// A `TIME` also holds spans, such as `-838:59:59`.
 pub(super) fn is_duration(text: &str) -> bool {
-    let (clock, fraction) =
-        text.strip_prefix('-').unwrap_or(text).split_once('.').unwrap_or((text.trim_start_matches('-'), "0"));
-    let parts: Vec<Option<u32>> = clock
-        .split(':')
-        .map(|part| part.parse().ok().filter(|_| part.len() >= 2 && !part.starts_with('+')))
-        .collect();
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (clock, fraction) = unsigned.split_once('.').unwrap_or((text.trim_start_matches('-'), "0"));
+    let number =
+        |part: &str| if part.len() >= 2 && !part.starts_with('+') { part.parse().ok() } else { None };
+    let parts: Vec<Option<u32>> = clock.split(':').map(number).collect();
     matches!(parts[..], [Some(..=838), Some(..=59), Some(..=59)])
         && fraction.bytes().all(|digit| digit.is_ascii_digit())
 }

@@ -46,7 +46,8 @@ impl Column {
 
     /// SQL for the stored bytes of a text that doesn't come back from Unicode as it was. Otherwise it is null.
     pub fn unconverted(&self) -> Option<String> {
-        let (value, charset) = (&self.sql, self.legacy_charset.as_ref()?);
+        let value = &self.sql;
+        let charset = self.legacy_charset.as_ref()?;
         let returned = format!("CONVERT(CONVERT({value} USING utf8mb4) USING {charset})");
         Some(format!("NULLIF(CONVERT({value} USING binary), CONVERT({returned} USING binary))"))
     }
@@ -79,6 +80,8 @@ pub(super) fn describe(conn: &mut Conn, select: &str, legacy: &LegacyCharsets) -
     let described = columns.iter().map(|column| {
         let kind = column.column_type();
         let is_bytes = kind.is_character_type() && column.character_set() == BINARY_CHARSET;
+        let legacy_charset =
+            if kind.is_character_type() { legacy.0.get(&column.character_set()).cloned() } else { None };
         Column {
             name: column.name_str().into(),
             sql: sql::name(&column.name_str()),
@@ -86,11 +89,7 @@ pub(super) fn describe(conn: &mut Conn, select: &str, legacy: &LegacyCharsets) -
             decimals: column.decimals(),
             is_binary: is_bytes || kind.is_geometry_type() || kind.is_vector_type(),
             has_members: column.flags().intersects(ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG),
-            legacy_charset: legacy
-                .0
-                .get(&column.character_set())
-                .filter(|_| kind.is_character_type())
-                .cloned(),
+            legacy_charset,
         }
     });
     Ok(described.collect())

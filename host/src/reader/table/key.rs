@@ -3,17 +3,25 @@
 //! A `TIMESTAMP` is kept as the session's clocks show it, or in UTC where the server doesn't know
 //! `time-zone`. In the hour that clocks repeat it is kept as `FROM_UNIXTIME(…)`.
 
-use dirtygate_mysql_client::sql;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use mysql::Value;
 
 use super::column::Column;
-use super::value::{at_offset, hex, push_plain};
 
 /// Clocks never go back by more than this many seconds.
 const LONGEST_SETBACK: i64 = 2 * 3600;
+
+pub(super) fn push_hex(bytes: &[u8], out: &mut Vec<u8>) {
+    let nibbles = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    out.extend(nibbles.map(|nibble| b"0123456789abcdef"[usize::from(nibble)]));
+}
+
+pub(super) fn hex(bytes: &[u8]) -> String {
+    let mut hex = Vec::new();
+    push_hex(bytes, &mut hex);
+    String::from_utf8(hex).expect("made of digits")
+}
 
 /// `text` as a literal that means the same in every `sql_mode`.
 pub(super) fn text_literal(text: &str) -> String {
@@ -53,43 +61,10 @@ pub(super) fn detail(part: &Column) -> Option<String> {
     if !part.is_timestamp() {
         return part.unconverted();
     }
-    let (time, seconds) = (&part.sql, format!("UNIX_TIMESTAMP({})", part.sql));
+    let time = &part.sql;
+    let seconds = format!("UNIX_TIMESTAMP({time})");
     let is_repeated = format!("{time} IN (FROM_UNIXTIME({seconds} - 3600), FROM_UNIXTIME({seconds} + 3600))");
     Some(format!("IF({is_repeated}, CAST({seconds} AS CHAR), NULL)"))
-}
-
-/// A part's value as a checkpoint keeps it. `stand_in` is the session's offset, in place of an unknown zone.
-pub(super) fn literal(
-    part: &Column,
-    value: &Value,
-    detail: Option<&Value>,
-    stand_in: Option<Offset>,
-) -> String {
-    // Its text would come back from Unicode as other bytes, which sort elsewhere.
-    if let (Value::Bytes(_), Some(Value::Bytes(stored)), Some(charset)) =
-        (value, detail, &part.legacy_charset)
-    {
-        return format!("_{charset} X'{}'", hex(stored));
-    }
-    let mut literal = Vec::new();
-    match (value, detail) {
-        (Value::NULL, _) => return "NULL".into(),
-        (Value::Date(..), Some(Value::Bytes(seconds))) => {
-            return format!("FROM_UNIXTIME({})", String::from_utf8_lossy(seconds));
-        }
-        (Value::Bytes(bytes), _) if part.is_binary => return format!("X'{}'", hex(bytes)),
-        (Value::Bytes(bytes), _) if part.is_string() => sql::push_text(&mut literal, bytes),
-        // A column of single floats is compared as doubles.
-        (Value::Float(number), _) => return format!("{:e}", f64::from(*number)),
-        (Value::Date(..) | Value::Time(..), _) => {
-            let in_utc = stand_in.and_then(|offset| at_offset(part, value, offset, |_| Offset::UTC));
-            literal.push(b'\'');
-            push_plain(part, in_utc.as_ref().unwrap_or(value), &mut literal);
-            literal.push(b'\'');
-        }
-        _ => push_plain(part, value, &mut literal),
-    }
-    String::from_utf8_lossy(&literal).into_owned()
 }
 
 fn compare(part: &Column, operator: &str, literal: &str, is_in_utc: bool) -> String {
@@ -108,7 +83,7 @@ fn compare(part: &Column, operator: &str, literal: &str, is_in_utc: bool) -> Str
     format!("{} {operator} {value}", sorted(part))
 }
 
-/// The condition for the rows after `key`. It is spelt out, since not every server uses an index for
+/// The condition for the rows after `key`. It is written out, since not every server uses an index for
 /// `(a, b) > (1, 2)`.
 pub(super) fn after(parts: &[Column], key: &[String], is_in_utc: bool) -> String {
     let mut rest = "FALSE".to_owned();
@@ -116,7 +91,8 @@ pub(super) fn after(parts: &[Column], key: &[String], is_in_utc: bool) -> String
         rest = if literal == "NULL" {
             format!("({} IS NOT NULL OR {rest})", sorted(part))
         } else {
-            let [above, same] = [">", "="].map(|operator| compare(part, operator, literal, is_in_utc));
+            let above = compare(part, ">", literal, is_in_utc);
+            let same = compare(part, "=", literal, is_in_utc);
             format!("({above} OR {same} AND {rest})")
         };
     }

@@ -39,6 +39,10 @@ fn is_among(name: &str, names: &[String]) -> bool {
     names.iter().any(|other| fold(other) == fold(name))
 }
 
+fn is_denied(error: &mysql::Error) -> bool {
+    code(error).is_some_and(|code| DENIED.contains(&code))
+}
+
 /// The line break ends a comment at the end of the user's SQL.
 fn derived(query: &str) -> String {
     format!("({query}\n) source")
@@ -48,7 +52,11 @@ impl Query {
     /// The inner error says what is wrong with the job.
     pub fn plan(conn: &mut Conn, settings: &TableSettings) -> mysql::Result<Result<Self>> {
         let own = settings.query.as_deref().map(tokens::unterminated);
-        let table = settings.table.as_deref().filter(|_| own.is_none());
+        let table = if own.is_none() { settings.table.as_deref() } else { None };
+        let from = match own {
+            Some(own) => derived(own),
+            None => sql::table(table.unwrap_or_default()),
+        };
         let mut query = Self {
             columns: Vec::new(),
             key: Vec::new(),
@@ -56,7 +64,7 @@ impl Query {
             defined: Vec::new(),
             reads_all: settings.columns.is_empty(),
             left_out: Vec::new(),
-            from: own.map_or_else(|| sql::table(table.unwrap_or_default()), derived),
+            from,
             whole: None,
             conditions: settings.condition.iter().map(|condition| format!("({condition}\n)")).collect(),
             legacy: LegacyCharsets::read(conn)?,
@@ -71,41 +79,59 @@ impl Query {
             return Ok(Ok(query));
         }
 
-        if let Some(table) = table.filter(|_| query.reads_all) {
+        if query.reads_all
+            && let Some(table) = table
+        {
             query.defined = column::readable(conn, table)?;
         }
         query.columns = match query.describe_columns(conn, settings) {
-            Err(error)
-                if !query.defined.is_empty() && code(&error).is_some_and(|code| DENIED.contains(&code)) =>
-            {
-                let names: Vec<&str> = query.defined.iter().map(|column| column.name.as_str()).collect();
-                return Ok(Err(Error::config(format!(
-                    "{}: {}; the account may read {}, so name those in reader.columns",
-                    query.place,
-                    dirtygate_mysql_client::describe(&error),
-                    names.join(", ")
-                ))));
+            Ok(columns) => columns,
+            Err(error) if !query.defined.is_empty() && is_denied(&error) => {
+                return Ok(Err(query.explain_denial(&error)));
             }
-            columns => columns?,
+            Err(error) => return Err(error),
         };
-        if let Some(increment) = &settings.increment {
-            query.key = query.describe(conn, &[sql::name(&increment.column)])?;
-            let column = &query.key[0];
-            if let Some(start) = &increment.start {
-                match increment.condition(start, conn, column, settings.database.zone())? {
-                    Ok(condition) => query.conditions.push(condition),
-                    Err(error) => return Ok(Err(error)),
-                }
-            } else if settings.poll_interval.is_some() {
-                query.conditions.push(format!("{} IS NOT NULL", column.sql));
-            }
+        if let Some(increment) = &settings.increment
+            && let Err(error) = query.add_increment(conn, increment, settings)?
+        {
+            return Ok(Err(error));
         }
         if let Some(table) = table {
             query.add_primary_key(conn, table, settings.increment.as_ref())?;
         }
         // What is wrong with the user's condition is found now, before any output is touched.
-        column::describe(conn, &query.text(None, false), &query.legacy)?;
+        column::describe(conn, &query.select(None), &query.legacy)?;
         Ok(Ok(query))
+    }
+
+    fn explain_denial(&self, error: &mysql::Error) -> Error {
+        let names: Vec<&str> = self.defined.iter().map(|column| column.name.as_str()).collect();
+        Error::config(format!(
+            "{}: {}; the account may read {}, so name those in reader.columns",
+            self.place,
+            dirtygate_mysql_client::describe(error),
+            names.join(", ")
+        ))
+    }
+
+    /// Makes the increment column the key. The inner error says what is wrong with its start.
+    fn add_increment(
+        &mut self,
+        conn: &mut Conn,
+        increment: &Increment,
+        settings: &TableSettings,
+    ) -> mysql::Result<Result> {
+        self.key = self.describe(conn, &[sql::name(&increment.column)])?;
+        let column = &self.key[0];
+        if let Some(start) = &increment.start {
+            match increment.condition(start, conn, column, settings.database.zone())? {
+                Ok(condition) => self.conditions.push(condition),
+                Err(error) => return Ok(Err(error)),
+            }
+        } else if settings.poll_interval.is_some() {
+            self.conditions.push(format!("{} IS NOT NULL", column.sql));
+        }
+        Ok(Ok(()))
     }
 
     fn plan_whole(&mut self, conn: &mut Conn, own: &str) -> mysql::Result<()> {
@@ -117,21 +143,32 @@ impl Query {
         };
         // MariaDB drops the order of a derived table that has no limit.
         let is_ordered = own.to_lowercase().split(|c: char| !c.is_alphabetic()).any(|word| word == "order");
-        let limited = is_ordered.then(|| format!("{own}\nLIMIT {}", i64::MAX));
-        for inner in limited.as_deref().into_iter().chain([own]) {
-            (self.from, self.whole) = (derived(inner), None);
-            match column::describe(conn, &self.text(None, false), &self.legacy) {
-                Err(error) if Failure::of(&error) != Failure::Outage => {}
-                described => return described.map(drop),
-            }
+        if is_ordered && self.try_as_subquery(conn, &format!("{own}\nLIMIT {}", i64::MAX))? {
+            return Ok(());
+        }
+        if self.try_as_subquery(conn, own)? {
+            return Ok(());
         }
         tracing::warn!(
             "{}: reader.query can't be a subquery, so \"{inexact}\" is taken as it comes: a computed BIT as its digits' bytes, and \"?\" for bytes that have no Unicode character",
             self.place
         );
         self.whole = Some(own.into());
-        self.columns.iter_mut().for_each(|column| column.legacy_charset = None);
+        for column in &mut self.columns {
+            column.legacy_charset = None;
+        }
         Ok(())
+    }
+
+    /// Selects from `inner` as a derived table, and says whether the server takes that.
+    fn try_as_subquery(&mut self, conn: &mut Conn, inner: &str) -> mysql::Result<bool> {
+        self.from = derived(inner);
+        self.whole = None;
+        match column::describe(conn, &self.select(None), &self.legacy) {
+            Ok(_) => Ok(true),
+            Err(error) if Failure::of(&error) == Failure::Outage => Err(error),
+            Err(_) => Ok(false),
+        }
     }
 
     /// The columns that these pieces of SQL select.
@@ -173,12 +210,14 @@ impl Query {
         if primary.columns.is_empty() {
             return Ok(());
         }
-        match self.describe(conn, &primary.columns.iter().map(|name| sql::name(name)).collect::<Vec<_>>()) {
-            Err(error) if code(&error).is_some_and(|code| DENIED.contains(&code)) => tracing::warn!(
+        let list: Vec<String> = primary.columns.iter().map(|name| sql::name(name)).collect();
+        match self.describe(conn, &list) {
+            Ok(parts) => self.key.extend(parts),
+            Err(error) if is_denied(&error) => tracing::warn!(
                 "{}: the account may not read the primary key, so the table is read as one that has none",
                 self.place
             ),
-            parts => self.key.extend(parts?),
+            Err(error) => return Err(error),
         }
         Ok(())
     }
@@ -225,7 +264,7 @@ impl Query {
             self.columns.iter().chain(&self.key).map(|column| column.sql.clone()).collect();
         let described = self.describe(conn, &list)?;
         for (column, now) in self.columns.iter_mut().chain(&mut self.key).zip(described) {
-            if (now.is_binary, now.is_timestamp()) != (column.is_binary, column.is_timestamp()) {
+            if now.is_binary != column.is_binary || now.is_timestamp() != column.is_timestamp() {
                 return Ok(Err(Error::failed(format!(
                     "{}: the column \"{}\" has changed its type",
                     self.place, column.name
@@ -280,6 +319,11 @@ impl Query {
 
     /// `after` holds a literal for each part of the key, with a `TIMESTAMP` in UTC if it `is_in_utc`.
     pub fn text(&self, after: Option<&[String]>, is_in_utc: bool) -> String {
+        self.select(after.map(|after| key::after(&self.key, after, is_in_utc)))
+    }
+
+    /// The statement, with a condition on the key besides the job's own.
+    fn select(&self, key_condition: Option<String>) -> String {
         if let Some(whole) = &self.whole {
             return whole.clone();
         }
@@ -291,7 +335,9 @@ impl Query {
         let mut text = format!("SELECT {} FROM {}", list.join(","), self.from);
 
         let mut conditions = self.conditions.clone();
-        conditions.extend(after.map(|after| key::after(&self.key, after, is_in_utc)));
+        if let Some(condition) = key_condition {
+            conditions.push(condition);
+        }
         if !conditions.is_empty() {
             text += &format!(" WHERE {}", conditions.join(" AND "));
         }

@@ -52,7 +52,8 @@ impl Increment {
         column: &Column,
         zone: Option<&TimeZone>,
     ) -> mysql::Result<Result<String>> {
-        let (key, operator) = if self.is_included { ("start-at", ">=") } else { ("start-after", ">") };
+        let key = if self.is_included { "start-at" } else { "start-after" };
+        let operator = if self.is_included { ">=" } else { ">" };
         let starts = if self.split_column.is_some() { start.split(',').collect() } else { vec![start] };
         let mut conditions = Vec::new();
         for (at, start) in starts.iter().enumerate() {
@@ -119,7 +120,7 @@ fn compare(
     })
 }
 
-/// Whether `text` spells bytes as a record does.
+/// Whether `text` writes bytes as a record does.
 fn is_hex(text: &str) -> bool {
     text.strip_prefix("0x")
         .is_some_and(|hex| !hex.is_empty() && hex.bytes().all(|digit| digit.is_ascii_hexdigit()))
@@ -129,11 +130,14 @@ fn is_zero_date(text: &str) -> bool {
     text.starts_with("0000-00-00") && text.trim_matches(['0', '-', ':', ' ', '.']).is_empty()
 }
 
-/// `text` as the server spells it in the type `kind`, if it reads all of it.
+/// `text` as the server formats it in the type `kind`, if it reads all of it.
 fn cast(conn: &mut Conn, text: &str, kind: &str) -> mysql::Result<Option<String>> {
     let query = format!("SELECT CAST(CAST({} AS {kind}) AS CHAR)", text_literal(text));
     let value: Vec<Option<String>> = conn.query(query)?;
-    Ok(value.into_iter().flatten().next().filter(|_| conn.warnings() == 0))
+    if conn.warnings() > 0 {
+        return Ok(None);
+    }
+    Ok(value.into_iter().flatten().next())
 }
 
 enum Time {
@@ -150,12 +154,14 @@ impl Time {
             // Of digits alone, only 20240305 and 20240305100000 are a date.
             Ok(plain) if !is_digits || [8, 14].contains(&text.len()) => Some(plain.into_owned()),
             _ if is_digits && text.len() != 8 => return Ok(since_1970(text).map(Self::Instant)),
-            // The server knows a few more spellings, such as 24-03-05.
+            // The server knows a few more formats, such as 24-03-05.
             _ => cast(conn, text, "DATETIME(6)")?,
         };
-        Ok(plain.and_then(|plain| {
-            plain.parse().map(Self::Instant).or_else(|_| plain.parse().map(Self::Local)).ok()
-        }))
+        let Some(plain) = plain else { return Ok(None) };
+        if let Ok(instant) = plain.parse() {
+            return Ok(Some(Self::Instant(instant)));
+        }
+        Ok(plain.parse().ok().map(Self::Local))
     }
 
     fn compare(self, column: &Column, operator: &str, zone: Option<&TimeZone>) -> Option<String> {
@@ -184,7 +190,8 @@ impl Time {
 
 /// Digits that count seconds, or by their length a thousandth, a millionth or a billionth of one.
 fn since_1970(digits: &str) -> Option<Timestamp> {
-    let (seconds, fraction) = digits.split_at(digits.len() - digits.len().saturating_sub(8) / 3 * 3);
+    let places = digits.len().saturating_sub(8) / 3 * 3;
+    let (seconds, fraction) = digits.split_at(digits.len() - places);
     let micros: i32 = format!("{fraction:0<6.6}").parse().ok()?;
     Timestamp::new(seconds.parse().ok()?, micros * 1000).ok()
 }

@@ -1,7 +1,9 @@
-//! Spells a server's values as JSON, exactly. They come by the binary protocol, since the text one rounds floats.
+//! Encodes a server's values exactly: as JSON for a record, and as SQL literals for its key. They come by the
+//! binary protocol, since the text one rounds floats.
 
 use std::io::Write;
 
+use dirtygate_mysql_client::sql;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
@@ -9,30 +11,15 @@ use mysql::Value;
 use mysql::consts::ColumnType::MYSQL_TYPE_DATE;
 
 use super::column::Column;
-use super::key;
+use super::key::{hex, push_hex};
 use super::query::Query;
 use crate::record::json::push_string;
 
 /// A column's `decimals` from here on say that it has no fixed number of places.
 const FLOATING: u8 = 31;
 
-fn push_hex(bytes: &[u8], out: &mut Vec<u8>) {
-    out.extend(
-        bytes
-            .iter()
-            .flat_map(|byte| [byte >> 4, byte & 15])
-            .map(|digit| b"0123456789abcdef"[usize::from(digit)]),
-    );
-}
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    let mut hex = Vec::new();
-    push_hex(bytes, &mut hex);
-    String::from_utf8(hex).expect("made of digits")
-}
-
 /// The stored bytes of a text, if the server has put a mark for some that have no Unicode character. Two
-/// spellings of one character don't come back from Unicode either, but their text is right.
+/// encodings of one character don't come back from Unicode either, but their text is right.
 fn lost_bytes<'v>(text: &Value, unconverted: Option<&'v Value>) -> Option<&'v [u8]> {
     let (Value::Bytes(text), Some(Value::Bytes(stored))) = (text, unconverted) else { return None };
     let marks = |bytes: &[u8]| memchr::memchr_iter(b'?', bytes).count();
@@ -51,7 +38,7 @@ fn instant(column: &Column, value: &Value, offset: Offset) -> Option<Timestamp> 
 }
 
 /// A `TIMESTAMP` that is shown at the offset `from`, as it is shown at the offset that `to` gives for it.
-pub(super) fn at_offset(
+fn at_offset(
     column: &Column,
     value: &Value,
     from: Offset,
@@ -79,7 +66,7 @@ fn with_places(number: f64, places: u8) -> f64 {
 }
 
 /// Appends a value that isn't text.
-pub(super) fn push_plain(column: &Column, value: &Value, out: &mut Vec<u8>) {
+fn push_plain(column: &Column, value: &Value, out: &mut Vec<u8>) {
     let fraction = |micros: u32| match usize::from(column.decimals) {
         places @ 1..=6 => format!(".{:.places$}", format!("{micros:06}")),
         _ if micros > 0 => format!(".{micros:06}"),
@@ -97,16 +84,18 @@ pub(super) fn push_plain(column: &Column, value: &Value, out: &mut Vec<u8>) {
             write!(out, "{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}{}", fraction(micros))
         }
         Value::Time(is_negative, days, hours, minutes, seconds, micros) => {
-            let (sign, hours) = (if is_negative { "-" } else { "" }, days * 24 + u32::from(hours));
+            let sign = if is_negative { "-" } else { "" };
+            let hours = days * 24 + u32::from(hours);
             write!(out, "{sign}{hours:02}:{minutes:02}:{seconds:02}{}", fraction(micros))
         }
         Value::Bytes(ref bits) if column.is_bit() => {
             write!(out, "{}", bits.iter().fold(0u64, |number, &byte| number << 8 | u64::from(byte)))
         }
         // ZEROFILL pads a decimal with zeros that JSON doesn't allow.
-        Value::Bytes(ref digits) => out.write_all(
-            &digits[digits.windows(2).take_while(|pair| pair[0] == b'0' && pair[1] != b'.').count()..],
-        ),
+        Value::Bytes(ref digits) => {
+            let padding = digits.windows(2).take_while(|pair| pair[0] == b'0' && pair[1] != b'.').count();
+            out.write_all(&digits[padding..])
+        }
         Value::NULL => out.write_all(b"null"),
     };
 }
@@ -114,14 +103,46 @@ pub(super) fn push_plain(column: &Column, value: &Value, out: &mut Vec<u8>) {
 fn push_bytes(column: &Column, bytes: &[u8], lost: Option<&[u8]>, out: &mut Vec<u8>) {
     if column.is_binary {
         out.extend_from_slice(b"\"0x");
-    } else if let (Ok(text), None) = (str::from_utf8(bytes), lost) {
-        return push_string(text, out);
+    } else if lost.is_none()
+        && let Ok(text) = str::from_utf8(bytes)
+    {
+        push_string(text, out);
+        return;
     } else {
         // Text that isn't text gets a byte that fails the check of the record's encoding.
         out.extend_from_slice(b"\"\xff");
     }
     push_hex(lost.unwrap_or(bytes), out);
     out.push(b'"');
+}
+
+/// A part of a key as a checkpoint keeps it. `stand_in` is the session's offset, in place of an unknown zone.
+fn key_literal(part: &Column, value: &Value, detail: Option<&Value>, stand_in: Option<Offset>) -> String {
+    // Its text would come back from Unicode as other bytes, which sort elsewhere.
+    if let (Value::Bytes(_), Some(Value::Bytes(stored)), Some(charset)) =
+        (value, detail, &part.legacy_charset)
+    {
+        return format!("_{charset} X'{}'", hex(stored));
+    }
+    let mut literal = Vec::new();
+    match (value, detail) {
+        (Value::NULL, _) => return "NULL".into(),
+        (Value::Date(..), Some(Value::Bytes(seconds))) => {
+            return format!("FROM_UNIXTIME({})", String::from_utf8_lossy(seconds));
+        }
+        (Value::Bytes(bytes), _) if part.is_binary => return format!("X'{}'", hex(bytes)),
+        (Value::Bytes(bytes), _) if part.is_string() => sql::push_text(&mut literal, bytes),
+        // A column of single floats is compared as doubles.
+        (Value::Float(number), _) => return format!("{:e}", f64::from(*number)),
+        (Value::Date(..) | Value::Time(..), _) => {
+            let in_utc = stand_in.and_then(|offset| at_offset(part, value, offset, |_| Offset::UTC));
+            literal.push(b'\'');
+            push_plain(part, in_utc.as_ref().unwrap_or(value), &mut literal);
+            literal.push(b'\'');
+        }
+        _ => push_plain(part, value, &mut literal),
+    }
+    String::from_utf8_lossy(&literal).into_owned()
 }
 
 /// Makes a record and a key of each row of a query's result.
@@ -143,8 +164,16 @@ impl<'a> Encoder<'a> {
             member.push(b':');
             member
         });
-        let mut places = query.columns.len() + query.key.len()..;
-        let details = query.details().map(|detail| detail.and_then(|_| places.next())).collect();
+        let mut details = Vec::new();
+        let mut next_place = query.columns.len() + query.key.len();
+        for detail in query.details() {
+            if detail.is_some() {
+                details.push(Some(next_place));
+                next_place += 1;
+            } else {
+                details.push(None);
+            }
+        }
         Self { query, unknown_zone, members: members.collect(), details }
     }
 
@@ -173,7 +202,7 @@ impl<'a> Encoder<'a> {
     /// With its `seconds` since 1970, a `TIMESTAMP` gets an offset.
     fn push_time(&self, column: &Column, value: &Value, seconds: Option<&Value>, out: &mut Vec<u8>) {
         let seconds = seconds.and_then(|seconds| mysql::from_value_opt::<i64>(seconds.clone()).ok());
-        // An instant is spelt in UTC, so that a row's digest doesn't depend on the season in which it is read.
+        // An instant is written in UTC, so that a row's digest doesn't depend on the season in which it is read.
         let moved = self.unknown_zone.and_then(|(zone, stand_in)| {
             let to = |instant| if seconds.is_some() { Offset::UTC } else { zone.to_offset(instant) };
             at_offset(column, value, stand_in, to)
@@ -191,10 +220,14 @@ impl<'a> Encoder<'a> {
 
     /// The row's key as SQL literals, if the query has one.
     pub fn key(&self, values: &[Value]) -> Option<Vec<String>> {
+        if self.query.key.is_empty() {
+            return None;
+        }
         let stand_in = self.unknown_zone.map(|(_, offset)| offset);
         let literals = self.query.key.iter().zip(self.query.columns.len()..).map(|(part, at)| {
-            key::literal(part, &values[at], self.details[at].map(|place| &values[place]), stand_in)
+            let detail = self.details[at].map(|place| &values[place]);
+            key_literal(part, &values[at], detail, stand_in)
         });
-        (!self.query.key.is_empty()).then(|| literals.collect())
+        Some(literals.collect())
     }
 }

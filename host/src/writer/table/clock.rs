@@ -39,7 +39,8 @@ fn numbers(digits: u32) -> String {
 fn setbacks_within(conn: &mut Conn, ends: &str, step: i64) -> mysql::Result<Vec<Setback>> {
     let offset =
         |time: &str| format!("TIMESTAMPDIFF(SECOND, '1970-01-01', FROM_UNIXTIME({time})) - ({time})");
-    let (before, after) = (offset(&format!("t - {step}")), offset("t"));
+    let before = offset(&format!("t - {step}"));
+    let after = offset("t");
     conn.query_map(
         format!("SELECT t, {before}, {after} FROM ({ends}) ends WHERE {before} > {after} ORDER BY t"),
         |(at, before, after)| Setback { at, before, after },

@@ -155,11 +155,8 @@ impl Script {
     }
 
     pub fn may_create(&self, table: &str) -> bool {
-        self.may_change(table)
-            || self
-                .statements
-                .iter()
-                .any(|statement| statement.starts_with(&["create"]) && statement.names(table))
+        let creates = |statement: &Statement| statement.starts_with(&["create"]) && statement.names(table);
+        self.may_change(table) || self.statements.iter().any(creates)
     }
 
     /// The part that sets a session up, and that a new session can run again.
@@ -202,18 +199,22 @@ impl Script {
             let Some(name) = names.iter().find(|name| name.as_bytes() == asked) else {
                 return Err(io::Error::other("the server asked for a file that no statement names"));
             };
-            let sent = File::open(name).and_then(|mut file| io::copy(&mut file, out));
-            sent.map(drop).map_err(|error| io::Error::other(format!("{name}: {error}")))
+            let named = |error: io::Error| io::Error::other(format!("{name}: {error}"));
+            let mut file = File::open(name).map_err(named)?;
+            io::copy(&mut file, out).map_err(named)?;
+            Ok(())
         })));
         session::use_users_mode(conn, &[])?;
         for item in &self.items {
             let mut results = conn.query_iter(item)?;
-            while let Some(mut rows) = results.iter() {
+            while let Some(rows) = results.iter() {
                 // Only a load's summary has this, and a local load skips or cuts a bad row with no error.
                 if rows.warnings() > 0 && rows.info_str().contains("Skipped") {
                     tracing::warn!("{}: LOAD DATA changed or left out rows: {}", self.key, rows.info_str());
                 }
-                rows.try_for_each(|row| row.map(drop))?;
+                for row in rows {
+                    row?;
+                }
             }
         }
         conn.set_local_infile_handler(None);

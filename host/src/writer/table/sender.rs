@@ -97,8 +97,8 @@ impl Sender {
         self.set_savepoint(conn)?;
         let sent = if self.fits(statement.len()) {
             conn.query_drop(statement)
-        } else if let Some((prepared, values)) =
-            (run.len() == 1).then(|| rows::prepared(&self.head, bytes, &self.tail))
+        } else if run.len() == 1
+            && let (prepared, values) = rows::prepared(&self.head, bytes, &self.tail)
             && self.fits(values.iter().map(|value| value.len() + 12).sum())
             && self.fits(prepared.len())
         {
@@ -111,18 +111,22 @@ impl Sender {
             return Refused::by(error).map(Some);
         }
         self.is_at_savepoint = false;
+        self.undo_if_changed(conn)
+    }
+
+    /// Takes the last statement back if its warnings say that it changed a value.
+    fn undo_if_changed(&mut self, conn: &mut Conn) -> mysql::Result<Option<Refused>> {
         if conn.warnings() == 0 {
             return Ok(None);
         }
         let warnings: Vec<Warning> = conn.query("SHOW WARNINGS")?;
-        match warnings.iter().find_map(|warning| self.change(warning)) {
-            Some(change) if self.can_undo => self.undo(conn).map(|()| Some(change)),
-            Some(Refused { code, .. }) => {
-                tracing::warn!("the table changed a value (warning {code}), and can't undo that");
-                Ok(None)
-            }
-            None => Ok(None),
+        let Some(change) = self.first_change(&warnings) else { return Ok(None) };
+        if !self.can_undo {
+            tracing::warn!("the table changed a value (warning {}), and can't undo that", change.code);
+            return Ok(None);
         }
+        self.undo(conn)?;
+        Ok(Some(change))
     }
 
     /// Writes the first rows of `run` with a statement each, in one round trip. Returns how many went in, and
@@ -134,27 +138,22 @@ impl Sender {
         run: Range<usize>,
     ) -> mysql::Result<(usize, Option<Refused>)> {
         self.set_savepoint(conn)?;
-        let mut packet = String::new();
-        for row in run.clone().take_while(|_| self.can_undo) {
-            let statement =
-                rows::statement(&self.head, rows.slice(row..row + 1), &self.tail) + ";SHOW WARNINGS;";
-            let bytes = packet.len() + statement.len();
-            if bytes > MOST_PIPELINED_BYTES || !self.fits(bytes) {
-                break;
-            }
-            packet += &statement;
-        }
+        let packet = if self.can_undo { self.packet(rows, run.clone()) } else { String::new() };
         if packet.is_empty() {
-            let refused = self.together(conn, rows, run.start..run.start + 1)?;
-            return Ok((refused.is_none().into(), refused));
+            return match self.together(conn, rows, run.start..run.start + 1)? {
+                Some(refused) => Ok((0, Some(refused))),
+                None => Ok((1, None)),
+            };
         }
         self.is_at_savepoint = false;
         let mut warnings = Vec::new();
-        let refused = pipeline(conn, &packet, &mut warnings).err().map(Refused::by).transpose()?;
-        let change = |(index, warnings): (usize, &Vec<Warning>)| {
-            Some((index, warnings.iter().find_map(|warning| self.change(warning))?))
+        let refused = match pipeline(conn, &packet, &mut warnings) {
+            Ok(()) => None,
+            Err(error) => Some(Refused::by(error)?),
         };
-        let Some((unchanged, change)) = warnings.iter().enumerate().find_map(change) else {
+        let changed =
+            warnings.iter().enumerate().find_map(|(index, own)| Some((index, self.first_change(own)?)));
+        let Some((unchanged, change)) = changed else {
             return Ok((warnings.len(), refused));
         };
         self.undo(conn)?;
@@ -163,6 +162,21 @@ impl Sender {
         } else {
             self.singly(conn, rows, run.start..run.start + unchanged)
         }
+    }
+
+    /// A statement and a `SHOW WARNINGS` for each of the first rows of `run`, as many as fit.
+    fn packet(&self, rows: Rows, run: Range<usize>) -> String {
+        let mut packet = String::new();
+        for row in run {
+            let statement =
+                rows::statement(&self.head, rows.slice(row..row + 1), &self.tail) + ";SHOW WARNINGS;";
+            let bytes = packet.len() + statement.len();
+            if bytes > MOST_PIPELINED_BYTES || !self.fits(bytes) {
+                break;
+            }
+            packet += &statement;
+        }
+        packet
     }
 
     fn set_savepoint(&mut self, conn: &mut Conn) -> mysql::Result<()> {
@@ -178,6 +192,10 @@ impl Sender {
         conn.query_drop("ROLLBACK TO SAVEPOINT dirtygate_insert")
     }
 
+    fn first_change(&self, warnings: &[Warning]) -> Option<Refused> {
+        warnings.iter().find_map(|warning| self.change(warning))
+    }
+
     /// The refusal that a warning amounts to, if it says that a value that was sent has been changed.
     fn change(&self, (level, code, message): &Warning) -> Option<Refused> {
         if !CHANGES.contains(code) {
@@ -189,9 +207,10 @@ impl Sender {
         let is_named = |Definition { name, .. }: &Definition| {
             message.contains(&format!("'{name}'")) || message.contains(&format!("`{name}`"))
         };
-        suspects
-            .any(is_named)
-            .then(|| Refused { message: format!("{message} (warning {code})"), code: *code })
+        if !suspects.any(is_named) {
+            return None;
+        }
+        Some(Refused { message: format!("{message} (warning {code})"), code: *code })
     }
 }
 
