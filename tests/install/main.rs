@@ -50,7 +50,11 @@ fn cargo_install_and_plugin_install_from_a_git_url_run_the_example_job() {
         )
     };
     // Optimising the host would take most of the time, and prove nothing about installing.
-    let unoptimised = ["--config", "profile.release.package.dirtygate.opt-level=0"];
+    let crates = fs::read_dir(root().join("host/crates")).unwrap();
+    let names = crates.map(|found| format!("dirtygate-{}", found.unwrap().file_name().display()));
+    let unoptimised = names
+        .chain(["dirtygate".into()])
+        .map(|name| format!("--config=profile.release.package.{name}.opt-level=0"));
     let install = ["install", "--locked", "--git", &url, "dirtygate", "--root"];
     build(Command::new("cargo").args(install).arg(sandbox.home()).args(unoptimised));
 

@@ -6,6 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::Sources;
 use crate::job::Start;
+use crate::stored::unresolved::Filter;
 
 /// Lets good records through, hands bad ones to a collector, and stops the job when too many are bad.
 #[derive(Parser)]
@@ -161,19 +162,15 @@ pub(super) struct EntryArgs {
 /// In microseconds since 1970. A time with no offset is in UTC, as an entry's is.
 fn since(text: &str) -> Result<i64, &'static str> {
     let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
-    let ago = || jiff::Timestamp::now().checked_sub(crate::section::parse_duration(text)?).ok();
+    let ago = || jiff::Timestamp::now().checked_sub(dirtygate_record::section::parse_duration(text)?).ok();
     let time = text.parse().ok().or_else(in_utc).or_else(ago);
     time.map(jiff::Timestamp::as_microsecond)
         .ok_or("it takes a span such as 2h, a date, or a time such as 2024-03-05T10:00:00Z")
 }
 
 impl EntryArgs {
-    pub fn filter(&self) -> crate::report::Filter {
-        crate::report::Filter {
-            job_ids: self.job_ids.clone(),
-            source: self.source.clone(),
-            since: self.since,
-        }
+    pub fn filter(&self) -> Filter {
+        Filter { job_ids: self.job_ids.clone(), source: self.source.clone(), since: self.since }
     }
 }
 

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use dirtygate_record::error::{Context, Error, ErrorKind, Result};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::args::JobArgs;
 use super::{announce, log, progress};
 use crate::control::ControlServer;
-use crate::error::{Context, Error, Result};
 use crate::job::{Ending, Handle, Job, Named, Paths, Summary};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,7 +98,7 @@ fn run(
         Some(settings) if nature == Nature::Flow => Some(ControlServer::start(settings, handle.clone())?),
         _ => None,
     };
-    let (running, ended) = crossbeam::channel::bounded(0);
+    let (running, ended) = crossbeam_channel::bounded(0);
     std::thread::scope(|scope| {
         scope.spawn(|| progress::show(handle, &ended));
         let _running = running;
@@ -119,7 +119,7 @@ fn conclude(ended: Result<Summary>, name: &str, handle: &Handle) -> Summary {
     };
     if let Ending::Failed(error) = &summary.ending
         && let Some(signal) = handle.signal()
-        && *error == crate::reader::interrupted()
+        && error.kind() == ErrorKind::Interrupted
     {
         summary.ending = Ending::Interrupted(signal);
     }
@@ -217,7 +217,7 @@ fn write_summary(path: &Path, summary: &Summary) -> Result {
             "--summary takes a file, since standard output carries data; /dev/stderr works",
         ));
     }
-    crate::section::refuse_scheme("--summary", &path.to_string_lossy())?;
+    dirtygate_record::section::refuse_scheme("--summary", &path.to_string_lossy())?;
     let folder = path.parent().unwrap_or(Path::new(""));
     let place = format!("can't write the summary {}", path.display());
     std::fs::create_dir_all(folder).or_failed(&place)?;

@@ -4,12 +4,11 @@ use std::fmt::{self, Write as _};
 use std::io::IsTerminal;
 use std::sync::LazyLock;
 
+use dirtygate_record::push_escaped;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
-
-use crate::record::push_escaped;
 
 static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::io::stderr().is_terminal());
 
@@ -20,7 +19,7 @@ pub(super) fn say(label: &str, text: &str) {
     let mut line = String::from(if *IS_TERMINAL { "\r\x1b[2K" } else { "" }) + label;
     push_escaped(text, &mut line);
     line.push('\n');
-    crate::log::write_line(&line);
+    dirtygate_collect::log::write_line(&line);
 }
 
 impl<S: Subscriber> Layer<S> for Lines {
@@ -39,7 +38,7 @@ impl<S: Subscriber> Layer<S> for Lines {
             Level::INFO => "",
             _ => "debug: ",
         };
-        say(label, &crate::secret::hide(&text));
+        say(label, &dirtygate_record::secret::hide(&text));
     }
 }
 

@@ -12,12 +12,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use dirtygate_connector::Gaps;
+use dirtygate_record::error::{Error, ErrorKind, Result};
+use dirtygate_record::escape_for_terminal;
+
 use self::args::Command;
 use self::job::Nature;
-use crate::error::{Error, ErrorKind, Result};
 use crate::job::{Ending, Named};
-use crate::record::escape_for_terminal;
-use crate::report;
+use crate::{replay, report};
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
@@ -39,7 +41,8 @@ fn execute(command: Command) -> Ending {
         Command::Collect(args) => job::execute(&args, Nature::Flow, &[], crate::job::collect),
         Command::Drain(args) => job::execute(&args, Nature::Batch, &[], crate::job::drain),
         Command::Reset { job, skip_gaps } => {
-            job::execute(&job, Nature::Query, &[], |job, handle| crate::job::reset(job, skip_gaps, handle))
+            let gaps = if skip_gaps { Gaps::Skip } else { Gaps::Keep };
+            job::execute(&job, Nature::Query, &[], |job, handle| crate::job::reset(job, gaps, handle))
         }
         Command::Report { entries, json, html, no_values } => {
             let values = if no_values { report::Values::Hidden } else { report::Values::Shown };
@@ -52,18 +55,18 @@ fn execute(command: Command) -> Ending {
             })
         }
         Command::Export { entries, to, bom } => {
-            let options = report::Export { filter: entries.filter(), to, has_bom: bom };
+            let options = replay::Export { filter: entries.filter(), to, has_bom: bom };
             let files = [Named::BackedUp("--to", &options.to)];
             job::execute(&entries.job, Nature::Query, &files, |job, handle| {
-                report::export(job, &options, handle)
+                replay::export(job, &options, handle)
             })
         }
         Command::Replay { entries, from, overwrite, dry_run } => {
             let options =
-                report::Replay { filter: entries.filter(), from, overwrites: overwrite, is_dry: dry_run };
+                replay::Options { filter: entries.filter(), from, overwrites: overwrite, is_dry: dry_run };
             let from = options.from.as_deref().map(|path| Named::Read("--from", path));
             job::execute(&entries.job, Nature::Batch, from.as_slice(), |job, handle| {
-                report::replay(job, &options, handle)
+                replay::replay(job, &options, handle)
             })
         }
         Command::Plugin(command) => announce(plugin::execute(command).into()),
@@ -71,7 +74,7 @@ fn execute(command: Command) -> Ending {
 }
 
 fn init(sample: &str, defines: &[String]) -> Result {
-    crate::section::refuse_scheme("the sample", sample)?;
+    dirtygate_record::section::refuse_scheme("the sample", sample)?;
     let path = path_in_job_file(sample);
     let given = crate::config::collector_section(defines, "reader")?;
     let job_file = crate::init::job_file(&path, given)?;

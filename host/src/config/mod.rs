@@ -1,23 +1,28 @@
 //! Layers the job file, `--properties`, `--conf-prop` and `-D` into one checked [`Job`].
 
 mod chunjun;
+mod ends;
 mod overrides;
 mod schema;
 mod toml_file;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::check::{Column, Masks};
-use crate::error::{Context, Error, Result};
+use dirtygate_check::{Column, Schema};
+use dirtygate_collect::plugin::Hosting;
+use dirtygate_collect::state::StateDir;
+use dirtygate_collect::strip_prefix;
+use dirtygate_connector::ReaderContext;
+use dirtygate_record::error::{Context, Error, Result};
+use dirtygate_record::section::{Section, Value};
+
+pub(crate) use self::ends::ReaderSection;
+use self::ends::WriterSection;
+use crate::control;
 use crate::job::Job;
-use crate::record::fold;
-use crate::section::{Section, Value};
-use crate::state::StateDir;
-use crate::writer::Format;
-use crate::{dirty, plugin, reader, writer};
 
 /// A job file is settings, so one that is larger is some other file.
 const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -54,7 +59,7 @@ impl Tree {
             }
             _ => {
                 let dotted = path.join(".");
-                let key = match dirty::strip_prefix(&dotted) {
+                let key = match strip_prefix(&dotted) {
                     Some(key) => format!("dirty-data.{key}"),
                     None => dotted,
                 };
@@ -174,21 +179,14 @@ impl Sources {
         root.section("columns");
         let writer = root.section("writer");
         let dirty = root.section("dirty-data");
-        let control = crate::control::Settings::read(root.section("control"))?;
+        let control = read_control(root.section("control"))?;
         root.finish()?;
 
-        let dirty = dirty::Settings::read(dirty, base.into(), plugin::Hosting::own_program())?;
+        let dirty = dirtygate_collect::Settings::read(dirty, base.into(), Hosting::own_program())?;
         let reader =
-            stage("reader", reader, |section| reader::Settings::read(section, &name, dirty.retry_for))?;
-        let unnamed = default_format(&reader);
-        let writer =
-            stage("writer", writer, |section| writer::Settings::read(section, unnamed, dirty.retry_for))?;
-        if reader.as_ref().is_ok_and(reader::Settings::is_stream)
-            && writer.as_ref().is_ok_and(writer::Settings::is_atomic)
-        {
-            return Err(Error::config("writer.atomic commits when the input ends, and a stream has no end"));
-        }
-        let columns = read_columns(columns)?;
+            ReaderSection::read(reader, &ReaderContext { job_name: &name, retry_for: dirty.retry_for })?;
+        let writer = WriterSection::read(writer, &reader, dirty.retry_for)?;
+        let validator = Schema::new(columns).compile()?;
         Ok(Job {
             name,
             path: self.job.clone(),
@@ -196,50 +194,25 @@ impl Sources {
             threads,
             state_dir,
             checkpoint_interval,
-            reader,
-            writer,
-            masks: Masks::new(&columns).into(),
-            columns: columns.into(),
+            reader: reader.settings,
+            min_records: reader.min_records,
+            rate: reader.rate,
+            validator: validator.into(),
             is_projected,
+            writer: writer.settings,
+            output_names: writer.columns,
             dirty,
             control,
         })
     }
 }
 
-/// What the writer writes if its settings name no format.
-fn default_format(reader: &Result<reader::Settings>) -> Format {
-    match reader.as_ref().ok().and_then(reader::Settings::files) {
-        Some(files) if !files.settings.is_csv => Format::Jsonl,
-        _ => Format::Csv,
-    }
-}
-
-fn read_columns(sections: Vec<(String, Section)>) -> Result<Vec<Column>> {
-    let mut columns = Vec::new();
-    for (name, section) in sections {
-        columns.push(Column::read(&name, section)?);
-    }
-    let mut seen = HashSet::new();
-    for column in &columns {
-        if !seen.insert(fold(&column.name)) {
-            return Err(Error::config(format!(
-                "the column \"{}\" is declared twice; names match ignoring case",
-                column.name
-            )));
-        }
-    }
-    Ok(columns)
-}
-
-/// A wrong section fails at once, and a missing one only where it is needed.
-fn stage<T>(name: &str, section: Section, read: impl FnOnce(Section) -> Result<T>) -> Result<Result<T>> {
-    if section.keys().next().is_none() {
-        return Ok(Err(Error::config(format!(
-            "the job has no [{name}] section; it needs at least {name}.path"
-        ))));
-    }
-    read(section).map(Ok)
+/// `None` if control is off.
+fn read_control(mut section: Section) -> Result<Option<control::Settings>> {
+    let listen = section.text("listen")?;
+    let token = section.secret("token")?;
+    section.finish()?;
+    listen.map(|listen| control::Settings::new(&listen, token)).transpose()
 }
 
 /// The `-D` values for one section on its own, such as a collector's.
@@ -247,7 +220,7 @@ pub(crate) fn collector_section(defines: &[String], name: &str) -> Result<Sectio
     let mut section = Section::named(name);
     for define in defines {
         for (key, value) in overrides::split_define(define)? {
-            let key = dirty::strip_prefix(&key).unwrap_or_else(|| key.to_lowercase());
+            let key = strip_prefix(&key).unwrap_or_else(|| key.to_lowercase());
             section.set(key.strip_prefix(&format!("{name}.")).unwrap_or(&key), value, Path::new(""));
         }
     }

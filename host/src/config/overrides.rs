@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use dirtygate_collect::strip_prefix;
+use dirtygate_record::error::{Context, Error, Result};
+use dirtygate_record::section::{Value, nearest};
+
 use super::{Sources, Tree, read_text, toml_file};
-use crate::dirty::strip_prefix;
-use crate::error::{Context, Error, Result};
-use crate::section::{Value, nearest};
 
 type Pairs = Vec<(String, Value)>;
 
@@ -17,7 +18,7 @@ pub(super) fn split_define(define: &str) -> Result<Pairs> {
     let (key, value) = define
         .split_once('=')
         .ok_or_else(|| Error::config("-D takes KEY=VALUE, such as -D dirty-data.max-rows=100"))?;
-    let is_literal = crate::secret::is_secret_key(&key.to_lowercase())
+    let is_literal = dirtygate_record::secret::is_secret_key(&key.to_lowercase())
         || key.ends_with(".pattern") && value.starts_with('[');
     if !is_literal && let Some(pairs) = toml_file::parse_define(key.trim(), value)? {
         return Ok(pairs);

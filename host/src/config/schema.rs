@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use dirtygate_check::{Column, Type};
+use dirtygate_record::DecimalMark;
+use dirtygate_record::error::{Context, Error, Result};
+use dirtygate_record::section::{Section, Value};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Tree, read_text};
-use crate::check::{Column, Type};
-use crate::error::{Context, Error, Result};
-use crate::record::DecimalMark;
-use crate::section::{Section, Value};
 
 /// Raw, so that a bound keeps its digits.
 type Object = BTreeMap<String, Box<RawValue>>;

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use dirtygate_check::Column;
+use dirtygate_record::error::{Error, Result};
+use dirtygate_record::section::{Value, unknown_key};
 use toml::de::{DeArray, DeTable, DeValue};
 
 use super::{Sources, Tree};
-use crate::check::Column;
-use crate::error::{Error, Result};
-use crate::section::{Value, unknown_key};
 
 /// A number keeps its own digits, since a bound must not pass through a float.
 fn scalar(value: &DeValue) -> Option<String> {

@@ -2,21 +2,21 @@
 
 mod http;
 mod metrics;
-pub mod perf;
 mod routes;
 
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use dirtygate_collect::{Manager, stamp};
+use dirtygate_connector::{Lag, Watch};
+use dirtygate_record::error::{Context, Error, Result};
+
 use self::routes::Routes;
-use crate::dirty::{DirtyManager, stamp};
-use crate::error::{Context, Error, Result};
-use crate::record::Watch;
-use crate::section::Section;
 
 /// With a limit on each body, this bounds the server's memory.
 const MAX_CONNECTIONS: usize = 16;
@@ -45,29 +45,13 @@ impl Pulse {
     }
 }
 
-/// Holds back what is read while the watch is paused.
-#[cfg(feature = "cli")]
-pub(crate) struct Pausable<'a, R>(pub R, pub &'a Watch);
-
-#[cfg(feature = "cli")]
-impl<R: std::io::Read> std::io::Read for Pausable<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        let Self(input, watch) = self;
-        let count = input.read(buffer)?;
-        while watch.is_paused.load(SeqCst) && !watch.halt.load(SeqCst) {
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        Ok(count)
-    }
-}
-
 /// A job or a consumer, as the routes see it.
 pub(crate) trait Controlled: Send + Sync {
     fn pulse(&self) -> &Pulse;
     fn watch(&self) -> &Watch;
-    fn manager(&self) -> Option<&DirtyManager>;
-    /// Each held topic and partition, with the messages that are not settled yet.
-    fn lag(&self) -> Vec<(String, i32, i64)>;
+    fn manager(&self) -> Option<&Manager>;
+    /// Of each held partition.
+    fn lag(&self) -> Vec<Lag>;
     fn close(&self);
 
     fn status(&self) -> &'static str {
@@ -91,14 +75,6 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// `None` if control is off.
-    pub fn read(mut section: Section) -> Result<Option<Self>> {
-        let listen = section.text("listen")?;
-        let token = section.secret("token")?;
-        section.finish()?;
-        listen.map(|listen| Self::new(&listen, token)).transpose()
-    }
-
     pub fn new(listen: &str, token: Option<String>) -> Result<Self> {
         let listen =
             if listen.parse::<u16>().is_ok() { format!("127.0.0.1:{listen}") } else { listen.into() };
@@ -137,8 +113,9 @@ impl ControlServer {
             .name("control".into())
             .spawn(move || accept(&listener, &routes, &stop))
             .or_failed("can't start a thread")?;
-        tracing::info!("control is at http://{address}");
-        Ok(Self { address, is_stopping, accepting: Some(accepting) })
+        let server = Self { address, is_stopping, accepting: Some(accepting) };
+        tracing::info!("control is at http://{}", server.address());
+        Ok(server)
     }
 
     /// Where it listens, which tells the port if 0 was asked for.

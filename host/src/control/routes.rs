@@ -4,13 +4,14 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use dirtygate_collect::lines;
+use dirtygate_connector::perf;
+use dirtygate_record::error::ErrorKind;
 use serde_json::json;
 use subtle::ConstantTimeEq;
 
 use super::http::{Request, Response};
-use super::{Controlled, metrics, perf};
-use crate::dirty::lines;
-use crate::error::ErrorKind;
+use super::{Controlled, metrics};
 
 pub(super) struct Routes {
     pub controlled: Arc<dyn Controlled>,

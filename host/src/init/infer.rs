@@ -1,8 +1,9 @@
 //! Chooses a column's type, and the settings that its values show.
 
+use dirtygate_check::{Column, Type};
+use dirtygate_record::{Code, DecimalMark, Kind};
+
 use super::sample::Values;
-use crate::check::{Column, Type};
-use crate::record::{Code, DecimalMark, Kind};
 
 pub(crate) const NULL_MARKERS: [&str; 10] =
     ["NULL", "null", "NA", "N/A", "n/a", "#N/A", "\\N", "None", "NaN", "-"];

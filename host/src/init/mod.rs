@@ -3,15 +3,20 @@
 mod infer;
 mod sample;
 
+use std::any::Any;
 use std::fmt::Write;
 use std::path::Path;
+use std::time::Duration;
+
+use dirtygate_connector::{Input, ReaderContext, TextSettings};
+use dirtygate_files::Files;
+use dirtygate_record::DecimalMark;
+use dirtygate_record::error::{Error, Result};
+use dirtygate_record::section::{Section, Value};
 
 pub(crate) use self::infer::{NULL_MARKERS, date_formats};
 use self::sample::{Sample, Values};
-use crate::error::{Error, Result};
-use crate::reader::{self, FileSettings, Input};
-use crate::record::DecimalMark;
-use crate::section::{Section, Value};
+use crate::config::ReaderSection;
 
 fn quoted(text: &str) -> String {
     // A JSON string is a TOML string too, and always one line.
@@ -30,7 +35,7 @@ pub(crate) fn key(name: &str) -> String {
 /// A sample, and the reader's settings that it shows.
 struct Inference<'a> {
     /// As the user gave them.
-    settings: &'a FileSettings,
+    settings: &'a TextSettings,
     sample: Sample,
     /// `None` if the job needs no `decimal-mark`.
     mark: Option<DecimalMark>,
@@ -39,13 +44,13 @@ struct Inference<'a> {
 }
 
 impl<'a> Inference<'a> {
-    fn new(input: &Input, settings: &'a FileSettings) -> Result<Self> {
+    fn new(input: &Input, settings: &'a TextSettings) -> Result<Self> {
         let sample = sample::read(input, settings.clone())?;
         let mark = settings
             .decimal_mark
             .or_else(|| infer::decimal_mark(&sample.columns, sample.source.decimal_mark));
         let mut inference = Self { settings, sample, mark, null_markers: Vec::new() };
-        if settings.is_csv && settings.null_values == [""] {
+        if settings.is_csv() && settings.null_values == [""] {
             inference.null_markers = infer::null_markers(&inference.sample.columns, inference.used_mark());
         }
         Ok(inference)
@@ -113,7 +118,7 @@ impl<'a> Inference<'a> {
     fn declaration(&self, column: &Values, guess: &infer::Guess) -> String {
         let key = key(&column.name);
         // A JSON key that was always null may yet hold anything.
-        let is_unknown = !self.settings.is_csv && column.values.is_empty();
+        let is_unknown = !self.settings.is_csv() && column.values.is_empty();
         let kind = if is_unknown { None } else { guess.kind };
         match (kind, &guess.format) {
             (Some(kind), Some(format)) => {
@@ -126,7 +131,7 @@ impl<'a> Inference<'a> {
 
     /// `[writer]` and `[dirty-data]`, with their files in `folder`.
     fn push_outputs(&self, folder: &str, outliers: usize, job: &mut String) {
-        let extension = if self.settings.is_csv { "csv" } else { "jsonl" };
+        let extension = if self.settings.is_csv() { "csv" } else { "jsonl" };
         let dirty = self.sample.broken + outliers;
         let share = dirty as f64 * 100.0 / self.sample.records.max(1) as f64;
         let limit = (2.0 * share).ceil().clamp(5.0, 100.0);
@@ -147,13 +152,16 @@ fn job_name(input: &Input) -> String {
 pub(crate) fn job_file(path: &str, mut given: Section) -> Result<String> {
     let given_pairs = given.clone().pairs()?;
     given.set("path", Value::Text(path.into()), Path::new(""));
-    let reader = reader::Settings::read(given, "", std::time::Duration::ZERO)?;
-    let files = reader.files().ok_or_else(|| Error::config("init reads a CSV or JSON Lines file"))?;
-    let input = Input::expand(&files.pattern, &files.base)?.remove(0);
+    let reader =
+        ReaderSection::read(given, &ReaderContext { job_name: "", retry_for: Duration::ZERO })?.settings?;
+    let Some(files) = (&*reader as &dyn Any).downcast_ref::<Files>() else {
+        return Err(Error::config("init reads a CSV or JSON Lines file"));
+    };
+    let input = reader.inputs()?.remove(0);
     if !input.is_file() {
         return Err(Error::config("init reads its sample twice, so it needs a file and not a pipe"));
     }
-    let inference = Inference::new(&input, &files.settings)?;
+    let inference = Inference::new(&input, &files.text)?;
 
     let name = job_name(&input);
     let mut job = format!(

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::check::{Column, Type};
-use crate::error::{Error, Result};
-use crate::reader::{FileReader, FileSettings, Input, Parser, Reader};
-use crate::record::{Code, DecimalMark, Field, Kind, Row, Shape, Source, fold};
+use dirtygate_check::{Column, Type};
+use dirtygate_connector::{Input, Reader, TextSettings};
+use dirtygate_files::FileReader;
+use dirtygate_record::error::{Error, Result};
+use dirtygate_record::{Code, DecimalMark, Field, Kind, Parser, Row, Shape, Source, fold};
 
 const MAX_RECORDS: usize = 100_000;
 const MAX_BYTES: usize = 16 << 20;
@@ -50,7 +51,7 @@ impl Sample {
     }
 
     /// Fails if there is nothing to infer a job from.
-    fn check(&self, name: &str, settings: &FileSettings) -> Result {
+    fn check(&self, name: &str, settings: &TextSettings) -> Result {
         if self.misencoded * 100 > self.records {
             return Err(Error::config(format!(
                 "{name} is not {} text; name its encoding, as in -D reader.encoding=gbk",
@@ -69,7 +70,7 @@ impl Sample {
     }
 }
 
-fn open(input: &Input, settings: &FileSettings, declared: &[String]) -> Result<FileReader> {
+fn open(input: &Input, settings: &TextSettings, declared: &[String]) -> Result<FileReader> {
     FileReader::open(vec![input.clone()], settings, declared, &Arc::default())
 }
 
@@ -81,8 +82,8 @@ fn is_value(cell: &str) -> bool {
 }
 
 /// The first rows that `delimiter` splits into the commonest number of cells.
-fn regular_rows(input: &Input, settings: &FileSettings, delimiter: u8) -> Result<Vec<Vec<String>>> {
-    let settings = FileSettings {
+fn regular_rows(input: &Input, settings: &TextSettings, delimiter: u8) -> Result<Vec<Vec<String>>> {
+    let settings = TextSettings {
         delimiter: Some(delimiter),
         has_header: false,
         null_values: Vec::new(),
@@ -120,7 +121,7 @@ fn regular_rows(input: &Input, settings: &FileSettings, delimiter: u8) -> Result
 
 /// Settles the delimiter and whether there is a header, and returns the header's names. Unlike a job, this
 /// has no declared columns to tell a title from a header by, so it goes by the rows' shape.
-fn find_header(input: &Input, settings: &mut FileSettings) -> Result<Vec<String>> {
+fn find_header(input: &Input, settings: &mut TextSettings) -> Result<Vec<String>> {
     let delimiters = settings.delimiter.map_or(b"|\t;,".to_vec(), |delimiter| vec![delimiter]);
     let mut splits = Vec::new();
     for delimiter in delimiters {
@@ -146,11 +147,11 @@ fn find_header(input: &Input, settings: &mut FileSettings) -> Result<Vec<String>
     Ok(header.into_iter().filter(|name| !name.is_empty()).collect())
 }
 
-pub(super) fn read(input: &Input, mut settings: FileSettings) -> Result<Sample> {
+pub(super) fn read(input: &Input, mut settings: TextSettings) -> Result<Sample> {
     let mut declared = Vec::new();
-    if settings.is_csv {
+    if settings.is_csv() {
         // Whatever is wrong with the file as text is said here, and not taken for an odd shape.
-        open(input, &FileSettings { has_header: false, ..settings.clone() }, &[])?;
+        open(input, &TextSettings { has_header: false, ..settings.clone() }, &[])?;
         declared = find_header(input, &mut settings)?;
     }
     let mut reader = open(input, &settings, &declared)?;
@@ -169,7 +170,7 @@ pub(super) fn read(input: &Input, mut settings: FileSettings) -> Result<Sample> 
     Ok(sample)
 }
 
-fn read_values(reader: &mut FileReader, settings: &FileSettings, sample: &mut Sample) -> Result {
+fn read_values(reader: &mut FileReader, settings: &TextSettings, sample: &mut Sample) -> Result {
     let shape = Shape::default();
     let mut bytes = 0;
     while sample.records < MAX_RECORDS
@@ -188,7 +189,7 @@ fn read_values(reader: &mut FileReader, settings: &FileSettings, sample: &mut Sa
                 continue;
             }
             for (place, field) in row.fields.iter().enumerate() {
-                let at = if settings.is_csv { place } else { sample.place_of_key(&field.name) };
+                let at = if settings.is_csv() { place } else { sample.place_of_key(&field.name) };
                 sample.add(at, field);
             }
         }

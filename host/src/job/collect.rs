@@ -1,45 +1,51 @@
 //! The runs that have no reader: taking dirty rows from another program, and delivering what is left over.
 
-use std::io::BufReader;
+use std::io::{self, BufReader, Read};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use crossbeam::channel::{RecvTimeoutError, bounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
+use dirtygate_collect::state::StateDir;
+use dirtygate_collect::{Manager, Purpose, Run, lines};
+use dirtygate_connector::{Input, Watch};
+use dirtygate_record::error::{Context, Error, ErrorKind, Result};
 
 use super::history::Line;
 use super::{Ending, Handle, Job, Paths, Summary};
-use crate::control::Pausable;
-use crate::dirty::{DirtyManager, Purpose, Run, lines};
-use crate::error::{Context, Error, ErrorKind, Result};
-use crate::reader::Input;
-use crate::state::StateDir;
 
-fn start<'a>(job: &Job, run: Run, handle: &'a Handle) -> Result<&'a std::sync::Arc<DirtyManager>> {
+const TICK: Duration = Duration::from_millis(20);
+
+/// Holds back what is read while the watch is paused.
+struct Pausable<'a, R> {
+    input: R,
+    watch: &'a Watch,
+}
+
+impl<R: Read> Read for Pausable<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        while self.watch.is_paused.load(SeqCst) && !self.watch.halt.load(SeqCst) {
+            std::thread::sleep(TICK);
+        }
+        Ok(count)
+    }
+}
+
+fn start<'a>(job: &Job, run: Run, handle: &'a Handle) -> Result<&'a Manager> {
     let collectors = job.dirty.select()?;
     Paths::with_inputs(job, &[]).check()?;
-    Ok(handle.adopt(DirtyManager::start(&job.dirty, collectors, run, Some(StateDir::lock(&job.state_dir)?))?))
+    let state = StateDir::lock(&job.state_dir)?;
+    Ok(handle.adopt(Manager::start(&job.dirty, collectors, run, Some(state))?))
 }
 
 pub(crate) fn collect(job: &Job, handle: &Handle) -> Result<Summary> {
     let manager = start(job, job.new_run(), handle)?;
     let input = Input::stdin().open(&handle.watch).or_failed("can't read standard input")?;
-    let input = Pausable(input, &handle.watch);
+    let input = BufReader::with_capacity(1 << 16, Pausable { input, watch: &handle.watch });
     let (done, ended) = bounded(1);
     let taken = std::thread::scope(|scope| {
-        scope.spawn(move || done.send(lines::take(BufReader::with_capacity(1 << 16, input), manager)));
-        loop {
-            match (ended.recv_timeout(Duration::from_millis(20)), handle.attend(manager)) {
-                (Ok(taken), _) => break taken,
-                (Err(RecvTimeoutError::Disconnected), _) => {
-                    break Err(Error::failed("the reading thread panicked"));
-                }
-                (_, Ok(())) => {}
-                (_, Err(error)) => {
-                    handle.watch.halt.store(true, std::sync::atomic::Ordering::SeqCst);
-                    let _ = ended.recv();
-                    break Err(error);
-                }
-            }
-        }
+        scope.spawn(move || done.send(lines::take(input, manager)));
+        attend_until(&ended, handle, manager)
     });
     // Closing the collectors comes first, since it keeps the state folder locked.
     let _ = manager.close_collectors();
@@ -52,16 +58,36 @@ pub(crate) fn collect(job: &Job, handle: &Handle) -> Result<Summary> {
     Ok(Summary::of(manager, ending))
 }
 
+/// Looks after the run until its reading thread has `ended`, and halts that thread if the run fails.
+fn attend_until(ended: &Receiver<Result>, handle: &Handle, manager: &Manager) -> Result {
+    loop {
+        let received = ended.recv_timeout(TICK);
+        let health = handle.attend(manager);
+        match received {
+            Ok(taken) => return taken,
+            Err(RecvTimeoutError::Disconnected) => return Err(Error::failed("the reading thread panicked")),
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        if health.is_err() {
+            handle.watch.halt.store(true, SeqCst);
+            let _ = ended.recv();
+            return health;
+        }
+    }
+}
+
 pub(crate) fn drain(job: &Job, handle: &Handle) -> Result<Summary> {
     let manager = start(job, Run { purpose: Purpose::Drain, ..job.new_run() }, handle)?;
-    let (closed, counts) = (manager.shut_down(), manager.counts());
-    let ending = match (counts.pending + counts.collect_failed, closed) {
-        (0, closed) => closed.into(),
-        (_, _) if let Some(signal) = handle.signal() => Ending::Interrupted(signal),
-        (left, closed) => {
-            let why = closed.err().map(|error| format!(": {error}")).unwrap_or_default();
-            Ending::LeftSome(format!("{left} entries are still in {}{why}", job.state_dir.display()))
-        }
+    let closed = manager.shut_down();
+    let counts = manager.counts();
+    let left = counts.pending + counts.collect_failed;
+    let ending = if left == 0 {
+        closed.into()
+    } else if let Some(signal) = handle.signal() {
+        Ending::Interrupted(signal)
+    } else {
+        let why = closed.err().map(|error| format!(": {error}")).unwrap_or_default();
+        Ending::LeftSome(format!("{left} entries are still in {}{why}", job.state_dir.display()))
     };
     Ok(Summary::of(manager, ending))
 }

@@ -3,19 +3,19 @@
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
+use dirtygate_collect::Manager;
+use dirtygate_connector::{Lag, LagProbe, Watch};
+use dirtygate_record::error::Result;
+
 use crate::control::{Controlled, Pulse};
-use crate::dirty::DirtyManager;
-use crate::error::Result;
-use crate::record::Watch;
 
 #[derive(Default)]
 pub(crate) struct Handle {
     pub watch: Arc<Watch>,
     /// The size of the input, or 0 if that isn't known.
     pub total_bytes: AtomicU64,
-    pub manager: OnceLock<Arc<DirtyManager>>,
-    #[cfg(feature = "kafka")]
-    pub member: OnceLock<Arc<crate::kafka::Member>>,
+    pub manager: OnceLock<Manager>,
+    pub(super) lag_probe: OnceLock<LagProbe>,
     pulse: Pulse,
     signal: AtomicI32,
     wants_swap: AtomicBool,
@@ -27,7 +27,9 @@ impl Handle {
         self.signal.store(signal, SeqCst);
         self.watch.is_interrupted.store(true, SeqCst);
         self.watch.halt.store(true, SeqCst);
-        self.manager.get().inspect(|manager| manager.hurry());
+        if let Some(manager) = self.manager.get() {
+            manager.hurry();
+        }
     }
 
     /// Asks the run to move to replaced collector libraries.
@@ -36,22 +38,28 @@ impl Handle {
     }
 
     pub fn signal(&self) -> Option<i32> {
-        Some(self.signal.load(SeqCst)).filter(|&signal| signal != 0)
+        match self.signal.load(SeqCst) {
+            0 => None,
+            signal => Some(signal),
+        }
     }
 
-    pub(super) fn adopt(&self, manager: DirtyManager) -> &Arc<DirtyManager> {
-        let manager = self.manager.get_or_init(|| Arc::new(manager));
-        self.signal().inspect(|_| manager.hurry());
+    pub(super) fn adopt(&self, manager: Manager) -> &Manager {
+        let manager = self.manager.get_or_init(|| manager);
+        if self.signal().is_some() {
+            manager.hurry();
+        }
         manager
     }
 
     /// Does what was asked for since the last call, and fails if delivery has.
-    pub(super) fn attend(&self, manager: &DirtyManager) -> Result {
+    pub(super) fn attend(&self, manager: &Manager) -> Result {
         self.pulse.beat();
         if self.wants_swap.swap(false, SeqCst) {
             manager.swap();
         }
-        manager.health().and_then(|()| manager.stop())
+        manager.health()?;
+        manager.stop()
     }
 }
 
@@ -64,15 +72,12 @@ impl Controlled for Handle {
         &self.watch
     }
 
-    fn manager(&self) -> Option<&DirtyManager> {
-        self.manager.get().map(|manager| &**manager)
+    fn manager(&self) -> Option<&Manager> {
+        self.manager.get()
     }
 
-    fn lag(&self) -> Vec<(String, i32, i64)> {
-        #[cfg(feature = "kafka")]
-        return self.member.get().map(|member| member.lag()).unwrap_or_default();
-        #[cfg(not(feature = "kafka"))]
-        Vec::new()
+    fn lag(&self) -> Vec<Lag> {
+        self.lag_probe.get().map(|probe| probe()).unwrap_or_default()
     }
 
     fn close(&self) {

@@ -4,17 +4,17 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
+use dirtygate_collect::{Counts, stamp, state};
+use dirtygate_connector::Delivery;
 use dirtygate_plugin_api::Entry;
+use dirtygate_record::error::{Context, Result};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Job;
 use super::checkpoint::Checkpoint;
+use super::fingerprint::FileVersion;
 use super::paths::Places;
-use crate::dirty::{Counts, stamp};
-use crate::error::{Context, Result};
-use crate::state;
-use crate::writer::Output;
 
 /// When a run's rows become part of the output.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -29,13 +29,9 @@ pub(super) enum Commit {
 
 impl Commit {
     pub fn of(job: &Job) -> Self {
-        match (&job.reader, &job.writer) {
-            (_, Ok(writer)) if writer.is_atomic() => Self::Atomic,
-            (Ok(reader), Ok(writer))
-                if !reader.is_stream() && matches!(writer.output(), Some(Output::File(_))) =>
-            {
-                Self::Rename
-            }
+        match job.writer.as_ref().map(|writer| writer.delivery()) {
+            Ok(Delivery::Atomic) => Self::Atomic,
+            Ok(Delivery::Renamed) if job.reader.is_ok() => Self::Rename,
             _ => Self::AsTheyCome,
         }
     }
@@ -93,9 +89,9 @@ impl Line {
     }
 }
 
-/// The mark of a file with this size and hash at this place.
-pub(super) fn content_mark(size: &str, hash: &str, place: &str) -> String {
-    format!("{size} {hash} at {place}")
+/// The mark of a file with the size and the start of `version` at this place.
+pub(super) fn content_mark(version: &FileVersion, place: &str) -> String {
+    format!("{} {:016x} at {place}", version.stamp.len, version.start_hash)
 }
 
 /// A name or a mark, in little room, since a run may have very many.
@@ -165,8 +161,8 @@ impl History {
     pub fn load(job: &Job) -> Result<Self> {
         let writer = job.writer.as_ref().ok();
         let mut history = Self {
-            output: writer.and_then(|writer| Places::of(job).output(writer)),
-            has_real_output: writer.is_some_and(|writer| !writer.is_preview()),
+            output: writer.and_then(|writer| Places::of(job).output(&**writer)),
+            has_real_output: writer.is_some_and(|writer| !writer.delivery().is_preview()),
             ..Self::default()
         };
         let path = path(&job.state_dir);
@@ -175,8 +171,8 @@ impl History {
             file => file.or_failed(path.display())?,
         };
         // A damaged checkpoint is for the run that would resume from it to complain of.
-        let last =
-            Checkpoint::load(&job.state_dir).ok().flatten().map(|last| (last.job_id, last.progress.counts));
+        let last = Checkpoint::load(&job.state_dir).ok().flatten();
+        let last = last.map(|checkpoint| (checkpoint.job_id, checkpoint.progress.counts));
         for line in BufReader::new(file).split(b'\n') {
             if let Ok(line) = serde_json::from_slice(&line.or_failed(path.display())?) {
                 history.add(line, job, last.as_ref().map(|(job_id, _)| job_id.as_str()));
@@ -184,7 +180,8 @@ impl History {
         }
         // A run that was killed has no line with its counts.
         if let Some((job_id, counts)) = last
-            && let Some(run) = history.runs.get_mut(&job_id).filter(|run| run.counts.dirty < counts.dirty)
+            && let Some(run) = history.runs.get_mut(&job_id)
+            && run.counts.dirty < counts.dirty
         {
             run.counts = counts;
         }
@@ -204,7 +201,11 @@ impl History {
             }
             for mark in line.sources.iter().flat_map(|(_, marks)| marks) {
                 self.finished.insert((mark.text, line.is_preview), (id, at));
-                self.loaded.extend(mark.place.filter(|_| !line.is_preview).map(|place| (place, at)));
+                if !line.is_preview
+                    && let Some(place) = mark.place
+                {
+                    self.loaded.insert(place, at);
+                }
             }
         } else if line.stopped_at.is_none() {
             run.sources = line.sources.into_iter().map(|(name, marks)| (name.text, marks)).collect();

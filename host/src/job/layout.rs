@@ -1,69 +1,65 @@
-//! Fixes the output's columns, from the first header or record, and what the writer holds them to.
+//! Fixes the output's columns, from the first header or record, and binds the writer to them.
 
 use std::sync::Arc;
 
-use crate::check::TargetColumn;
-use crate::error::{Error, Result};
-use crate::reader::Reader;
-use crate::record::{Definition, Destination, Shape, fold};
-use crate::writer::{self, Format};
+use dirtygate_connector::{Layout, Reader, Table, TableColumn, Target};
+use dirtygate_record::error::{Error, Result};
+use dirtygate_record::{Shape, Storage, fold};
 
-/// The output's columns, with all that depends on them.
-#[derive(Default)]
-pub(super) struct Layout {
-    pub shape: Shape,
-    pub table: Option<(Vec<TargetColumn>, Destination)>,
-}
+use super::Job;
 
 /// All that a layout is made from, but for the input's own columns.
-#[derive(Clone)]
-pub(super) struct Blueprint {
-    declared: Vec<String>,
-    format: Format,
+pub(crate) struct LayoutBuilder {
+    pub declared: Vec<String>,
+    target: Arc<dyn Target>,
     /// The output's names, by position.
     labels: Option<Vec<String>>,
     /// They are the table's own, since `writer.columns` is `["*"]`.
     has_all_labels: bool,
     /// The reader gives the declared columns and no others.
     is_projected: bool,
-    table: Option<Destination>,
 }
 
-impl Blueprint {
-    pub fn new(
-        declared: Vec<String>,
-        is_projected: bool,
-        writer: &writer::Settings,
-        table: Option<Destination>,
-    ) -> Self {
-        let all =
-            || table.as_ref().map(|table| table.columns.iter().map(|column| column.name.clone()).collect());
-        let labels =
-            writer.columns.clone().and_then(|labels| if labels == ["*"] { all() } else { Some(labels) });
-        let has_all_labels = writer.columns.as_ref().is_some_and(|labels| labels == &["*"]);
-        Self { declared, format: writer.format, labels, has_all_labels, is_projected, table }
+impl LayoutBuilder {
+    pub fn new(job: &Job, target: Arc<dyn Target>) -> Self {
+        let has_all_labels = job.output_names.as_ref().is_some_and(|labels| labels == &["*"]);
+        let labels = if has_all_labels { target.table().map(Table::names) } else { job.output_names.clone() };
+        Self {
+            declared: job.validator.names(),
+            target,
+            labels,
+            has_all_labels,
+            is_projected: job.is_projected,
+        }
     }
 
     /// Settles which columns `reader` gives, and then does as [`Self::early`].
-    pub fn for_reader(
+    pub(super) fn for_reader(
         &self,
         fixed: Option<&[String]>,
         reader: &mut dyn Reader,
     ) -> Result<Option<Arc<Layout>>> {
-        if self.is_projected {
-            return self.early(fixed, reader.header());
+        if !self.is_projected {
+            self.ask_for_columns(fixed, reader)?;
         }
+        let layout = self.early(fixed, reader.header())?;
+        if let Some(layout) = &layout {
+            check_binary_columns(reader, layout)?;
+        }
+        Ok(layout)
+    }
+
+    fn ask_for_columns(&self, fixed: Option<&[String]>, reader: &mut dyn Reader) -> Result {
         if let Some(fixed) = fixed {
             reader.reveal_columns(fixed)?;
             reader.keep_columns(fixed);
-        } else if let Some(table) = &self.table {
+        } else if let Some(table) = self.target.table() {
             let given = reader.header().map_or(0, <[_]>::len);
             if self.labels.is_none() || self.has_all_labels && given < table.columns.len() {
-                let names: Vec<String> = table.columns.iter().map(|column| column.name.clone()).collect();
-                reader.reveal_columns(&names)?;
+                reader.reveal_columns(&table.names())?;
             }
         }
-        self.early(fixed, reader.header())
+        Ok(())
     }
 
     /// The layout, if it is known before any record. `fixed` holds the columns of the run that is resumed.
@@ -71,69 +67,77 @@ impl Blueprint {
         let declared = &self.declared;
         let shape = match (fixed, header) {
             _ if self.is_projected => Shape::projected(declared),
-            _ if !self.format.fixes_columns() && self.labels.is_none() => Shape::open(declared),
+            _ if !self.target.fixes_columns() && self.labels.is_none() => Shape::open(declared),
             (Some(names), _) => Shape::new(names.into(), declared, true),
             (None, Some(found)) => Shape::fixed(found, declared),
             (None, None) => return Ok(None),
         };
-        self.complete(shape).map(Some)
+        self.bind(shape).map(Some)
     }
 
     /// The layout that the keys of the first JSON record fix. A wrong key there costs that record alone.
     pub fn of_record(&self, mut found: Vec<String>) -> Result<Arc<Layout>> {
-        if let (Some(table), None) = (&self.table, &self.labels) {
-            let is = |column: &Definition, name: &String| fold(&column.name) == fold(name);
-            found.retain(|name| table.columns.iter().any(|column| is(column, name)));
-            let needed = table.columns.iter().filter(|column| !column.has_default || found.is_empty());
-            found.extend(
-                needed
-                    .filter(|column| !found.iter().any(|name| is(column, name)))
-                    .map(|column| column.name.clone())
-                    .collect::<Vec<_>>(),
-            );
+        if let (Some(table), None) = (self.target.table(), &self.labels) {
+            found.retain(|name| table.find(name).is_some());
+            let takes_all = found.is_empty();
+            for column in &table.columns {
+                let is_found = found.iter().any(|name| fold(name) == fold(&column.name));
+                if !is_found && (takes_all || !column.has_default) {
+                    found.push(column.name.clone());
+                }
+            }
         }
-        self.complete(Shape::fixed(&found, &self.declared))
+        self.bind(Shape::fixed(&found, &self.declared))
     }
 
     /// The layout of an input that had neither a header nor an intact record.
-    pub fn of_nothing(&self) -> Arc<Layout> {
-        Arc::new(Layout { shape: Shape::fixed(&[], &self.declared), table: None })
-    }
-
-    pub fn declared(&self) -> &[String] {
-        &self.declared
+    pub(super) fn of_nothing(&self) -> Layout {
+        Layout::unbound(Shape::fixed(&[], &self.declared))
     }
 
     /// Where the input has too few columns for all of the table's, `["*"]` leaves out the invisible ones that it lacks.
     fn labels(&self, shape: &Shape) -> Option<Vec<String>> {
-        match &self.table {
+        match self.target.table() {
             Some(table) if self.has_all_labels && shape.names.len() < table.columns.len() => {
                 let is_given =
-                    |column: &&Definition| !column.is_invisible || shape.find(&column.name, 0).is_some();
+                    |column: &&TableColumn| !column.is_invisible || shape.find(&column.name, 0).is_some();
                 Some(table.columns.iter().filter(is_given).map(|column| column.name.clone()).collect())
             }
             _ => self.labels.clone(),
         }
     }
 
-    fn complete(&self, mut shape: Shape) -> Result<Arc<Layout>> {
+    fn bind(&self, mut shape: Shape) -> Result<Arc<Layout>> {
         if let Some(labels) = self.labels(&shape) {
             if labels.len() != shape.names.len() {
-                let (given, taken) = (shape.names.join(", "), labels.join(", "));
+                let given = shape.names.join(", ");
+                let taken = labels.join(", ");
                 return Err(Error::config(format!(
                     "columns map by position, and the reader's ({given}) are not as many as the writer's ({taken})"
                 )));
             }
             shape.labels = labels;
         }
-        let table =
-            self.table.clone().map(|table| table.for_shape(&shape).map_err(Error::config)).transpose()?;
-        if let Some(table) = &table {
-            shape.table_types = table.columns.iter().map(|column| column.data_type.clone()).collect();
-        }
-        Ok(Arc::new(Layout {
-            shape,
-            table: table.map(|to| (to.columns.iter().map(TargetColumn::new).collect(), to)),
-        }))
+        Layout::bind(shape, &*self.target).map(Arc::new)
     }
+}
+
+/// The input's columns that go into a table's instants, and so must be read with their offsets from UTC.
+pub(super) fn instant_columns(layout: &Layout) -> Vec<String> {
+    let columns = layout.shape.names.iter().zip(&layout.shape.storage);
+    columns.filter(|(_, storage)| **storage == Storage::Instant).map(|(name, _)| name.clone()).collect()
+}
+
+/// Bytes come in hex, which a column of text would keep as such.
+fn check_binary_columns(reader: &dyn Reader, layout: &Layout) -> Result {
+    let Some(table) = &layout.table else { return Ok(()) };
+    for (name, column) in layout.shape.names.iter().zip(&table.columns) {
+        if reader.binary_columns().contains(name) && column.storage != Storage::Bytes {
+            return Err(Error::config(format!(
+                "the column \"{name}\" is binary in the source and not in {}; convert it in reader.query",
+                table.name
+            )));
+        }
+    }
+    Ok(())
 }

@@ -1,47 +1,52 @@
-//! Wires one run together. This is the only room that knows all the stages.
+//! Wires one run together. It knows its two ends only by their traits.
 
 mod checkpoint;
 mod collect;
+mod dry_run;
+mod ends;
 mod entry;
 #[cfg(test)]
-mod glances;
-#[cfg(feature = "kafka")]
-mod group;
+mod fast_path_tests;
+mod fingerprint;
 mod handle;
 mod history;
 mod layout;
-mod messages;
-#[cfg(test)]
-mod model;
 mod paths;
 mod pipeline;
+mod progress;
 mod reset;
 mod resume;
-mod rework;
 mod run;
 mod running;
 mod settle;
+#[cfg(test)]
+mod settle_tests;
 mod summary;
-#[cfg(feature = "kafka")]
-mod topics;
+mod throttle;
 mod work;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
+use dirtygate_check::Validator;
+use dirtygate_collect::Run;
+use dirtygate_connector::{ReaderSettings, WriterSettings};
+use dirtygate_record::error::Result;
+
+pub(crate) use self::checkpoint::Checkpoint;
 pub(crate) use self::collect::{collect, drain};
+pub(crate) use self::dry_run::DryWriter;
 pub(crate) use self::handle::Handle;
 pub(crate) use self::history::{Counted, History, Standing};
+pub(crate) use self::layout::LayoutBuilder;
 pub(crate) use self::paths::{Named, Paths};
 pub(crate) use self::reset::reset;
 pub(crate) use self::resume::Start;
-pub(crate) use self::rework::{Passed, Rework};
 pub(crate) use self::run::run;
 pub(crate) use self::summary::{Ending, Summary};
-use crate::check::{Column, Masks};
-use crate::dirty::{self, Run};
-use crate::record::Mask;
-use crate::{reader, writer};
+pub(crate) use self::throttle::Rate;
+pub(crate) use self::work::Plan;
 
 /// A job, with all its settings read and checked.
 #[derive(Clone)]
@@ -53,27 +58,23 @@ pub(crate) struct Job {
     pub included: Vec<PathBuf>,
     pub threads: usize,
     pub state_dir: PathBuf,
-    pub checkpoint_interval: std::time::Duration,
+    pub checkpoint_interval: Duration,
     /// A job that only collects has neither end, so the error of a missing one waits until it is needed.
-    pub reader: crate::error::Result<reader::Settings>,
-    pub writer: crate::error::Result<writer::Settings>,
-    pub columns: Arc<[Column]>,
-    pub masks: Arc<Masks>,
+    pub reader: Result<Arc<dyn ReaderSettings>>,
+    pub min_records: u64,
+    pub rate: Rate,
+    pub validator: Arc<Validator>,
     /// The output has the declared columns alone.
     pub is_projected: bool,
-    pub dirty: dirty::Settings,
+    pub writer: Result<Arc<dyn WriterSettings>>,
+    /// The output's names for the input's columns, by position. `*` alone is all of a table's.
+    pub output_names: Option<Vec<String>>,
+    pub dirty: dirtygate_collect::Settings,
     pub control: Option<crate::control::Settings>,
 }
 
 impl Job {
-    pub fn declared(&self) -> Vec<String> {
-        self.columns.iter().map(|column| column.name.clone()).collect()
-    }
-
-    fn new_run(&self) -> Run {
-        Run {
-            mask: self.columns.iter().map(|column| column.mask).max().unwrap_or(Mask::None),
-            ..Run::new(&self.name)
-        }
+    pub fn new_run(&self) -> Run {
+        Run { mask: self.validator.strongest_mask(), ..Run::new(&self.name) }
     }
 }

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use crossbeam::channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender, bounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender, bounded};
+use dirtygate_connector::{Layout, Reader};
+use dirtygate_record::error::{Context, Error, Result};
+use dirtygate_record::{BATCH_BYTES, Batch, first_names};
 
-use super::layout::{Blueprint, Layout};
+use super::layout::LayoutBuilder;
+use super::throttle::Throttle;
 use super::work::{Checked, Plan};
-use crate::error::{Context, Error, Result};
-use crate::reader::{Reader, Throttle, first_names, interrupted};
-use crate::record::{BATCH_BYTES, Batch};
 
 /// One reading thread can't feed more than this.
 const MAX_WORKERS: usize = 8;
@@ -33,13 +34,17 @@ enum Ticket {
     End(Result),
 }
 
-type Work = (Batch, Option<Arc<Layout>>, Sender<Piece>);
+struct Work {
+    batch: Batch,
+    layout: Option<Arc<Layout>>,
+    done: Sender<Piece>,
+}
 
 /// What the reading thread works with.
 pub(super) struct Feed {
     pub reader: Box<dyn Reader>,
     pub throttle: Throttle,
-    pub blueprint: Blueprint,
+    pub builder: LayoutBuilder,
     /// With none, the first intact record fixes it.
     pub layout: Option<Arc<Layout>>,
 }
@@ -61,10 +66,15 @@ impl Pipeline {
     pub fn start(feed: Feed, plan: &Plan, threads: usize) -> Result<Self> {
         let workers = threads.min(MAX_WORKERS);
         let (ticket_sender, tickets) = bounded(2 * workers + 2);
-        let (work_sender, work) = bounded::<Work>(2 * workers + 2);
+        let (work_sender, queue) = bounded::<Work>(2 * workers + 2);
         for _ in 0..workers {
-            let (work, plan) = (work.clone(), plan.clone());
-            spawn("check", move || work.iter().for_each(|work| check(&plan, work)))?;
+            let queue = queue.clone();
+            let plan = plan.clone();
+            spawn("check", move || {
+                for work in queue {
+                    check(&plan, work);
+                }
+            })?;
         }
         spawn("read", move || {
             let ended = feed.run(&ticket_sender, &work_sender);
@@ -74,7 +84,11 @@ impl Pipeline {
     }
 
     pub fn next(&mut self, patience: Duration) -> Result<Next> {
-        match self.unfinished.take().map_or_else(|| self.tickets.recv_timeout(patience), Ok) {
+        let ticket = match self.unfinished.take() {
+            Some(ticket) => Ok(ticket),
+            None => self.tickets.recv_timeout(patience),
+        };
+        match ticket {
             Ok(Ticket::Batch(pieces)) => {
                 let Piece { checked, is_last } = pieces.recv().map_err(|_| panicked())?;
                 if !is_last {
@@ -93,7 +107,7 @@ fn panicked() -> Error {
     Error::failed("a thread of the job panicked")
 }
 
-fn check(plan: &Plan, (batch, layout, done): Work) {
+fn check(plan: &Plan, Work { batch, layout, done }: Work) {
     let mut rest = Some(batch);
     while let Some(batch) = rest {
         let mut checked = plan.check(batch, layout.clone());
@@ -105,22 +119,23 @@ fn check(plan: &Plan, (batch, layout, done): Work) {
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result {
-    thread::Builder::new().name(name.into()).spawn(work).map(drop).or_failed("can't start a thread")
+    thread::Builder::new().name(name.into()).spawn(work).or_failed("can't start a thread")?;
+    Ok(())
 }
 
 impl Feed {
     fn run(mut self, tickets: &Sender<Ticket>, work: &Sender<Work>) -> Result {
         while let Some(batch) = self.reader.next_batch()? {
-            if self.layout.is_none() {
-                self.layout = first_names(&batch, self.blueprint.declared())
-                    .map(|found| self.blueprint.of_record(found))
-                    .transpose()?;
+            if self.layout.is_none()
+                && let Some(found) = first_names(&batch, &self.builder.declared)
+            {
+                self.layout = Some(self.builder.of_record(found)?);
             }
             for (piece, cost) in self.throttle.split(batch) {
-                if !is_ours(&*self.reader, &piece) {
+                if !self.reader.holds(&piece) {
                     break;
                 }
-                self.throttle.wait(&piece, cost, || keep_alive(&*self.reader))?;
+                self.throttle.wait(&piece, cost, || self.reader.keep_alive())?;
                 self.dispatch(piece, tickets, work)?;
             }
         }
@@ -131,11 +146,8 @@ impl Feed {
         let fillers = batch.bytes.len() / (4 * BATCH_BYTES);
         let (done, ticket) = bounded(1);
         self.enqueue(Ticket::Batch(ticket), tickets)?;
-        #[cfg(feature = "kafka")]
-        if let (Some(member), Some(lease)) = (self.reader.member(), &batch.lease) {
-            member.dispatch(lease, batch.records.len());
-        }
-        work.send((batch, self.layout.clone(), done)).map_err(|_| panicked())?;
+        self.reader.dispatched(&batch);
+        work.send(Work { batch, layout: self.layout.clone(), done }).map_err(|_| panicked())?;
         for _ in 0..fillers {
             self.enqueue(Ticket::Filler, tickets)?;
         }
@@ -147,27 +159,9 @@ impl Feed {
             match tickets.send_timeout(ticket, PATIENCE) {
                 Ok(()) => return Ok(()),
                 Err(SendTimeoutError::Timeout(unsent)) => ticket = unsent,
-                Err(SendTimeoutError::Disconnected(_)) => return Err(interrupted()),
+                Err(SendTimeoutError::Disconnected(_)) => return Err(Error::interrupted()),
             }
-            keep_alive(&*self.reader)?;
+            self.reader.keep_alive()?;
         }
     }
-}
-
-/// A consumer group drops a member that doesn't poll, however good its reason.
-fn keep_alive(reader: &dyn Reader) -> Result {
-    #[cfg(feature = "kafka")]
-    if let Some(member) = reader.member() {
-        return member.keep_alive();
-    }
-    Ok(())
-}
-
-/// False once the batch's partition has been given up. Its next holder reads these messages.
-fn is_ours(reader: &dyn Reader, batch: &Batch) -> bool {
-    #[cfg(feature = "kafka")]
-    if let (Some(member), Some(lease)) = (reader.member(), &batch.lease) {
-        return member.holds(lease);
-    }
-    true
 }

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
+use dirtygate_connector::{Delivery, Phase, Progress, Purpose, ReaderOptions, StoredProgress, Watch};
+use dirtygate_record::error::{Error, Result};
+
 use super::Job;
-use super::checkpoint::{Checkpoint, Fingerprint, Phase, Progress};
-use super::history::{Commit, Line, content_mark};
-use super::paths::{Columns, Places, would_destroy_entries};
-use crate::error::{Error, Result};
-use crate::reader::{self, Input};
-use crate::record::Watch;
-use crate::writer::{self, Writer};
+use super::checkpoint::Checkpoint;
+use super::ends::Ends;
+use super::fingerprint::Fingerprint;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Start {
@@ -26,129 +25,48 @@ pub(super) enum Decision {
     Done(Checkpoint),
 }
 
-/// A job's two ends, as its settings and the file system give them now.
-pub(super) struct Ends {
-    pub reader: reader::Settings,
-    pub writer: writer::Settings,
-    pub inputs: Vec<Input>,
+/// The run that is about to start.
+pub(super) struct NextRun<'a> {
+    pub job: &'a Job,
+    pub ends: &'a Ends,
+    pub fingerprint: &'a Fingerprint,
+    pub watch: &'a Arc<Watch>,
 }
 
-impl Ends {
-    pub fn fingerprint(&self, job: &Job) -> Result<Fingerprint> {
-        let mut fingerprint = Fingerprint::default();
-        self.inputs.iter().try_for_each(|input| fingerprint.add_input(input))?;
-        for column in job.columns.iter() {
-            fingerprint.add(format!("[columns] \"{}\"", column.name), column.rules());
-        }
-        fingerprint.add("the order of [columns]", job.declared().join(","));
-        fingerprint.0.extend(job.is_projected.then(|| ("drop-undeclared".into(), "true".into())));
-        fingerprint.0.extend(self.reader.describe());
-        fingerprint.add("the writer", self.writer.describe());
-        Ok(fingerprint)
-    }
-
-    /// Refuses an output file that holds dirty entries, unless it is this job's own: a job may well write those.
-    pub fn check_output(&self, job: &Job) -> Result {
-        let Some(writer::Output::File(path)) = self.writer.output() else { return Ok(()) };
-        if self.reader.is_stream() || !Columns::of(path).are_of_entries() {
-            return Ok(());
-        }
-        let last = Checkpoint::load(&job.state_dir).ok().flatten();
-        let writer = last.and_then(|mut last| last.fingerprint.0.pop()).map(|(_, writer)| writer);
-        if writer == Some(self.writer.describe()) {
-            Ok(())
-        } else {
-            Err(would_destroy_entries("writer.path", path))
-        }
-    }
-
-    /// The run's line in the job's history. A stream or a pipe is never the same input twice.
-    pub fn history(&self, job: &Job, checkpoint: &Checkpoint) -> Line {
-        let places = Places::of(job);
-        let output = places.output(&self.writer);
-        let files = self.inputs.iter().zip(&checkpoint.fingerprint.0).filter_map(|(input, (_, state))| {
-            let place = places.name(input.path.as_deref().filter(|_| input.is_file())?);
-            // The state is a size, a time and a hash. A new copy keeps its place, and a renamed file its time.
-            let (size, hash) = (state.split(' ').next()?, state.rsplit(' ').next()?);
-            let marks = [
-                Some(content_mark(size, hash, &place)),
-                Some(state.clone()),
-                output.as_ref().map(|output| format!("{place} to {output}")),
-            ];
-            Some((input.name.clone(), marks.into_iter().flatten().collect()))
-        });
-        let query = self.reader.describe().pop().map(|(_, query)| vec![query]);
-        Line {
-            job_id: checkpoint.job_id.clone(),
-            sources: files
-                .chain(self.reader.table_name().filter(|_| !self.reader.is_stream()).zip(query))
-                .collect(),
-            is_preview: self.writer.is_preview(),
-            output,
-            has_group: self.reader.has_group(),
-            commit: Some(Commit::of(job)),
-            ..Line::default()
-        }
-    }
-
-    /// A table has no size or time to know it by, so it is read again and compared by its digest.
-    fn reads_the_same(&self, job: &Job, done: &Progress, watch: &Arc<Watch>) -> Result<bool> {
-        if self.reader.files().is_some() {
-            return Ok(true);
-        }
-        let (mut reader, mut last) = (self.reader.open(&[], &job.declared(), watch)?, None);
-        reader.reveal_columns(done.columns.as_deref().unwrap_or_default())?;
-        reader.give_offsets(&done.with_offsets.iter().collect::<Vec<_>>());
-        while let Some(batch) = reader.next_batch()? {
-            last = Some(batch.position(batch.records.len() - 1));
-        }
-        Ok(last == done.position)
-    }
-
-    pub fn decide(&self, job: &Job, start: Start, now: &Fingerprint, watch: &Arc<Watch>) -> Result<Decision> {
-        if self.reader.has_group() {
+impl NextRun<'_> {
+    pub fn decide(&self, start: Start) -> Result<Decision> {
+        let Ends { reader, writer, .. } = self.ends;
+        let resumes = start == Start::Resume || start == Start::Fresh && reader.is_stream();
+        let may_double =
+            start == Start::Fresh && matches!(writer.delivery(), Delivery::AsTheyCome | Delivery::Atomic);
+        if reader.keeps_progress() || !(resumes || may_double) {
             return Ok(Decision::StartOver);
         }
-        let resumes = start == Start::Resume || start == Start::Fresh && self.reader.is_stream();
-        let may_refuse =
-            start == Start::Fresh && (self.writer.keeps_half_done_loads() || self.writer.is_atomic());
-        let Some(mut earlier) =
-            (resumes || may_refuse).then(|| Checkpoint::load(&job.state_dir)).transpose()?.flatten()
-        else {
+        let Some(mut earlier) = Checkpoint::load(&self.job.state_dir)? else {
             return Ok(Decision::StartOver);
         };
-        let change = now.change_since(&earlier.fingerprint);
-        // What came through a pipe can't be told from new input.
-        let is_piped = !self.inputs.iter().all(Input::is_file);
-        if earlier.phase == Phase::Finishing
-            && change.is_none()
-            && self.writer.finish_file(earlier.output())?
-        {
-            self.history(job, &earlier).finished(earlier.progress.counts).record(&job.state_dir)?;
-            earlier.phase = Phase::Finished;
-            earlier.save(&job.state_dir)?;
+        let change = self.fingerprint.change_since(&earlier.fingerprint);
+        if earlier.phase == Phase::Finishing && change.is_none() {
+            self.finish_killed(&mut earlier)?;
         }
+        let is_same_input = change.is_none() && !self.ends.is_piped();
         if earlier.phase == Phase::Finished {
-            let is_done = resumes
-                && change.is_none()
-                && !is_piped
-                && self.reads_the_same(job, &earlier.progress, watch)?;
+            let is_done = resumes && is_same_input && self.reads_the_same(&earlier.progress)?;
             return Ok(if is_done { Decision::Done(earlier) } else { Decision::StartOver });
         }
-        if !resumes || is_piped {
-            let is_same_writer = earlier.fingerprint.0.last() == now.0.last();
-            // An atomic load is committed before its `post-sql`, which may then fail.
-            let may_be_committed =
-                self.writer.is_atomic() && earlier.phase == Phase::Finishing && change.is_none() && !is_piped;
-            return match (self.writer.keeps_half_done_loads() || may_be_committed)
-                && is_same_writer
-                && self.may_have_written(&earlier, watch)?
-            {
-                true => Err(Error::config(
-                    "an earlier run left its load half done; pass --resume to go on with it, or --restart to load everything again",
-                )),
-                false => Ok(Decision::StartOver),
+        if !resumes || self.ends.is_piped() {
+            let keeps_rows = match writer.delivery() {
+                Delivery::AsTheyCome => true,
+                // An atomic load is committed before its `post-sql`, which may then fail.
+                Delivery::Atomic => earlier.phase == Phase::Finishing && is_same_input,
+                _ => false,
             };
+            if keeps_rows && self.may_have_written(earlier)? {
+                return Err(Error::config(
+                    "an earlier run left its load half done; pass --resume to go on with it, or --restart to load everything again",
+                ));
+            }
+            return Ok(Decision::StartOver);
         }
         match change {
             None => Ok(Decision::GoOn(earlier)),
@@ -159,25 +77,53 @@ impl Ends {
         }
     }
 
-    fn may_have_written(&self, earlier: &Checkpoint, watch: &Arc<Watch>) -> Result<bool> {
-        let mut checkpoint = earlier.clone();
-        let is_exact = catch_up(&mut checkpoint, &mut *self.writer.open(false, watch)?, &self.writer)?;
-        Ok(checkpoint.progress.counts.written > 0 || !is_exact && earlier.phase == Phase::Running)
+    /// Does what a run had left to do that was killed as it put its output in place, if the writer can.
+    fn finish_killed(&self, earlier: &mut Checkpoint) -> Result {
+        if self.ends.writer.finish_killed(earlier.output)? {
+            let line = self.ends.history(self.job, &earlier.job_id).finished(earlier.progress.counts);
+            line.record(&self.job.state_dir)?;
+            earlier.phase = Phase::Finished;
+            earlier.save(&self.job.state_dir)?;
+        }
+        Ok(())
+    }
+
+    /// A table has no size or time to know it by, so it is read again and compared by its digest.
+    fn reads_the_same(&self, done: &Progress) -> Result<bool> {
+        if !self.ends.inputs.is_empty() {
+            return Ok(true);
+        }
+        let declared = self.job.validator.names();
+        let options = ReaderOptions { inputs: &[], declared: &declared, watch: self.watch, is_dry: true };
+        let mut reader = self.ends.reader.open(&options)?;
+        reader.reveal_columns(done.columns.as_deref().unwrap_or_default())?;
+        reader.read_as_instants(&done.with_offsets);
+        let mut last = None;
+        while let Some(batch) = reader.next_batch()? {
+            last = Some(batch.position(batch.records.len() - 1));
+        }
+        Ok(last == done.position)
+    }
+
+    /// Whether `earlier` may have left rows where this run would write.
+    fn may_have_written(&self, mut earlier: Checkpoint) -> Result<bool> {
+        if earlier.fingerprint.writer != self.fingerprint.writer {
+            return Ok(false);
+        }
+        let stored = self.ends.writer.open(Purpose::Run, self.watch)?.track(&earlier.job_id)?;
+        catch_up(&mut earlier, &stored, self.ends.writer.delivery())?;
+        let is_exact = stored != StoredProgress::Unsupported;
+        Ok(earlier.progress.counts.written > 0 || !is_exact && earlier.phase == Phase::Running)
     }
 }
 
-/// Has `writer` keep the run's progress, and takes what it has kept so far. False if it can't.
-pub(super) fn catch_up(
-    checkpoint: &mut Checkpoint,
-    writer: &mut dyn Writer,
-    settings: &writer::Settings,
-) -> Result<bool> {
-    let tracked = writer.track(&checkpoint.job_id)?;
-    match &tracked {
-        Some(Some(json)) => checkpoint.progress = Progress::from_json(json)?,
-        // What an atomic load had written is gone.
-        _ if settings.is_atomic() => checkpoint.progress = Progress::default(),
-        _ => {}
+/// What a writer has committed outranks the checkpoint.
+pub(super) fn catch_up(checkpoint: &mut Checkpoint, stored: &StoredProgress, delivery: Delivery) -> Result {
+    if let StoredProgress::At(json) = stored {
+        checkpoint.progress = Progress::from_json(json)?;
+    } else if delivery == Delivery::Atomic {
+        // What the load had written is gone.
+        checkpoint.progress = Progress::default();
     }
-    Ok(tracked.is_some())
+    Ok(())
 }

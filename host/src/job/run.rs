@@ -3,20 +3,27 @@
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::SeqCst;
 
+use dirtygate_collect::state::StateDir;
+use dirtygate_collect::{Manager, Run, Selected};
+use dirtygate_connector::{
+    Beginning, Delivery, Progress, ProgressOptions, ProgressStore, Purpose, Reader, ReaderOptions,
+    StoredProgress, Writer,
+};
+use dirtygate_record::error::{Error, Result};
+use dirtygate_record::fold;
+
 use super::checkpoint::Checkpoint;
-use super::layout::{Blueprint, Layout};
+use super::ends::Ends;
+use super::layout::{LayoutBuilder, instant_columns};
+use super::paths::check_output;
 use super::pipeline::Feed;
-use super::resume::{Decision, Ends, Start, catch_up};
+use super::progress::{CheckpointFile, WriterTransaction};
+use super::resume::{Decision, NextRun, Start, catch_up};
 use super::running::Running;
 use super::settle::Settler;
+use super::throttle::Throttle;
 use super::work::Plan;
-use super::{Ending, Handle, Job, Paths, Summary};
-use crate::dirty::{DirtyManager, Run};
-use crate::error::{Error, Result};
-use crate::reader::{Reader, Throttle};
-use crate::record::fold;
-use crate::state::StateDir;
-use crate::writer::{Discard, Output};
+use super::{DryWriter, Ending, Handle, Job, Paths, Summary};
 
 pub(crate) fn run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
     match (try_run(job, start, handle), handle.signal()) {
@@ -28,122 +35,164 @@ pub(crate) fn run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
 }
 
 fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
-    let (mut reader, writer, collectors) = (job.reader.clone()?, job.writer.clone()?, job.dirty.select()?);
-    if start == Start::DryRun {
-        reader.only_look();
-    }
-    let (ends, watch) = (Ends { inputs: reader.inputs()?, reader, writer }, &handle.watch);
-    Paths::with_inputs(job, &ends.inputs).check()?;
-    ends.check_output(job)?;
-    #[cfg(feature = "kafka")]
-    super::topics::check(&ends.reader, &ends.writer, &collectors)?;
-    let state = (start != Start::DryRun).then(|| StateDir::lock(&job.state_dir)).transpose()?;
-    let (fingerprint, run) = (ends.fingerprint(job)?, job.new_run());
-    let (mut checkpoint, is_resumed) = match ends.decide(job, start, &fingerprint, watch)? {
+    let reader = job.reader.clone()?;
+    let writer = job.writer.clone()?;
+    let collectors = job.dirty.select()?;
+    let inputs = reader.inputs()?;
+    Paths::with_inputs(job, &inputs).check()?;
+    check_output(job, &*writer)?;
+    reader.refuse_feedback(&*writer, &collectors)?;
+
+    let is_dry = start == Start::DryRun;
+    let state = if is_dry { None } else { Some(StateDir::lock(&job.state_dir)?) };
+    let ends = &Ends::new(reader, writer, inputs)?;
+    let fingerprint = ends.fingerprint(job);
+    let run = job.new_run();
+    let next = NextRun { job, ends, fingerprint: &fingerprint, watch: &handle.watch };
+    let (checkpoint, is_resumed) = match next.decide(start)? {
         Decision::StartOver => (Checkpoint::new(&run.job_id, fingerprint), false),
         Decision::GoOn(earlier) => (earlier, true),
         Decision::Done(done) => {
             tracing::info!("this input was finished by an earlier run, so there is nothing to do");
-            return Ok(Summary {
-                job_id: done.job_id,
-                counts: done.progress.counts,
-                ..Summary::new(&job.name, Ending::Finished)
-            });
+            let summary = Summary::new(&job.name, Ending::Finished);
+            return Ok(Summary { job_id: done.job_id, counts: done.progress.counts, ..summary });
         }
     };
-    if is_resumed && matches!(ends.writer.output(), Some(Output::Stdout | Output::Device(_))) {
-        tracing::warn!(
-            "a pipe can't be rewound: after a kill, the records since the last checkpoint are written again"
-        );
+    Setup { job, ends, handle, is_dry, is_resumed }.run(checkpoint, run, collectors, state)
+}
+
+/// A run that is known to be needed.
+struct Setup<'a> {
+    job: &'a Job,
+    ends: &'a Ends,
+    handle: &'a Handle,
+    is_dry: bool,
+    is_resumed: bool,
+}
+
+impl Setup<'_> {
+    fn run(
+        &self,
+        mut checkpoint: Checkpoint,
+        run: Run,
+        collectors: Vec<Selected>,
+        state: Option<StateDir>,
+    ) -> Result<Summary> {
+        let Self { job, ends, handle, is_dry, is_resumed } = *self;
+        if is_resumed && ends.writer.delivery() == Delivery::Piped {
+            tracing::warn!(
+                "a pipe can't be rewound: after a kill, the records since the last checkpoint are written again"
+            );
+        }
+        let mut reader = self.open_reader()?;
+        let mut writer = self.open_writer(&checkpoint)?;
+        let stored = self.track(&mut *writer, &mut checkpoint)?;
+        let mut progress = checkpoint.progress.clone();
+        if let Some(position) = &progress.position {
+            reader.resume_after(position)?;
+        }
+        if is_resumed || !ends.writer.may_redefine_table() {
+            LayoutBuilder::new(job, writer.target()).for_reader(progress.columns.as_deref(), &mut *reader)?;
+        }
+
+        let run = Run {
+            job_id: checkpoint.job_id.clone(),
+            before: progress.counts,
+            consecutive: progress.consecutive,
+            carryover: progress.carryover.clone(),
+            may_repeat: is_resumed || ends.reader.keeps_progress(),
+            ..run
+        };
+        let manager = handle.adopt(Manager::start(&job.dirty, collectors, run, state)?);
+        self.prepare(&mut *writer, &progress)?;
+        let builder = LayoutBuilder::new(job, writer.target());
+        let layout = builder.for_reader(progress.columns.as_deref(), &mut *reader)?;
+        progress.with_offsets = layout.as_deref().map(instant_columns).unwrap_or_default();
+        if reader.read_as_instants(&progress.with_offsets) {
+            writer.expect_instants();
+        }
+        if let Some(probe) = reader.lag_probe() {
+            handle.lag_probe.get_or_init(|| probe);
+        }
+
+        let store = self.progress_store(&*reader, checkpoint, &stored);
+        let plan = Plan::new(job, manager.run.clone(), &*ends.writer);
+        let settler = Settler::new(manager, writer, store, plan, progress);
+        let feed = Feed { reader, throttle: Throttle::new(job.rate, &handle.watch), builder, layout };
+        let running = Running { job, ends, handle, settler, is_dry };
+        Ok(Summary::of(manager, running.run(feed)))
     }
 
-    let sizes = ends.inputs.iter().filter_map(|input| input.stamp).map(|stamp| stamp.len);
-    handle.total_bytes.store(sizes.sum(), SeqCst);
-    let mut reader = ends.reader.open(&ends.inputs, &job.declared(), watch)?;
-    if let Some(header) = reader.header() {
-        let found: HashSet<String> = header.iter().map(|name| fold(name)).collect();
-        if let Some(lacking) = job.columns.iter().find(|column| !found.contains(&fold(&column.name))) {
-            return Err(Error::config(format!(
-                "the input has no column \"{}\", which is declared",
-                lacking.name
-            )));
+    fn open_reader(&self) -> Result<Box<dyn Reader>> {
+        let inputs = &self.ends.inputs;
+        let sizes = inputs.iter().filter_map(|input| input.stamp).map(|stamp| stamp.len);
+        self.handle.total_bytes.store(sizes.sum(), SeqCst);
+        let declared = &self.job.validator.names();
+        let options = ReaderOptions { inputs, declared, watch: &self.handle.watch, is_dry: self.is_dry };
+        let reader = self.ends.reader.open(&options)?;
+        if let Some(header) = reader.header() {
+            let found: HashSet<String> = header.iter().map(|name| fold(name)).collect();
+            if let Some(lacking) = declared.iter().find(|name| !found.contains(&fold(name))) {
+                return Err(Error::config(format!(
+                    "the input has no column \"{lacking}\", which is declared"
+                )));
+            }
+        }
+        Ok(reader)
+    }
+
+    fn open_writer(&self, checkpoint: &Checkpoint) -> Result<Box<dyn Writer>> {
+        let mut writer = self.ends.writer.open(Purpose::Run, &self.handle.watch)?;
+        writer.resume_after(checkpoint.output)?;
+        if self.is_dry {
+            writer = Box::new(DryWriter::new(writer, &self.ends.writer.name()));
+        }
+        Ok(writer)
+    }
+
+    /// Has the writer keep the progress if it can, and takes what it has kept so far.
+    fn track(&self, writer: &mut dyn Writer, checkpoint: &mut Checkpoint) -> Result<StoredProgress> {
+        if self.ends.reader.keeps_progress() {
+            return Ok(StoredProgress::Unsupported);
+        }
+        let stored = writer.track(&checkpoint.job_id)?;
+        catch_up(checkpoint, &stored, self.ends.writer.delivery())?;
+        Ok(stored)
+    }
+
+    /// No checkpoint may outlive the output that it covers, and none may exist until the output is prepared.
+    fn prepare(&self, writer: &mut dyn Writer, progress: &Progress) -> Result {
+        if !self.is_resumed && !self.is_dry && !self.ends.reader.keeps_progress() {
+            Checkpoint::remove(&self.job.state_dir)?;
+        }
+        let is_rolled_back = self.ends.writer.delivery() == Delivery::Atomic && progress.position.is_none();
+        writer.prepare(if self.is_resumed && !is_rolled_back {
+            Beginning::Continued
+        } else {
+            Beginning::Fresh
+        })
+    }
+
+    fn progress_store(
+        &self,
+        reader: &dyn Reader,
+        checkpoint: Checkpoint,
+        stored: &StoredProgress,
+    ) -> Box<dyn ProgressStore> {
+        let Job { checkpoint_interval: interval, dirty, state_dir, .. } = self.job;
+        let options = ProgressOptions {
+            interval: *interval,
+            limits: &dirty.limits,
+            trusts_spool: dirty.is_spool_durable,
+        };
+        if let Some(store) = reader.progress_store(&options) {
+            return store;
+        }
+        let state_dir = (!self.is_dry).then(|| state_dir.clone());
+        let file = CheckpointFile { checkpoint, state_dir, interval: *interval };
+        match stored {
+            StoredProgress::Unsupported => Box::new(file),
+            StoredProgress::None | StoredProgress::At(_) => Box::new(WriterTransaction(file)),
         }
     }
-    let mut writer = ends.writer.open(ends.reader.is_stream(), watch)?;
-    writer.resume_after(checkpoint.output_bytes, checkpoint.output_crc32)?;
-    if start == Start::DryRun {
-        writer = Box::new(Discard::for_dry_run(writer, &ends.writer.name()));
-    }
-    let has_group = ends.reader.has_group();
-    let is_tracked = !has_group && catch_up(&mut checkpoint, &mut *writer, &ends.writer)?;
-    let progress = checkpoint.progress.clone();
-    progress.position.as_ref().map_or(Ok(()), |position| reader.resume_after(position))?;
-    let blueprint = |table| Blueprint::new(job.declared(), job.is_projected, &ends.writer, table);
-    if !ends.writer.may_change_its_table() || is_resumed {
-        let layout = blueprint(writer.table()).for_reader(progress.columns.as_deref(), &mut *reader)?;
-        check_binary_columns(&*reader, layout.as_deref())?;
-    }
-
-    let run = Run {
-        job_id: checkpoint.job_id.clone(),
-        before: progress.counts,
-        consecutive: progress.consecutive,
-        carryover: progress.carryover.clone(),
-        may_repeat: is_resumed || has_group,
-        ..run
-    };
-    let state_dir = state.as_ref().filter(|_| !has_group).map(|_| job.state_dir.as_path());
-    let manager = handle.adopt(DirtyManager::start(&job.dirty, collectors, run, state)?);
-    // No checkpoint may outlive the output that it covers, and none may exist until the output is prepared.
-    state_dir.filter(|_| !is_resumed).map_or(Ok(()), Checkpoint::remove)?;
-    writer.prepare(!is_resumed || ends.writer.is_atomic() && progress.position.is_none())?;
-    let blueprint = blueprint(writer.table());
-    let layout = blueprint.for_reader(progress.columns.as_deref(), &mut *reader)?;
-    let (with_offsets, are_instants) = match_kinds(&mut *reader, layout.as_deref())?;
-    let plan = Plan::new(job, manager.run.clone(), &ends.writer);
-    let progress = super::checkpoint::Progress { with_offsets, ..progress };
-    let settler = Settler {
-        manager,
-        writer,
-        plan,
-        progress,
-        are_instants,
-        has_begun: false,
-        is_tracked,
-        #[cfg(feature = "kafka")]
-        group: reader.member().map(|member| super::group::Group {
-            member: handle.member.get_or_init(|| member.clone()).clone(),
-            limits: job.dirty.limits.clone(),
-            trusts_spool: job.dirty.is_spool_durable,
-        }),
-    };
-    let feed = Feed { reader, throttle: Throttle::new(ends.reader.rate, watch), blueprint, layout };
-    let is_dry = start == Start::DryRun;
-    let running = Running { job, ends: &ends, handle, settler, checkpoint, state_dir, is_dry };
-    Ok(Summary::of(manager, running.run(feed)))
-}
-
-/// Sees to it that what one table gives means the same in the other. Returns the columns that come with
-/// offsets, and whether all of the target's `TIMESTAMP`s do.
-fn match_kinds(reader: &mut dyn Reader, layout: Option<&Layout>) -> Result<(Vec<String>, bool)> {
-    check_binary_columns(reader, layout)?;
-    let Some(Layout { shape, table: Some((_, to)) }) = layout else { return Ok((Vec::new(), false)) };
-    let pairs = shape.names.iter().zip(&to.columns);
-    let instants: Vec<&String> =
-        pairs.filter(|(_, column)| column.data_type == "timestamp").map(|(name, _)| name).collect();
-    Ok((instants.iter().copied().cloned().collect(), reader.give_offsets(&instants)))
-}
-
-fn check_binary_columns(reader: &dyn Reader, layout: Option<&Layout>) -> Result {
-    let Some(Layout { shape, table: Some((_, to)) }) = layout else { return Ok(()) };
-    let mut pairs = shape.names.iter().zip(&to.columns);
-    if let Some((name, _)) =
-        pairs.find(|(name, column)| reader.binary_columns().contains(name) && !column.is_binary())
-    {
-        return Err(Error::config(format!(
-            "the column \"{name}\" is binary in the source and not in {}; convert it in reader.query",
-            to.name
-        )));
-    }
-    Ok(())
 }

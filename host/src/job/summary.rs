@@ -1,9 +1,10 @@
 //! How a run ended: its counts, its status and its exit code.
 
+use dirtygate_collect::stamp::Id;
+use dirtygate_collect::{Counts, Manager};
+use dirtygate_record::error::{Error, ErrorKind};
+use dirtygate_record::escape_for_terminal;
 use serde::Serialize;
-
-use crate::dirty::Counts;
-use crate::error::{Error, ErrorKind};
 
 const SIGPIPE: i32 = 13;
 
@@ -24,11 +25,11 @@ impl Ending {
             Self::Interrupted(signal) => 128 + *signal as u8,
             Self::LeftSome(_) => 5,
             Self::Failed(error) => match error.kind() {
-                ErrorKind::Failed => 1,
                 ErrorKind::Config => 2,
                 ErrorKind::Limit => 3,
                 ErrorKind::CollectFailed => 4,
                 ErrorKind::OutputClosed => Self::Interrupted(SIGPIPE).exit_code(),
+                _ => 1,
             },
         }
     }
@@ -68,11 +69,11 @@ pub(crate) struct Summary {
 impl Summary {
     /// The summary of a job that has read nothing.
     pub fn new(job_name: &str, ending: Ending) -> Self {
-        let job_id = crate::dirty::stamp::Id::random().as_str().into();
+        let job_id = Id::random().as_str().into();
         Self { job_id, job_name: job_name.into(), ending, counts: Counts::default() }
     }
 
-    pub fn of(manager: &crate::dirty::DirtyManager, ending: Ending) -> Self {
+    pub fn of(manager: &Manager, ending: Ending) -> Self {
         Self {
             job_id: manager.run.job_id.clone(),
             job_name: manager.run.job_name.clone(),
@@ -104,6 +105,6 @@ impl Summary {
             error: ending.message(),
             counts: *counts,
         };
-        crate::record::escape_for_terminal(&serde_json::to_string(&json).expect("plain data")) + "\n"
+        escape_for_terminal(&serde_json::to_string(&json).expect("plain data")) + "\n"
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::check::{Column, Type};
-use crate::record::{DecimalMark, Field, Kind};
+use dirtygate_check::{Column, Type};
+use dirtygate_record::{DecimalMark, Field, Kind};
 
 /// How often a shape of dates is searched for its format before it is given up on.
 const TRIES: u32 = 20;

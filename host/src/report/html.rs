@@ -20,7 +20,7 @@ struct Text<'a>(&'a str);
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut visible = String::new();
-        crate::record::push_escaped(&self.0[..self.0.floor_char_boundary(2000)], &mut visible);
+        dirtygate_record::push_escaped(&self.0[..self.0.floor_char_boundary(2000)], &mut visible);
         for c in visible.chars() {
             if "<>&\"'".contains(c) {
                 write!(f, "&#{};", c as u32)?;
@@ -191,7 +191,7 @@ fn body(report: &Report, out: &mut String) -> fmt::Result {
 
 pub(super) fn page(report: &Report) -> String {
     // Should any text ever get through as markup, it could still neither run nor load anything.
-    let nonce = crate::dirty::stamp::Id::random();
+    let nonce = dirtygate_collect::stamp::Id::random();
     let nonce = nonce.as_str();
     let name = Text(&report.job_name);
     let mut out = format!(

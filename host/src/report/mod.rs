@@ -1,38 +1,20 @@
-//! What comes after a run: seeing what was dirty, fixing it, and sending it through again.
+//! `dirtygate report`: what is wrong with the unresolved records, and what would clear them.
 
 mod advice;
-mod cells;
-mod corrections;
-mod export;
 mod html;
-mod ledger;
-mod replay;
-mod restore;
 mod shown;
-mod spreadsheet;
 mod survey;
 mod text;
-mod unresolved;
 
 use std::path::PathBuf;
 
-pub(crate) use self::export::{Export, export};
-pub(crate) use self::replay::{Replay, replay};
-pub(crate) use self::shown::Values;
-pub(crate) use self::unresolved::Filter;
-use self::unresolved::{Purpose, Unresolved};
-use crate::dirty::Counts;
-use crate::error::{Context, Error, Result};
-use crate::job::{Ending, Handle, Job, Summary};
-use crate::record::escape_for_terminal;
+use dirtygate_record::error::{Context, Error, Result};
+use dirtygate_record::escape_for_terminal;
 
-/// The summary of a command that has looked at `dirty` stored entries, and written `written` records.
-fn summary(job: &Job, written: u64, dirty: u64, ending: Ending) -> Summary {
-    Summary {
-        counts: Counts { read: written + dirty, written, dirty, collected: dirty, ..Counts::default() },
-        ..Summary::new(&job.name, ending)
-    }
-}
+pub(crate) use self::shown::Values;
+use crate::job::{Ending, Handle, Job, Summary};
+use crate::stored::summary;
+use crate::stored::unresolved::{Filter, Purpose, Unresolved};
 
 pub(crate) struct Options {
     pub filter: Filter,

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use dirtygate_check::Masks;
 use dirtygate_plugin_api::Entry;
-use serde::{Deserialize, Serialize};
+use dirtygate_record::{Field, HIDDEN, Kind, Mask, Shape};
+use serde::Serialize;
 
-use crate::check::Masks;
-use crate::record::{Field, HIDDEN, Kind, Mask, Shape};
+use crate::stored::faults::Fault;
 
 const MAX_CELLS: usize = 40;
 
@@ -16,28 +17,6 @@ pub(crate) enum Values {
     /// All that isn't masked.
     Shown,
     Hidden,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Fault<'a> {
-    #[serde(borrow)]
-    pub field: Option<Cow<'a, str>>,
-    #[serde(borrow)]
-    pub code: Cow<'a, str>,
-    #[serde(borrow)]
-    message: Cow<'a, str>,
-}
-
-pub(super) fn faults<'a>(entry: &Entry<'a>) -> Vec<Fault<'a>> {
-    if entry.errors.contains("},{")
-        && let Ok(several) = serde_json::from_str::<Vec<Fault>>(entry.errors)
-        && !several.is_empty()
-    {
-        return several;
-    }
-    let field = if entry.field_name.is_empty() { None } else { Some(entry.field_name.into()) };
-    let code = if entry.error_code.is_empty() { "external" } else { entry.error_code };
-    vec![Fault { field, code: code.into(), message: entry.error_message.into() }]
 }
 
 pub(super) fn clip(text: &str, most: usize) -> Cow<'_, str> {

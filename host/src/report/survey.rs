@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 
 use dirtygate_plugin_api::Entry;
+use dirtygate_record::error::Result;
+use dirtygate_record::{Batch, DecimalMark, Field, HIDDEN, Kind, Parser, Row, Shape, push_record};
 use serde::Serialize;
 
 use super::advice::{Adviser, Change};
-use super::restore::Restorer;
-use super::shown::{self, Fault, Sample, Shown, Values, clip};
-use super::unresolved::Census;
-use crate::error::Result;
+use super::shown::{Sample, Shown, Values, clip};
 use crate::job::Job;
-use crate::reader::{Parser, push_record};
-use crate::record::{Batch, DecimalMark, Field, HIDDEN, Kind, Row, Shape};
+use crate::stored::faults::{Fault, faults};
+use crate::stored::restore::Restorer;
+use crate::stored::unresolved::Census;
 
 const MAX_GROUPS: usize = 200;
 const MAX_VALUES: usize = 1000;
@@ -223,8 +223,8 @@ impl Sums<'_> {
 impl<'a> Survey<'a> {
     pub fn new(job: &'a Job, values: Values) -> Result<Self> {
         let sums = Sums {
-            adviser: Adviser::new(&job.columns),
-            has_format_settings: job.reader.as_ref().is_ok_and(|reader| reader.spelling().is_some()),
+            adviser: Adviser::new(job.validator.columns()),
+            has_format_settings: job.reader.as_ref().is_ok_and(|reader| reader.text_settings().is_some()),
             clears: HashMap::new(),
             groups: Vec::new(),
             dirty: 0,
@@ -232,7 +232,7 @@ impl<'a> Survey<'a> {
         Ok(Self {
             job,
             values,
-            shape: Shape::open(&job.declared()),
+            shape: Shape::open(&job.validator.names()),
             restorer: Restorer::new(job)?,
             batch: Batch::default(),
             sums,
@@ -257,8 +257,8 @@ impl<'a> Survey<'a> {
         batch.cell_ends.clear();
         text[..].clone_into(&mut batch.bytes);
         push_record(batch, 0..text.len(), 0);
-        let faults = shown::faults(entry);
-        let masks = &self.job.masks;
+        let faults = faults(entry);
+        let masks = &self.job.validator.masks();
         let mut row = Row::default();
         // With a column astray, a masked value may be anywhere.
         if Parser::new(batch, &self.shape).parse(0, &mut row).is_err()

@@ -1,7 +1,8 @@
 //! The report for a terminal.
 
+use dirtygate_record::push_escaped;
+
 use super::survey::{Group, Report};
-use crate::record::push_escaped;
 
 const VALUES_SHOWN: usize = 5;
 const SAMPLES_SHOWN: usize = 3;

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use dirtygate_kafka::{self as kafka, Member, Subscription};
+use dirtygate_record::error::{Context, Error};
+
 use super::failure::History;
 use super::handle::Shared;
 use super::poll_loop::{CallbackKind, PollLoop};
 use super::{BoxError, CommitPolicy, Decision, Decode, Failure, Handle, shutdown};
-use crate::dirty::{Builder, DirtyManager};
-use crate::error::{Context, Error};
-use crate::kafka::{self, Member, Subscription};
+use crate::{Builder, DirtyManager};
 
 /// Where a partition starts when the group has no offset for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,8 +66,8 @@ impl Consumer {
     /// Sets a property of the client, by Java's name or librdkafka's.
     pub fn property(mut self, name: &str, value: impl ToString) -> Self {
         let value = value.to_string();
-        if crate::secret::is_secret_key(name) {
-            crate::secret::register(&value);
+        if dirtygate_record::secret::is_secret_key(name) {
+            dirtygate_record::secret::register(&value);
         }
         if name == "enable.auto.commit" && value == "true" {
             self.policy = CommitPolicy::auto();

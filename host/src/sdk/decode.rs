@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Deref;
 
+use dirtygate_kafka::zhuge::Objects;
+use dirtygate_record::framing;
 use serde::de::DeserializeOwned;
 
 use super::{Data, Event, Object, Platform, User};
-use crate::kafka::zhuge::Objects;
-use crate::record::framing;
 
 /// A type that messages are decoded to: [`Event`], [`User`], [`Platform`], [`Data`] or [`Json`].
 pub trait Decode: sealed::Sealed + Send + Sync + 'static {}

@@ -1,15 +1,16 @@
 //! Steers a consumer that is running.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
+use dirtygate_collect::{Counts, Manager};
+use dirtygate_connector::{Lag, Watch};
+use dirtygate_kafka::Member;
+use dirtygate_record::error::Error;
 use parking_lot::{Condvar, Mutex};
 
 use crate::control::{self, ControlServer, Controlled, Pulse};
-use crate::dirty::{Counts, DirtyManager};
-use crate::error::Error;
-use crate::kafka::Member;
-use crate::record::Watch;
 
 /// What a consumer is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +27,7 @@ pub enum Status {
 }
 
 pub(super) struct Shared {
-    pub manager: DirtyManager,
+    pub manager: Manager,
     pub member: Arc<Member>,
     pub watch: Arc<Watch>,
     pub pulse: Pulse,
@@ -37,7 +38,7 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(manager: DirtyManager, member: Arc<Member>, watch: Arc<Watch>) -> Self {
+    pub fn new(manager: Manager, member: Arc<Member>, watch: Arc<Watch>) -> Self {
         Self {
             manager,
             member,
@@ -67,11 +68,11 @@ impl Controlled for Shared {
         &self.watch
     }
 
-    fn manager(&self) -> Option<&DirtyManager> {
+    fn manager(&self) -> Option<&Manager> {
         Some(&self.manager)
     }
 
-    fn lag(&self) -> Vec<(String, i32, i64)> {
+    fn lag(&self) -> Vec<Lag> {
         self.member.lag()
     }
 

@@ -2,11 +2,10 @@
 
 use std::fmt::{Debug, Write};
 
+use dirtygate_record::push_escaped;
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
-
-use crate::record::push_escaped;
 
 struct StandardError;
 
@@ -23,9 +22,9 @@ impl Subscriber for StandardError {
             let _ = write!(text, "{value:?}");
         });
         let mut line = format!("{} ", event.metadata().level());
-        push_escaped(&crate::secret::hide(&text), &mut line);
+        push_escaped(&dirtygate_record::secret::hide(&text), &mut line);
         line.push('\n');
-        crate::log::write_line(&line);
+        dirtygate_collect::log::write_line(&line);
     }
 
     fn new_span(&self, _: &Attributes) -> Id {

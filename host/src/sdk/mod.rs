@@ -29,7 +29,15 @@ pub use self::handle::{Handle, Status};
 pub use self::objects::{Data, Event, Object, Platform, User};
 pub use self::policy::CommitPolicy;
 pub use self::properties::{FromProperty, Properties, PropertyError};
-pub use crate::control::{ControlServer, perf};
+pub use crate::control::ControlServer;
+
+/// The performance log: how long each stage of the loop took, and your own stages inside it.
+///
+/// Each span that ends is a `tracing` event with the target `zhuge_sdk_performance`, such as
+/// `consumer_loop.consume_data.run_callback.save_events used time: 12`, in milliseconds.
+pub mod perf {
+    pub use dirtygate_connector::perf::{Span, set_enabled, span};
+}
 
 /// Zhuge's topic of objects after id mapping, which have their Zhuge id.
 pub const PAY_ZG_TOTAL_RANDOM: &str = "pay_zg_total_random";

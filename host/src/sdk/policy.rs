@@ -1,6 +1,6 @@
 //! When offsets are committed.
 
-use crate::kafka::CommitMode;
+use dirtygate_kafka::CommitMode;
 
 /// When offsets are committed, which decides what a crash loses or repeats. The default is after each batch,
 /// waiting for the broker: at least once.

@@ -9,14 +9,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+use dirtygate_collect::External;
+use dirtygate_connector::perf;
+use dirtygate_kafka::{CommitMode, Fetched};
+use dirtygate_record::error::{Error, Result};
+use dirtygate_record::{Code, Envelope, Lease};
+
 use super::failure::with_causes;
 use super::handle::Shared;
 use super::{BoxError, Consumer, Decision, Decode, PropertyError};
-use crate::control::perf;
-use crate::dirty::External;
-use crate::error::{Error, Result};
-use crate::kafka::{CommitMode, Fetched};
-use crate::record::{Code, Envelope, Lease};
 
 #[derive(Clone, Copy)]
 struct Message<'a> {

@@ -3,13 +3,13 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 
+use dirtygate_record::error::{Context, Result};
 use parking_lot::Mutex;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::handle::Shared;
 use super::{Handle, Status};
-use crate::error::{Context, Result};
 
 /// `None` until the hook is in place.
 static CONSUMERS: Mutex<Option<Vec<Weak<Shared>>>> = Mutex::new(None);

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| dirtygate::fuzz::csv(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| dirtygate_fuzz::csv(bytes));

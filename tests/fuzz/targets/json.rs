@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| dirtygate::fuzz::json(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| dirtygate_fuzz::json(bytes));

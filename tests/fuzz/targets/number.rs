@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|text: &str| dirtygate::fuzz::number(text));
+libfuzzer_sys::fuzz_target!(|text: &str| dirtygate_fuzz::number(text));

@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::error::{Context, Error, Result};
-use crate::plugin::discover::{libraries_in, without_plain};
+use dirtygate_collect::plugin::discover::{libraries_in, without_plain};
+use dirtygate_record::error::{Context, Error, Result};
 
 /// What is in these folders is not meant to be installed.
 const SKIPPED: [&str; 7] = ["target", "test", "tests", "example", "examples", "vendor", "node_modules"];

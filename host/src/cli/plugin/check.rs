@@ -4,17 +4,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use dirtygate_collect::plugin::child::Child;
+use dirtygate_collect::plugin::{Config, Entries, Failure, Hosting, Instance, Outcome, Plugin};
+use dirtygate_collect::stamp::{self, Id};
 use dirtygate_plugin_api::abi::{DG_MAP, DG_PATH};
 use dirtygate_plugin_api::{Entry, testing};
+use dirtygate_record::error::{Context, Error, Result};
+use dirtygate_record::push_escaped;
+use dirtygate_record::section::Value;
 
 use super::{build, new};
 use crate::cli::print;
-use crate::dirty::stamp::{self, Id};
-use crate::error::{Context, Error, Result};
-use crate::plugin::child::Child;
-use crate::plugin::{Config, Entries, Failure, Hosting, Instance, Outcome, Plugin};
-use crate::record::push_escaped;
-use crate::section::Value;
 
 type Verdict = std::result::Result<(), String>;
 type Check = fn(&mut Trial) -> Verdict;
@@ -119,7 +119,9 @@ fn said(answer: std::result::Result<Outcome, Failure>) -> Verdict {
 
 fn none_refused(outcome: Outcome) -> Verdict {
     match outcome.refused.first() {
-        Some((index, why)) => Err(format!("it refused entry {index}: {}", crate::secret::hide(why))),
+        Some((index, why)) => {
+            Err(format!("it refused entry {index}: {}", dirtygate_record::secret::hide(why)))
+        }
         None => Ok(()),
     }
 }

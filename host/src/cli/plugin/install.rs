@@ -6,10 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use dirtygate_collect::plugin::{Hosting, Plugin, discover};
+use dirtygate_collect::state::sync_parent;
+use dirtygate_record::error::{Context, Error, Result};
+
 use super::{build, new};
-use crate::error::{Context, Error, Result};
-use crate::plugin::{Hosting, Plugin, discover};
-use crate::state::sync_parent;
 
 pub(super) enum Origin {
     Path(PathBuf),

@@ -1,13 +1,13 @@
 //! `plugin list` and `plugin info`.
 
+use dirtygate_collect::canonical_type;
+use dirtygate_collect::plugin::{Declared, Hosting, Plugin, builtin};
 use dirtygate_plugin_api::abi::{DG_BOOLEAN, DG_INTEGER, DG_MAP, DG_PATH};
+use dirtygate_record::error::Result;
+use dirtygate_record::push_escaped;
 use serde_json::json;
 
 use crate::cli::print;
-use crate::dirty::canonical_type;
-use crate::error::Result;
-use crate::plugin::{Declared, Hosting, Plugin, builtin};
-use crate::record::push_escaped;
 
 fn place(plugin: &Plugin) -> String {
     plugin.library().map_or("built in".into(), |library| library.path.display().to_string())
@@ -72,7 +72,7 @@ pub(super) fn list_as_json(hosting: &Hosting) -> Result {
         });
     }
     let text = format!("{:#}\n", serde_json::Value::from(objects));
-    print(&crate::record::escape_for_terminal(&text))
+    print(&dirtygate_record::escape_for_terminal(&text))
 }
 
 fn setting_row(section: &str, setting: &Declared) -> Vec<String> {

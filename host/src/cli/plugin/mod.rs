@@ -9,9 +9,10 @@ mod new;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use dirtygate_collect::plugin::{Hosting, Plugin, SearchPath, child, discover};
+use dirtygate_record::error::{Context, Result};
+
 use super::args::PluginCommand;
-use crate::error::{Context, Result};
-use crate::plugin::{Hosting, Plugin, SearchPath, child, discover};
 
 pub(super) fn execute(command: PluginCommand) -> Result {
     match command {

@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
+use dirtygate_collect::canonical_type;
+use dirtygate_collect::plugin::{builtin, discover};
+use dirtygate_record::error::{Context, Error, Result};
+
 use crate::cli::args::Language;
-use crate::dirty::canonical_type;
-use crate::error::{Context, Error, Result};
-use crate::plugin::{builtin, discover};
 
 macro_rules! template {
     ($path:literal) => {

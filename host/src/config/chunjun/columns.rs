@@ -1,12 +1,12 @@
 //! A ChunJun `column` list: names, or objects with a type, a constant and a Java date format.
 
+use dirtygate_check::Type;
+use dirtygate_record::error::Result;
 use serde_json::Value;
 
 use super::Out;
 use super::object::Object;
-use crate::check::Type;
 use crate::config::overrides::json_text;
-use crate::error::Result;
 
 pub(super) struct Column {
     pub name: String,

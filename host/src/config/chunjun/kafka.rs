@@ -1,8 +1,9 @@
 //! `kafkareader` and `kafkawriter`.
 
+use dirtygate_record::error::Result;
+
 use super::object::Object;
 use super::{Out, columns};
-use crate::error::Result;
 
 fn client(parameter: &mut Object, settings: &str, end: &str, out: &mut Out) -> Result {
     out.set(&format!("{end}.type"), Some("kafka"));

@@ -1,18 +1,20 @@
 //! Reads a ChunJun or FlinkX job file into the tree of settings. `docs/chunjun.md` says what carries over.
 
 mod columns;
+mod jdbc;
 mod kafka;
-mod mysql;
 mod object;
 mod setting;
 mod stream;
 
 use std::path::Path;
 
+use dirtygate_record::error::{Context, Error, Result};
+use dirtygate_record::section::Value;
+
 use self::object::Object;
 use super::{Sources, Tree};
-use crate::error::{Context, Error, Result};
-use crate::section::Value;
+use crate::registry::jdbc_types;
 
 /// Where the translated settings go.
 struct Out<'a> {
@@ -56,16 +58,21 @@ fn connector_kind(name: &str, end: &str) -> Option<String> {
 fn read_connector(mut connector: Object, end: &str, channels: u64, out: &mut Out) -> Result {
     let name = connector.required("name")?;
     let mut parameter = connector.object("parameter")?;
-    match (connector_kind(&name, end).as_deref(), end) {
-        (Some("mysql"), "reader") => mysql::read_reader(&mut parameter, out)?,
-        (Some("mysql"), _) => mysql::read_writer(&mut parameter, out)?,
+    let kind = connector_kind(&name, end);
+    let jdbc_type = jdbc_types().find(|(theirs, _)| Some(*theirs) == kind.as_deref()).map(|(_, ours)| ours);
+    out.set(&format!("{end}.type"), jdbc_type);
+    match (kind.as_deref(), end) {
+        (_, "reader") if jdbc_type.is_some() => jdbc::read_reader(&mut parameter, out)?,
+        _ if jdbc_type.is_some() => jdbc::read_writer(&mut parameter, out)?,
         (Some("kafka"), "reader") => kafka::read_reader(&mut parameter, out)?,
         (Some("kafka"), _) => kafka::read_writer(&mut parameter, out)?,
         (Some("stream"), "reader") => stream::read_reader(&mut parameter, channels, out)?,
         (Some("stream"), _) => stream::read_writer(&mut parameter, out)?,
         _ => {
+            let servers: Vec<&str> = jdbc_types().map(|(theirs, _)| theirs).collect();
             return Err(Error::config(format!(
-                "the connector \"{name}\" is not supported as a {end}; mysql, kafka and stream are"
+                "the connector \"{name}\" is not supported as a {end}; {}, kafka and stream are",
+                servers.join(", ")
             )));
         }
     }

@@ -1,10 +1,10 @@
 //! One JSON object of a ChunJun job, from which keys are taken. One that nobody takes is refused by name.
 
+use dirtygate_record::error::{Error, Result};
+use dirtygate_record::section::nearest;
 use serde_json::{Map, Value};
 
 use crate::config::overrides::json_text;
-use crate::error::{Error, Result};
-use crate::section::nearest;
 
 pub(super) struct Object {
     /// Where it is in the file, with a dot after.

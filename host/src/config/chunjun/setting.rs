@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use dirtygate_collect::canonical_type;
+use dirtygate_record::error::Result;
+
 use super::Out;
 use super::object::Object;
-use crate::dirty::canonical_type;
-use crate::error::Result;
 
 /// Returns the number of the reader's channels.
 pub(super) fn read(setting: &mut Object, out: &mut Out) -> Result<u64> {

@@ -1,8 +1,9 @@
 //! `streamreader` and `streamwriter`.
 
+use dirtygate_record::error::Result;
+
 use super::object::Object;
 use super::{Out, columns};
-use crate::error::Result;
 
 pub(super) fn read_reader(parameter: &mut Object, channels: u64, out: &mut Out) -> Result {
     out.set("reader.type", Some("made-up"));

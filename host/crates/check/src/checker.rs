@@ -1,0 +1,143 @@
+//! The full check of one row: places its fields, holds each to its column, and normalizes its value.
+
+use std::borrow::Cow;
+
+use dirtygate_record::{Code, DecimalMark, Fault, Field, Kind, Row, Shape, Source};
+
+use crate::{Column, FastPath, Type};
+
+/// A column, compiled for one source.
+#[derive(Clone, Copy)]
+pub(crate) struct Rule<'a> {
+    pub column: &'a Column,
+    pub fast_path: FastPath,
+    pub is_constrained: bool,
+}
+
+pub(crate) struct Checker<'a> {
+    pub shape: &'a Shape,
+    mark: DecimalMark,
+    /// A table gives a JSON document as text.
+    is_table: bool,
+    /// By slot.
+    pub rules: Vec<Option<Rule<'a>>>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(columns: &'a [Column], shape: &'a Shape, source: &Source) -> Self {
+        let mark = source.decimal_mark;
+        let mut rules = vec![None; shape.names.len()];
+        for column in columns {
+            if let Some(slot) = shape.find(&column.name, 0) {
+                let fast_path = column.fast_path(mark);
+                rules[slot] = Some(Rule { column, fast_path, is_constrained: column.is_constrained() });
+            }
+        }
+        Self { shape, mark, is_table: source.is_table(), rules }
+    }
+
+    /// Adds the row's faults to `faults`, places its fields, and normalizes those that fit.
+    pub fn check(&self, row: &mut Row<'a>, faults: &mut Vec<Fault<'a>>) {
+        row.placed.clear();
+        row.placed.resize(self.rules.len(), None);
+        let mut filled = 0;
+        for (at, field) in row.fields.iter_mut().enumerate() {
+            let Some(slot) = field.slot else {
+                if let Some(fault) = self.stray(field) {
+                    faults.push(fault.in_field(field.name.clone()));
+                }
+                continue;
+            };
+            if row.placed[slot].replace(at as u32).is_some() {
+                let twice = Fault::new(Code::Columns, "the record has it twice");
+                faults.push(twice.in_field(&self.shape.names[slot]));
+                continue;
+            }
+            filled += 1;
+            if let Some(rule) = &self.rules[slot]
+                && let Err(fault) = self.fit(rule, field)
+            {
+                faults.push(fault.in_field(&rule.column.name));
+            }
+        }
+        if filled < self.rules.len() {
+            self.find_missing(row, faults);
+        }
+    }
+
+    fn find_missing(&self, row: &Row, faults: &mut Vec<Fault<'a>>) {
+        for (rule, place) in self.rules.iter().zip(&row.placed) {
+            if let (Some(Rule { column, .. }), None) = (rule, place)
+                && column.is_required
+            {
+                let missing = Fault::new(Code::Null, "it is missing, and must not be null");
+                faults.push(missing.in_field(&column.name));
+            }
+        }
+    }
+
+    /// What is wrong with a field that is no column of the shape, if anything.
+    fn stray(&self, field: &Field) -> Option<Fault<'a>> {
+        let why = match field.kind {
+            Kind::Open | Kind::Close => return None,
+            _ if self.shape.drops_others => return None,
+            Kind::Null if self.shape.is_parent(&field.name) => return None,
+            _ if self.shape.is_parent(&field.name) => {
+                "it is not an object, and columns are declared inside it"
+            }
+            _ if self.shape.is_fixed => "the output has no such column; declare it in [columns]",
+            _ => return None,
+        };
+        Some(Fault::new(Code::Columns, why))
+    }
+
+    #[inline]
+    fn fit(&self, rule: &Rule<'a>, field: &mut Field<'a>) -> Result<(), Fault<'a>> {
+        let column = rule.column;
+        let is_simple = matches!(field.kind, Kind::Cell | Kind::Text | Kind::Number | Kind::Boolean);
+        if is_simple
+            && rule.fast_path.passes(field.value.as_bytes())
+            && (!rule.is_constrained || column.constrain(&field.value).is_ok())
+        {
+            field.kind = column.kind.kind();
+            return Ok(());
+        }
+        if field.kind == Kind::Cell && !column.kind.is_text() && field.value.trim().is_empty() {
+            field.kind = Kind::Null;
+        }
+        match field.kind {
+            Kind::Null if column.is_required => Err(Fault::new(Code::Null, "it must not be null")),
+            Kind::Null => Ok(()),
+            Kind::Escaped if rule.fast_path == FastPath::Any && !rule.is_constrained => Ok(()),
+            _ => self.fit_slowly(column, field),
+        }
+    }
+
+    fn fit_slowly(&self, column: &'a Column, field: &mut Field<'a>) -> Result<(), Fault<'a>> {
+        let text = if column.kind == Type::Json && !self.is_table { field.json_text() } else { field.text() };
+        // A JSON number has a point, whatever the cells and strings around it have.
+        let mark = if field.kind == Kind::Number { DecimalMark::Point } else { self.mark };
+        let is_nested = matches!(field.kind, Kind::Json | Kind::Open);
+        let checked = if is_nested && column.kind != Type::Json {
+            Err(column.mistyped())
+        } else if let Some(format) = &column.output_format {
+            let storage = field.slot.and_then(|slot| self.shape.storage.get(slot).copied());
+            column.reformat(&text, format, storage.unwrap_or_default()).map(Cow::Owned)
+        } else {
+            column.check(&text, mark)
+        };
+        match checked {
+            Ok(_) if is_nested => Ok(()),
+            Ok(plain) => {
+                field.kind = if column.output_format.is_some() { Kind::Text } else { column.kind.kind() };
+                field.value = if plain == text { text } else { Cow::Owned(plain.into_owned()) };
+                Ok(())
+            }
+            // An object may hold a masked column.
+            Err((code, why)) if field.kind == Kind::Open => {
+                Err(Fault::new(code, format!("the object {why}")))
+            }
+            Err((code, why)) => Err(Fault { value: Some((text, column.mask)), ..Fault::new(code, why) }),
+        }
+    }
+}

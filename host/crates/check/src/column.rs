@@ -1,0 +1,346 @@
+//! A declared column: its type and constraints, and the full check of one value.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use dirtygate_record::error::Result;
+use dirtygate_record::section::{Section, nearest};
+use dirtygate_record::{Code, DecimalMark, Mask, Storage};
+use regex::Regex;
+
+use super::FastPath;
+use super::moment::Moment;
+use super::number::Number;
+use super::types::{Misfit, Type};
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    pub kind: Type,
+    pub is_required: bool,
+    pub mask: Mask,
+    pub format: Option<String>,
+    /// A value is a date or a time, and is written in this format wherever it is written as text.
+    pub output_format: Option<String>,
+    /// Bounds and choices are held in their normalized form.
+    min: Option<String>,
+    max: Option<String>,
+    one_of: Option<Vec<String>>,
+    pattern: Option<(String, Regex)>,
+    min_length: usize,
+    max_length: usize,
+    /// Finishes the sentence about a value of another type.
+    not_this_type: String,
+}
+
+impl Column {
+    pub const KEYS: [&str; 10] = [
+        "type",
+        "min",
+        "max",
+        "pattern",
+        "one-of",
+        "format",
+        "output-format",
+        "mask",
+        "min-length",
+        "max-length",
+    ];
+
+    pub fn new(name: &str, kind: Type, format: Option<String>) -> Self {
+        let article = if kind.to_string().starts_with('i') { "an" } else { "a" };
+        let in_format =
+            format.as_ref().map(|format| format!(" in the format \"{format}\"")).unwrap_or_default();
+        Self {
+            name: name.trim().into(),
+            kind,
+            is_required: false,
+            mask: Mask::None,
+            format,
+            output_format: None,
+            min: None,
+            max: None,
+            one_of: None,
+            pattern: None,
+            min_length: 0,
+            max_length: usize::MAX,
+            not_this_type: format!("is not {article} {kind}{in_format}"),
+        }
+    }
+
+    pub fn read(name: &str, mut section: Section) -> Result<Self> {
+        let (kind, is_required) = read_type(&mut section)?;
+        let format = read_format(&mut section, kind)?;
+        let mut column = Self::new(name, kind, format);
+        column.is_required = is_required;
+        column.output_format = read_output_format(&mut section)?;
+        column.read_constraints(&mut section)?;
+        let masks = [("none", Mask::None), ("logs", Mask::Logs), ("all", Mask::All)];
+        column.mask = section.choice("mask", &masks)?.unwrap_or_default();
+        section.finish()?;
+        Ok(column)
+    }
+
+    fn read_constraints(&mut self, section: &mut Section) -> Result {
+        self.min = self.read_bound(section, "min")?;
+        self.max = self.read_bound(section, "max")?;
+        self.one_of = self.read_choices(section)?;
+        if let (Some(min), Some(max)) = (&self.min, &self.max)
+            && self.compare(min, max).is_gt()
+        {
+            return Err(section.invalid("min", "is above max"));
+        }
+        self.pattern = read_pattern(section)?;
+        if let Some(length) = section.count("min-length")? {
+            self.min_length = length as usize;
+        }
+        if let Some(length) = section.count("max-length")? {
+            self.max_length = length as usize;
+        }
+        Ok(())
+    }
+
+    fn read_bound(&self, section: &mut Section, key: &str) -> Result<Option<String>> {
+        let Some(text) = section.text(key)? else { return Ok(None) };
+        if self.kind.is_moment() {
+            return self.normalize_setting(section, key, &text).map(Some);
+        }
+        if !self.kind.is_number() {
+            let why =
+                format!("is for numbers, dates and times; for the length of text there is {key}-length");
+            return Err(section.invalid(key, why));
+        }
+        match expanded_number(text.trim()) {
+            Some(number) => Ok(Some(number.plain())),
+            None => Err(section.invalid(key, format!("must be a number, not \"{text}\""))),
+        }
+    }
+
+    fn read_choices(&self, section: &mut Section) -> Result<Option<Vec<String>>> {
+        let Some(written) = section.list("one-of")? else { return Ok(None) };
+        let mut choices = Vec::new();
+        for text in &written {
+            choices.push(self.normalize_setting(section, "one-of", text)?);
+        }
+        Ok(Some(choices))
+    }
+
+    /// A value that the setting `key` gives, in the column's format or in none.
+    fn normalize_setting(&self, section: &Section, key: &str, text: &str) -> Result<String> {
+        let kind = self.kind;
+        let read = |format| kind.read(text, DecimalMark::Point, format);
+        match read(self.format.as_deref()).or_else(|_| read(None)) {
+            Ok(plain) => Ok(plain.into_owned()),
+            Err(_) => {
+                Err(section.invalid(key, format!("has \"{text}\", which does not fit the type {kind}")))
+            }
+        }
+    }
+
+    /// The same constraints on another type or format.
+    pub fn with(&self, kind: Type, format: Option<String>) -> Self {
+        Self { kind, format, ..self.clone() }
+    }
+
+    /// Everything that decides which values pass, for telling whether a job has changed.
+    pub fn rules(&self) -> String {
+        let pattern = self.pattern.as_ref().map(|(pattern, _)| pattern);
+        let Self { name, kind, is_required, format, min, max, one_of, .. } = self;
+        let lengths = [self.min_length, self.max_length];
+        serde_json::json!([name, kind.to_string(), is_required, format, min, max, one_of, pattern, lengths])
+            .to_string()
+    }
+
+    pub(crate) fn has_pattern(&self) -> bool {
+        self.pattern.is_some()
+    }
+
+    /// Whether `text` is a value of the column's pattern, as it stands or as it would be written.
+    pub(crate) fn matches_pattern(&self, text: &str) -> bool {
+        let text = text.trim();
+        let Some((_, whole)) = &self.pattern else { return false };
+        if text.is_empty() {
+            return false;
+        }
+        let plain = || self.kind.read(text, DecimalMark::Point, self.format.as_deref());
+        whole.is_match(text) || plain().is_ok_and(|plain| whole.is_match(&plain))
+    }
+
+    fn limits_length(&self) -> bool {
+        self.min_length != 0 || self.max_length != usize::MAX
+    }
+
+    pub(crate) fn is_constrained(&self) -> bool {
+        self.min.is_some()
+            || self.max.is_some()
+            || self.one_of.is_some()
+            || self.pattern.is_some()
+            || self.limits_length()
+    }
+
+    /// The fast path that stands in for reading the type. Constraints come on top.
+    pub fn fast_path(&self, mark: DecimalMark) -> FastPath {
+        if self.format.is_some() || self.output_format.is_some() {
+            FastPath::Never
+        } else {
+            FastPath::of(self.kind, mark)
+        }
+    }
+
+    pub fn mistyped(&self) -> Misfit<'_> {
+        (Code::Type, self.not_this_type.as_str().into())
+    }
+
+    /// The normalized form of `text`, if it fits.
+    pub fn check<'a>(
+        &self,
+        text: &'a str,
+        mark: DecimalMark,
+    ) -> std::result::Result<Cow<'a, str>, Misfit<'_>> {
+        let plain = self
+            .kind
+            .read(text, mark, self.format.as_deref())
+            .map_err(|misfit| misfit.unwrap_or_else(|| self.mistyped()))?;
+        self.constrain(&plain)?;
+        Ok(plain)
+    }
+
+    /// `text` in `format`, or as a table's column with this `storage` takes it. It may come in that format too.
+    pub(crate) fn reformat(
+        &self,
+        text: &str,
+        format: &str,
+        storage: Storage,
+    ) -> std::result::Result<String, Misfit<'_>> {
+        let text = text.trim();
+        let given = Moment::read_as(text, self.format.as_deref().unwrap_or(format));
+        let misfit =
+            || (Code::Type, format!("is not a date or time that fits the format \"{format}\"").into());
+        let moment = given.or_else(|| Moment::read(text).ok()).ok_or_else(misfit)?;
+        let formatted = moment.format(format).ok_or_else(misfit)?;
+        self.constrain(&moment.plain())?;
+        // Only what the format leaves out may be lost.
+        let kept = Moment::read_as(&formatted, format);
+        Ok(match (storage, kept) {
+            (Storage::Date, Some(Moment { time: None, .. })) => {
+                Moment { date: moment.date, ..Moment::default() }.plain()
+            }
+            (Storage::Time, Some(time @ Moment { date: None, .. })) => time.plain(),
+            (Storage::Date | Storage::Time | Storage::DateTime | Storage::Instant, _) => moment.plain(),
+            _ => formatted,
+        })
+    }
+
+    /// Holds a plain value to the constraints.
+    pub(crate) fn constrain(&self, plain: &str) -> std::result::Result<(), Misfit<'static>> {
+        if let Some(min) = &self.min
+            && self.compare(plain, min).is_lt()
+        {
+            return Err((Code::Range, format!("is below the minimum, {min}").into()));
+        }
+        if let Some(max) = &self.max
+            && self.compare(plain, max).is_gt()
+        {
+            return Err((Code::Range, format!("is above the maximum, {max}").into()));
+        }
+        if self.limits_length() {
+            let length = plain.chars().count();
+            if length < self.min_length {
+                return Err((Code::Length, format!("has fewer than {} characters", self.min_length).into()));
+            }
+            if length > self.max_length {
+                return Err((Code::Length, format!("has more than {} characters", self.max_length).into()));
+            }
+        }
+        if let Some((pattern, whole)) = &self.pattern
+            && !whole.is_match(plain)
+        {
+            return Err((Code::Pattern, format!("does not match the pattern {pattern}").into()));
+        }
+        if let Some(choices) = &self.one_of
+            && !choices.iter().any(|choice| self.compare(plain, choice).is_eq())
+        {
+            let is_listed = choices.len() <= 12 && self.mask == Mask::None;
+            let allowed = if is_listed { choices.join(", ") } else { "the allowed values".into() };
+            return Err((Code::OneOf, format!("is not one of {allowed}").into()));
+        }
+        Ok(())
+    }
+
+    fn compare(&self, one: &str, other: &str) -> Ordering {
+        if self.kind.is_number()
+            && let Some(one) = expanded_number(one)
+            && let Some(other) = expanded_number(other)
+        {
+            return one.compare(&other);
+        }
+        if self.kind.is_moment()
+            && let Ok(one) = Moment::read(one)
+            && let Ok(other) = Moment::read(other)
+        {
+            return one.compare(&other);
+        }
+        one.cmp(other)
+    }
+}
+
+fn expanded_number(text: &str) -> Option<Number<'_>> {
+    Number::read(text, DecimalMark::Point).ok()?.expanded()
+}
+
+/// The column's type, and whether it is `not null`.
+fn read_type(section: &mut Section) -> Result<(Type, bool)> {
+    let written = section.text("type")?.unwrap_or_else(|| "text".into());
+    if let Some(parsed) = Type::parse(&written) {
+        return Ok(parsed);
+    }
+    let word = written.split([' ', '(']).next().unwrap_or_default();
+    let hint = match nearest(word, Type::NAMES) {
+        Some(near) if near.eq_ignore_ascii_case(word) => {
+            "write it like \"int unsigned\", \"decimal(10,2)\" or \"varchar(40) not null\"".into()
+        }
+        Some(near) => format!("did you mean \"{near}\"?"),
+        None => format!("the types are {}", Type::NAMES.join(", ")),
+    };
+    Err(section.invalid("type", format!("\"{written}\" is not a type; {hint}")))
+}
+
+/// The start of 1970 in `format`, if that is in strftime's letters.
+fn sample_in(format: &str) -> Option<String> {
+    let sample = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(jiff::tz::TimeZone::UTC);
+    jiff::fmt::strtime::format(format, &sample).ok()
+}
+
+fn read_format(section: &mut Section, kind: Type) -> Result<Option<String>> {
+    let Some(format) = section.text("format")? else { return Ok(None) };
+    let reads_back = |sample: String| kind.read(sample.trim(), DecimalMark::Point, Some(&format)).is_ok();
+    if !kind.is_moment() || !sample_in(&format).is_some_and(reads_back) {
+        let why = format!(
+            "\"{format}\" can't spell a {kind}; it takes strftime's letters, such as \"%d/%m/%Y\", and is for dates and times"
+        );
+        return Err(section.invalid("format", why));
+    }
+    Ok(Some(format))
+}
+
+fn read_output_format(section: &mut Section) -> Result<Option<String>> {
+    let Some(format) = section.text("output-format")? else { return Ok(None) };
+    if sample_in(&format).is_none() {
+        return Err(section.invalid("output-format", format!("\"{format}\" is not in strftime's letters")));
+    }
+    Ok(Some(format))
+}
+
+/// The pattern as it is written, and as it matches a whole value.
+fn read_pattern(section: &mut Section) -> Result<Option<(String, Regex)>> {
+    let Some(pattern) = section.text("pattern")? else { return Ok(None) };
+    let invalid = |error: regex::Error| {
+        let error = error.to_string();
+        let why = error.rsplit("error: ").next().unwrap_or_default();
+        section.invalid("pattern", format!("is not a regular expression: {why}"))
+    };
+    // It must be valid on its own too: `a)(b` is valid only inside the group.
+    Regex::new(&pattern).map_err(invalid)?;
+    let whole = Regex::new(&format!(r"\A(?:{pattern})\z")).map_err(invalid)?;
+    Ok(Some((pattern, whole)))
+}

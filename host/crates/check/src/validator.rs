@@ -1,0 +1,185 @@
+//! A compiled schema, and its verdicts on the records of a batch.
+
+use std::sync::OnceLock;
+
+use dirtygate_record::{Batch, Code, Fault, Flaw, Mask, Parser, Row, Shape, Syntax, widen};
+
+use crate::checker::Checker;
+use crate::fast_path::{CsvFastPath, JsonFastPath};
+use crate::{Column, Masks};
+
+/// How many JSON records of a batch are taken as the model for those after them.
+const JSON_MODELS: usize = 8;
+
+/// A compiled [`Schema`](crate::Schema). Threads can share it.
+#[derive(Default)]
+pub struct Validator {
+    columns: Vec<Column>,
+    masks: Masks,
+    /// For callers that have no shape of their own.
+    open_shape: OnceLock<Shape>,
+}
+
+impl Validator {
+    pub(crate) fn new(columns: Vec<Column>) -> Self {
+        Self { masks: Masks::new(&columns), columns, open_shape: OnceLock::new() }
+    }
+
+    /// The declared columns, in order.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// Their names.
+    pub fn names(&self) -> Vec<String> {
+        self.columns.iter().map(|column| column.name.clone()).collect()
+    }
+
+    /// What their masks cover.
+    pub fn masks(&self) -> &Masks {
+        &self.masks
+    }
+
+    /// The strongest mask of any column.
+    pub fn strongest_mask(&self) -> Mask {
+        self.columns.iter().map(|column| column.mask).max().unwrap_or_default()
+    }
+
+    /// Checks `batch` for an output that takes any columns.
+    pub fn verdicts<'a>(&'a self, batch: &'a Batch) -> Verdicts<'a> {
+        self.verdicts_in(batch, self.open_shape.get_or_init(|| Shape::open(&self.names())))
+    }
+
+    /// Checks `batch` for an output of this `shape`.
+    pub fn verdicts_in<'a>(&'a self, batch: &'a Batch, shape: &'a Shape) -> Verdicts<'a> {
+        Verdicts {
+            batch,
+            masks: &self.masks,
+            parser: Parser::new(batch, shape),
+            checker: Checker::new(&self.columns, shape, &batch.source),
+            csv: None,
+            json: None,
+            models_wanted: 0,
+            row: Row::default(),
+            faults: Vec::new(),
+        }
+    }
+}
+
+/// What the check says of one record.
+pub enum Verdict<'r, 'a> {
+    /// Its fields, with their values normalized.
+    Clean(&'r Row<'a>),
+    /// What is wrong with it.
+    Dirty(Dirty<'r, 'a>),
+    /// Its reader was told to leave it out.
+    Skipped,
+}
+
+/// A record that has failed.
+pub struct Dirty<'r, 'a> {
+    /// Never empty. The masks are applied.
+    pub faults: &'r [Fault<'a>],
+    /// `None` if it could not be split into the right fields.
+    pub row: Option<&'r Row<'a>>,
+    /// It fits the schema, and only the caller's further check has failed.
+    pub fits_schema: bool,
+}
+
+/// The check of one batch. A verdict borrows from it, so that no record costs an allocation.
+pub struct Verdicts<'a> {
+    batch: &'a Batch,
+    masks: &'a Masks,
+    parser: Parser<'a>,
+    checker: Checker<'a>,
+    csv: Option<CsvFastPath<'a>>,
+    json: Option<JsonFastPath<'a>>,
+    models_wanted: usize,
+    row: Row<'a>,
+    faults: Vec<Fault<'a>>,
+}
+
+impl<'a> Verdicts<'a> {
+    /// The verdict on the record at `index`.
+    pub fn of(&mut self, index: usize) -> Verdict<'_, 'a> {
+        self.with_further_check(index, |_, _| {})
+    }
+
+    /// Like [`Self::of`], and `further` may add faults and change values of any record that has fields.
+    #[inline]
+    pub fn with_further_check(
+        &mut self,
+        index: usize,
+        further: impl FnOnce(&mut Row<'a>, &mut Vec<Fault<'a>>),
+    ) -> Verdict<'_, 'a> {
+        if self.batch.records[index].flaw == Some(Flaw::Unwanted) {
+            return Verdict::Skipped;
+        }
+        self.faults.clear();
+        if let Err(fault) = self.parser.parse(index, &mut self.row) {
+            self.faults.push(fault);
+            self.mask_faults();
+            return Verdict::Dirty(Dirty { faults: &self.faults, row: None, fits_schema: false });
+        }
+        self.checker.check(&mut self.row, &mut self.faults);
+        let fits_schema = self.faults.is_empty();
+        further(&mut self.row, &mut self.faults);
+        if self.faults.is_empty() {
+            self.take_as_model();
+            return Verdict::Clean(&self.row);
+        }
+        self.mask_faults();
+        let is_split = self.faults.iter().all(|fault| fault.code != Code::Columns);
+        Verdict::Dirty(Dirty { faults: &self.faults, row: is_split.then_some(&self.row), fits_schema })
+    }
+
+    #[inline]
+    fn mask_faults(&mut self) {
+        for fault in &mut self.faults {
+            self.masks.apply(fault);
+        }
+    }
+
+    #[inline]
+    fn take_as_model(&mut self) {
+        if self.models_wanted > 0 {
+            self.models_wanted -= 1;
+            if let Some(json) = JsonFastPath::like(&self.row, &self.checker, &self.batch.source) {
+                self.json = Some(json);
+            }
+        }
+    }
+
+    /// The whole batch, if all of it is UTF-8.
+    pub fn text(&self) -> Option<&'a str> {
+        self.parser.text
+    }
+
+    /// Turns the fast paths on, for a caller that has no further check and writes the batch's own syntax.
+    pub fn allow_copying(&mut self) {
+        if self.parser.text.is_none() {
+            return;
+        }
+        match self.batch.source.syntax() {
+            Syntax::Csv => self.csv = CsvFastPath::new(&self.checker, &self.batch.source),
+            Syntax::JsonLines => self.models_wanted = JSON_MODELS,
+        }
+    }
+
+    /// Whether the record is clean CSV that can be copied as it is. If not, it needs a verdict.
+    #[inline(always)]
+    pub fn is_plain_csv(&self, index: usize) -> bool {
+        self.csv.as_ref().is_some_and(|csv| csv.passes(self.batch, index))
+    }
+
+    /// Appends the record as a line of JSON, if it is clean and needs no change. If not, it needs a verdict.
+    #[inline(always)]
+    pub fn copy_plain_json(&mut self, index: usize, out: &mut Vec<u8>) -> bool {
+        let record = &self.batch.records[index];
+        let (Some(json), Some(text), None) = (&mut self.json, self.parser.text, record.flaw) else {
+            return false;
+        };
+        let span = widen(&record.span);
+        json.copy(text, span.start, span.end, out).is_some()
+    }
+}

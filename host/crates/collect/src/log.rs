@@ -1,0 +1,20 @@
+//! Knows whether a line reached the log. For a collector that only logs, one that didn't is an entry lost.
+
+use std::cell::Cell;
+use std::io::Write;
+
+thread_local!(static HAS_FAILED: Cell<bool> = const { Cell::new(false) });
+
+/// Writes a whole line of our own log to standard error.
+pub fn write_line(line: &str) {
+    if std::io::stderr().write_all(line.as_bytes()).is_err() {
+        HAS_FAILED.set(true);
+    }
+}
+
+/// Logs a collector's warning. False if the log's level leaves it out, or it could not be written.
+pub fn try_warn(message: &dyn std::fmt::Display) -> bool {
+    HAS_FAILED.set(false);
+    tracing::warn!(target: "collector", "{message}");
+    tracing::event_enabled!(target: "collector", tracing::Level::WARN) && !HAS_FAILED.get()
+}

@@ -1,0 +1,180 @@
+//! The bounded queue between the threads that find dirty records and the one that delivers them. It cuts
+//! batches by size and by time.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use dirtygate_plugin_api::Entry;
+use dirtygate_record::error::{Context, Error, Result};
+use parking_lot::Mutex;
+
+use super::dispatcher::Dispatcher;
+use super::limits::Meter;
+use crate::plugin::Entries;
+
+/// A batch of this size is full, however few its entries.
+const BATCH_BYTES: usize = 2 << 20;
+/// With the batch being filled and the one being delivered, this bounds the queue's memory.
+const BATCHES_QUEUED: usize = 2;
+/// How often the delivering thread looks at the clock while nothing arrives.
+const TICK: Duration = Duration::from_millis(20);
+
+pub(super) enum Message {
+    Batch(Entries),
+    /// Holds the sender up for as long as the batch before it is longer than a batch should be.
+    Filler,
+    /// Answered once all before it is in a collector or on disk.
+    Barrier(Sender<()>),
+    /// Answered once all before it is in every collector, or has been given up on.
+    Flush(Sender<()>),
+    Swap,
+    Close,
+}
+
+/// The producers' end. One lock covers the limits and the order of entries.
+pub(super) struct Producer {
+    pub meter: Meter,
+    /// The limit that has stopped the job.
+    pub stop: Option<Error>,
+    pub closed: bool,
+    pub scratch: String,
+    open: Entries,
+    opened_at: Instant,
+    batch_size: usize,
+    sender: Sender<Message>,
+}
+
+impl Producer {
+    /// Fails once a limit has stopped the job.
+    pub fn check_stop(&self) -> Result {
+        match &self.stop {
+            Some(error) => Err(error.clone()),
+            None => Ok(()),
+        }
+    }
+
+    pub fn push(&mut self, entry: &Entry) {
+        if self.open.is_empty() {
+            self.opened_at = Instant::now();
+        }
+        self.open.push(entry);
+        if self.open.len() >= self.batch_size || self.open.bytes() >= BATCH_BYTES {
+            self.seal();
+        }
+    }
+
+    pub fn append(&mut self, entries: Entries) {
+        if entries.len() >= self.batch_size {
+            self.seal();
+            self.send_batch(entries);
+        } else {
+            for entry in entries.iter() {
+                self.push(&entry);
+            }
+        }
+    }
+
+    fn seal(&mut self) {
+        if !self.open.is_empty() {
+            let next =
+                if self.open.bytes() < BATCH_BYTES { self.open.empty_like() } else { Entries::default() };
+            let full = std::mem::replace(&mut self.open, next);
+            self.send_batch(full);
+        }
+    }
+
+    fn send_batch(&self, entries: Entries) {
+        let fillers = (entries.bytes() / (2 * BATCH_BYTES)).min(BATCHES_QUEUED + 1);
+        let _ = self.sender.send(Message::Batch(entries));
+        for _ in 0..fillers {
+            let _ = self.sender.send(Message::Filler);
+        }
+    }
+
+    /// Sends `message` behind every entry pushed so far.
+    pub fn send(&mut self, message: Message) {
+        self.seal();
+        let _ = self.sender.send(message);
+    }
+}
+
+/// Starts the delivering thread, which gets its dispatcher from `prepare`. A collector's child process lives
+/// only as long as the thread that started it, so they all start there.
+pub(super) fn start(
+    meter: Meter,
+    prepare: impl FnOnce() -> Result<Dispatcher> + Send + 'static,
+) -> Result<(Arc<Mutex<Producer>>, JoinHandle<()>)> {
+    let (started, start) = bounded(1);
+    let run = move || {
+        let dispatcher = match prepare() {
+            Ok(dispatcher) => dispatcher,
+            Err(error) => {
+                let _ = started.send(Err(error));
+                return;
+            }
+        };
+        let (sender, receiver) = bounded(BATCHES_QUEUED);
+        let producer = Arc::new(Mutex::new(Producer {
+            meter,
+            stop: None,
+            closed: false,
+            scratch: String::new(),
+            open: Entries::default(),
+            opened_at: Instant::now(),
+            batch_size: dispatcher.lanes.iter().map(|lane| lane.batch_size).min().unwrap_or(1),
+            sender,
+        }));
+        let _ = started.send(Ok(Arc::clone(&producer)));
+        deliver(dispatcher, &receiver, &producer);
+    };
+    let thread =
+        std::thread::Builder::new().name("dirty".into()).spawn(run).or_failed("can't start a thread")?;
+    let prepared = start.recv().or_failed("the collectors did not start")?;
+    Ok((prepared?, thread))
+}
+
+fn deliver(mut dispatcher: Dispatcher, receiver: &Receiver<Message>, producer: &Mutex<Producer>) {
+    let interval = dispatcher.lanes.iter().map(|lane| lane.flush_interval).min().unwrap_or_default();
+    let tick = TICK.min(interval).max(Duration::from_millis(1));
+    loop {
+        dispatcher.catch_up();
+        match receiver.recv_timeout(tick) {
+            Ok(Message::Batch(entries)) => dispatcher.accept(entries),
+            Ok(Message::Filler) => {}
+            Ok(Message::Barrier(done)) => {
+                let _ = done.send(());
+            }
+            Ok(Message::Flush(done)) => {
+                dispatcher.drain();
+                let _ = done.send(());
+            }
+            Ok(Message::Swap) => {
+                for lane in &mut dispatcher.lanes {
+                    lane.swap(&dispatcher.settings);
+                }
+            }
+            Ok(Message::Close) | Err(RecvTimeoutError::Disconnected) => return dispatcher.close(),
+            Err(RecvTimeoutError::Timeout) => {
+                if let Some(entries) = take_overdue(producer, receiver, interval) {
+                    dispatcher.accept(entries);
+                }
+            }
+        }
+    }
+}
+
+/// The batch that is being filled, if it is `interval` old and nothing is queued before it.
+fn take_overdue(
+    producer: &Mutex<Producer>,
+    receiver: &Receiver<Message>,
+    interval: Duration,
+) -> Option<Entries> {
+    // Never wait for the lock: its holder may be waiting for room in the queue.
+    let mut producer = producer.try_lock()?;
+    if producer.open.is_empty() || !receiver.is_empty() || producer.opened_at.elapsed() < interval {
+        return None;
+    }
+    Some(std::mem::take(&mut producer.open))
+}

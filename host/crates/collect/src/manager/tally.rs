@@ -1,0 +1,126 @@
+//! The counts of a run, and the first thing that went wrong with delivery. Any thread may read them.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use dirtygate_record::error::Error;
+use dirtygate_record::is_same;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+/// Stray keys could make any number of groups, so past this many a fault is counted by its code alone.
+const MAX_GROUPS: usize = 200;
+
+/// What has become of the records so far.
+///
+/// Always `read = written + skipped + dirty` and `dirty = collected + collect_failed + pending`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Records read and settled.
+    pub read: u64,
+    /// Clean records.
+    pub written: u64,
+    /// Records that the job was told to leave out.
+    pub skipped: u64,
+    /// Dirty records.
+    pub dirty: u64,
+    /// Entries that every collector has.
+    pub collected: u64,
+    /// Entries that a collector refused for good.
+    pub collect_failed: u64,
+    /// Entries on their way, in memory or in the spool.
+    pub pending: u64,
+    /// Collected entries that no collector kept whole: sampled out, cut or masked.
+    pub unrecoverable: u64,
+}
+
+#[derive(Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn get(&self) -> u64 {
+        self.0.load(SeqCst)
+    }
+
+    pub fn set(&self, count: u64) {
+        self.0.store(count, SeqCst);
+    }
+
+    pub fn add(&self, count: u64) {
+        self.0.fetch_add(count, SeqCst);
+    }
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub written: Counter,
+    pub skipped: Counter,
+    pub dirty: Counter,
+    pub collected: Counter,
+    pub collect_failed: Counter,
+    /// The two parts of `unrecoverable`: entries that no collector kept whole, and those lost in the spool.
+    pub incomplete: Counter,
+    pub damaged: Counter,
+    /// The entries in the spool, and its size.
+    pub spooled: Counter,
+    pub spool_bytes: Counter,
+    /// This process's entries, by the field and the code of their first fault.
+    groups: Mutex<Vec<(String, String, u64)>>,
+    pub(super) failure: OnceLock<Error>,
+    /// An entry is in no collector and not on disk, so no checkpoint may move past it.
+    pub(super) dropped: AtomicBool,
+    /// The job is being interrupted, so an outage is not waited out.
+    pub(super) hurried: AtomicBool,
+}
+
+impl Tally {
+    pub fn counts(&self) -> Counts {
+        // An entry is counted dirty before anything else, so `dirty` is read last.
+        let collected = self.collected.get();
+        let collect_failed = self.collect_failed.get();
+        let written = self.written.get();
+        let skipped = self.skipped.get();
+        let dirty = self.dirty.get();
+        Counts {
+            read: written.saturating_add(skipped + dirty),
+            written,
+            skipped,
+            dirty,
+            collected,
+            collect_failed,
+            pending: dirty - collected - collect_failed,
+            unrecoverable: self.incomplete.get() + self.damaged.get(),
+        }
+    }
+
+    pub(super) fn count_faults<'a>(&self, faults: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        let mut groups = self.groups.lock();
+        for (field, code) in faults {
+            let find = |groups: &[(String, String, u64)], field: &str| {
+                groups.iter().position(|(its_field, its_code, _)| {
+                    is_same(its_field.as_bytes(), field.as_bytes())
+                        && is_same(its_code.as_bytes(), code.as_bytes())
+                })
+            };
+            let kept = if groups.len() < MAX_GROUPS { field } else { "" };
+            match find(&groups, field).or_else(|| find(&groups, kept)) {
+                Some(at) => groups[at].2 += 1,
+                None => groups.push((kept.into(), code.into(), 1)),
+            }
+        }
+    }
+
+    /// Each field and code with its count, largest first.
+    pub fn groups(&self) -> Vec<(String, String, u64)> {
+        let mut groups = self.groups.lock().clone();
+        groups.sort_by_key(|&(_, _, count)| std::cmp::Reverse(count));
+        groups
+    }
+
+    pub(super) fn fail(&self, error: Error) {
+        let _ = self.failure.set(error);
+    }
+}

@@ -1,0 +1,144 @@
+//! Finds a collector's library by its type name.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use dirtygate_record::error::{Error, Result};
+use dirtygate_record::section::nearest;
+
+use super::library::is_plain;
+
+/// The shipped collectors that the demo doesn't build.
+const IN_FULL_BUILD: [&str; 2] = ["mysql", "kafka"];
+const FOLDER: &str = "dirty-data-collector";
+const FLINKX_FOLDER: &str = "dirtydata-collector";
+
+/// The folders to look in, in order.
+#[derive(Clone, Debug)]
+pub struct SearchPath(pub Vec<PathBuf>);
+
+impl SearchPath {
+    pub fn new(only: Option<PathBuf>) -> Self {
+        if let Some(only) = only {
+            return Self(vec![only]);
+        }
+        let beside =
+            package_root().into_iter().flat_map(|root| [root.join(FOLDER), root.join(FLINKX_FOLDER)]);
+        Self(from_environment().into_iter().chain(beside).chain(user_folder()).collect())
+    }
+
+    /// Every type that has a library in some folder.
+    pub fn types(&self) -> BTreeSet<String> {
+        let paths = self.0.iter().flat_map(|folder| children(folder));
+        let names =
+            paths.filter_map(|path| if path.is_dir() { type_of_folder(&path) } else { type_of_file(&path) });
+        names.filter(|name| check_type_name(name).is_ok()).collect()
+    }
+
+    pub fn find(&self, name: &str) -> Result<PathBuf> {
+        check_type_name(name)?;
+        for folder in &self.0 {
+            let mut found: Vec<PathBuf> = libraries_in(&folder.join(name)).collect();
+            if found.is_empty() {
+                let loose = [format!("lib{name}.so"), format!("{name}.so")].map(|file| folder.join(file));
+                found.extend(loose.into_iter().filter(|path| path.is_file()));
+            }
+            match found.as_slice() {
+                [] => {}
+                [library] => return Ok(library.clone()),
+                [first, second, ..] => {
+                    let first = first.display();
+                    let second = second.display();
+                    return Err(Error::config(format!(
+                        "collector \"{name}\" has two libraries, {first} and {second}; remove one"
+                    )));
+                }
+            }
+        }
+        Err(self.not_found(name))
+    }
+
+    fn not_found(&self, name: &str) -> Error {
+        let types = self.types();
+        let hint = match nearest(name, types.iter().map(String::as_str)) {
+            Some(near) => format!(" (did you mean \"{near}\"?)"),
+            None => String::new(),
+        };
+        let found = if types.is_empty() { "none".into() } else { Vec::from_iter(types).join(", ") };
+        let searched =
+            self.0.iter().map(|folder| folder.display().to_string()).collect::<Vec<_>>().join(", ");
+        let error =
+            Error::config(format!("no collector \"{name}\"{hint}; found: {found}; searched: {searched}"));
+        if IN_FULL_BUILD.contains(&name) {
+            error.with_hint("in a checkout, dist/build builds it")
+        } else {
+            error
+        }
+    }
+}
+
+/// Where `plugin install` puts a library: the first folder searched that is meant for it.
+pub fn install_folder() -> Option<PathBuf> {
+    let writable = |folder: &PathBuf| rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_ok();
+    let package = package_root().map(|root| root.join(FOLDER)).filter(writable);
+    from_environment().into_iter().next().or(package).or_else(user_folder)
+}
+
+pub fn check_type_name(name: &str) -> Result {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
+    if name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed) {
+        return Ok(());
+    }
+    Err(Error::config(format!("{name:?} is not a collector's type name; use letters, digits, - and _")))
+}
+
+/// The type that a loose library has by its file name.
+pub fn type_of_file(path: &Path) -> Option<String> {
+    let stem = path.file_name()?.to_str()?.strip_suffix(".so")?;
+    Some(stem.strip_prefix("lib").unwrap_or(stem).into())
+}
+
+/// The type that a folder has by its name, if it holds a library.
+fn type_of_folder(folder: &Path) -> Option<String> {
+    libraries_in(folder).next()?;
+    Some(folder.file_name()?.to_str()?.to_owned())
+}
+
+pub fn libraries_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    // A hidden file is an editor's or an archiver's, such as `._libcsv.so`.
+    let is_library = |path: &PathBuf| type_of_file(path).is_some_and(|name| !name.starts_with('.'));
+    let found = children(folder).into_iter().filter(is_library).filter(|path| path.is_file());
+    without_plain(found.collect()).into_iter()
+}
+
+/// Leaves out the libraries that are only there for a collector among them. If there is none, all stay, so
+/// that loading one says what is wrong with it.
+pub fn without_plain(mut libraries: Vec<PathBuf>) -> Vec<PathBuf> {
+    if libraries.len() > 1 && !libraries.iter().all(|path| is_plain(path)) {
+        libraries.retain(|path| !is_plain(path));
+    }
+    libraries
+}
+
+fn children(folder: &Path) -> BTreeSet<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|child| child.path()).collect()
+}
+
+fn from_environment() -> Vec<PathBuf> {
+    let list = env::var_os("DIRTYGATE_PLUGIN_PATH").unwrap_or_default();
+    // To a shell an empty item means the working directory, which is never searched.
+    env::split_paths(&list).filter(|folder| !folder.as_os_str().is_empty()).collect()
+}
+
+fn package_root() -> Option<PathBuf> {
+    Some(env::current_exe().ok()?.parent()?.parent()?.into())
+}
+
+fn user_folder() -> Option<PathBuf> {
+    let data = match env::var_os("XDG_DATA_HOME").map(PathBuf::from) {
+        Some(data) if data.is_absolute() => data,
+        _ => env::home_dir()?.join(".local/share"),
+    };
+    Some(data.join("dirtygate").join(FOLDER))
+}

@@ -1,0 +1,312 @@
+//! Loads a library into this process and calls it. All of the host library's `unsafe` is here.
+
+#![allow(unsafe_code)]
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::ptr;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use abi_stable::library::AbiHeaderRef;
+use dirtygate_plugin_api::convert::slice;
+use dirtygate_plugin_api::layout::RootRef;
+use dirtygate_plugin_api::testing::Outcome as Recorded;
+use dirtygate_plugin_api::{Entry, abi, abi_read};
+use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
+
+use super::library::ENTRY_SYMBOL;
+use super::{Declared, Description, Entries, Failure, Outcome};
+
+/// Entries that are read back are handed on in batches of about this size.
+const READ_BATCH_BYTES: usize = 256 << 10;
+
+/// A loaded collector's table, checked. Libraries are never unloaded, so it lives for good.
+#[derive(Clone, Copy)]
+pub(super) struct Table(&'static abi::Table);
+
+// SAFETY: the ABI makes the table and all that it points to immutable, and callable from any thread.
+unsafe impl Send for Table {}
+unsafe impl Sync for Table {}
+
+pub(super) static IS_MUTED: AtomicBool = AtomicBool::new(false);
+thread_local! {
+    /// The warnings of the present `write` that did not reach the log.
+    static UNPRINTED: RefCell<HashSet<String>> = RefCell::default();
+}
+
+static HOST: abi::Host = abi::Host { log, extension };
+
+unsafe extern "C" fn log(level: u32, message: abi::Str) {
+    // SAFETY: the collector keeps the bytes alive for the call.
+    let given = unsafe { text(message) };
+    let message = dirtygate_record::secret::hide(&given);
+    if IS_MUTED.load(Relaxed) {
+        return;
+    }
+    match level {
+        abi::DG_ERROR => tracing::error!(target: "collector", "{message}"),
+        abi::DG_WARN => {
+            if !crate::log::try_warn(&message) {
+                let _ = UNPRINTED.try_with(|lines| lines.borrow_mut().insert(given.clone()));
+            }
+        }
+        abi::DG_INFO => tracing::info!(target: "collector", "{message}"),
+        _ => tracing::debug!(target: "collector", "{message}"),
+    }
+}
+
+unsafe extern "C" fn extension(_name: abi::Str) -> *const abi::Opaque {
+    ptr::null()
+}
+
+/// A collector's text, which is not trusted to be UTF-8.
+unsafe fn text(text: abi::Str) -> String {
+    String::from_utf8_lossy(unsafe { text.bytes() }).into_owned()
+}
+
+/// The error finishes the sentence "PATH …".
+fn load_for_good(path: &Path) -> Result<&'static Handle, String> {
+    let file = std::fs::File::open(path).map_err(|error| format!("can't be read: {error}"))?;
+    // The loader knows a library by its path, so a descriptor's number must never be used again.
+    let file = Box::leak(Box::new(file));
+    let own = format!("/proc/self/fd/{}", file.as_raw_fd());
+    // SAFETY: running a collector's code is the point. `RTLD_NOW` finds a missing symbol here.
+    let handle = unsafe { Handle::open(Some(&own), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
+        let cause = std::error::Error::source(&error).unwrap_or(&error).to_string();
+        format!("can't be loaded: {}", cause.replace(&format!("{own}: "), ""))
+    })?;
+    Ok(Box::leak(Box::new(handle)))
+}
+
+impl Table {
+    /// Loads `paths` in order; the last is the collector. The error finishes the sentence "PATH …".
+    pub fn load(paths: &[PathBuf]) -> Result<Self, String> {
+        let mut loaded = None;
+        for path in paths {
+            loaded = Some(load_for_good(path)?);
+        }
+        let handle = loaded.ok_or("is missing")?;
+        // SAFETY: the ABI fixes both symbols' types, and the first two fields of a table of any version.
+        unsafe {
+            let entry = handle.get::<unsafe extern "C" fn() -> *const abi::Table>(ENTRY_SYMBOL);
+            let entry = entry.map_err(|_| "is not a collector")?;
+            let table = entry();
+            if table.is_null() {
+                return Err(format!("is not a collector: {ENTRY_SYMBOL} returned NULL"));
+            }
+            let [version, size] = table.cast::<[u32; 2]>().read_unaligned();
+            let own = abi::DG_ABI_VERSION;
+            if version > own {
+                return Err(format!(
+                    "needs ABI version {version}, newer than this host's {own}; upgrade dirtygate"
+                ));
+            }
+            const LAYOUT: &str = "has the wrong layout for the collector ABI; build it against plugin-api 1.x \
+                                  or dirtygate.h";
+            if version != own || size as usize != size_of::<abi::Table>() {
+                return Err(LAYOUT.into());
+            }
+            if let Ok(header) = handle.get::<AbiHeaderRef>("dirtygate_layout") {
+                let checked = header.upgrade().and_then(|header| header.init_root_module::<RootRef>());
+                if let Err(dump) = checked {
+                    tracing::debug!("{dump}");
+                    return Err(LAYOUT.into());
+                }
+            }
+            if (*table).open.is_none() || (*table).write.is_none() {
+                return Err("is not a whole collector: its table lacks open or write".into());
+            }
+            Ok(Self(&*table))
+        }
+    }
+
+    pub fn describe(self) -> Description {
+        // SAFETY: the collector keeps its table's strings and settings alive for good.
+        unsafe {
+            let settings = slice(self.0.settings, self.0.settings_len).iter().map(|setting| Declared {
+                name: text(setting.name).to_lowercase(),
+                help: text(setting.help),
+                default: text(setting.default_value),
+                kind: setting.kind,
+                required: setting.flags & abi::DG_REQUIRED != 0,
+                secret: setting.flags & abi::DG_SECRET != 0,
+            });
+            let section = if self.0.section.len == 0 { self.0.name } else { self.0.section };
+            Description {
+                name: text(self.0.name),
+                version: text(self.0.version),
+                section: text(section).to_lowercase(),
+                description: text(self.0.description),
+                settings: settings.collect(),
+                can_read: !self.extension(abi_read::NAME).is_null(),
+            }
+        }
+    }
+
+    /// The collector's table for an optional feature, or null.
+    pub fn extension(self, name: &str) -> *const abi::Opaque {
+        let Some(extension) = self.0.extension else { return ptr::null() };
+        // SAFETY: the name is live for the call.
+        unsafe { extension(name.into()) }
+    }
+
+    pub fn open(self, config: &[(String, String)]) -> Result<Instance, Failure> {
+        let open = self.0.open.expect("checked by load");
+        let pair = |(key, value): &(String, String)| abi::Pair {
+            key: key.as_str().into(),
+            value: value.as_str().into(),
+        };
+        let pairs: Vec<_> = config.iter().map(pair).collect();
+        let mut state = ptr::null_mut();
+        // SAFETY: every pointer is live for the call, and `HOST` for good.
+        call(|reply| unsafe { open(&HOST, pairs.as_ptr(), pairs.len(), &mut state, reply) })?;
+        Ok(Instance { table: self, state })
+    }
+}
+
+fn call(function: impl FnOnce(&abi::Reply) -> i32) -> Result<Outcome, Failure> {
+    let (status, recorded, message) = Recorded::record(function);
+    let message =
+        if message.is_empty() { format!("it returned status {status} and no reason") } else { message };
+    match status {
+        abi::DG_OK => Ok(Outcome { refused: recorded.refused, partial: recorded.partial }),
+        abi::DG_REFUSED => Err(Failure::Refused(message)),
+        abi::DG_CRASHED => Err(Failure::Crashed(message)),
+        _ => Err(Failure::Retry(message)),
+    }
+}
+
+/// An open instance. It stays on the thread that opened it.
+pub(super) struct Instance {
+    table: Table,
+    state: *mut abi::Opaque,
+}
+
+impl Instance {
+    pub fn write<'a>(
+        &mut self,
+        entries: impl Iterator<Item = Entry<'a>>,
+        repeat: bool,
+    ) -> Result<Outcome, Failure> {
+        let write = self.table.0.write.expect("checked by load");
+        // SAFETY: the collector keeps its table's strings alive for good.
+        let is_log = unsafe { self.table.0.name.bytes() } == b"log";
+        let mut logged = Vec::new();
+        let mut passed = Vec::with_capacity(entries.size_hint().0);
+        for entry in entries {
+            if is_log {
+                logged.push(entry);
+            }
+            passed.push(abi::Entry::from(&entry));
+        }
+        let flags = if repeat { abi::DG_BATCH_REPEAT } else { 0 };
+        let batch = abi::Batch { entries: passed.as_ptr(), len: passed.len(), flags };
+        // SAFETY: `state` came from this table's `open`; the entries point into `'a`.
+        let mut outcome = call(|reply| unsafe { write(self.state, &batch, reply) });
+
+        // The `log` collector's store is the host's log, and only the host knows what got there.
+        let unprinted = UNPRINTED.take();
+        if let Ok(Outcome { partial, .. }) = &mut outcome
+            && !unprinted.is_empty()
+        {
+            partial.extend((0..logged.len()).filter(|&at| unprinted.contains(&logged[at].to_string())));
+        }
+        outcome
+    }
+
+    /// Hands the stored entries of a job to `take` in batches, until it returns false.
+    pub fn read(
+        &mut self,
+        job_name: &str,
+        take: &mut dyn FnMut(Entries) -> bool,
+    ) -> Result<Outcome, Failure> {
+        // SAFETY: the extension's name fixes its table's type, and the collector keeps that alive for good.
+        let reading = unsafe { self.table.extension(abi_read::NAME).cast::<abi_read::Reading>().as_ref() };
+        let reading = reading.ok_or_else(|| Failure::Refused("it can't read entries back".into()))?;
+        let mut context = ReadContext { entries: Entries::default(), take };
+        let visitor = abi_read::Visitor { context: (&raw mut context).cast(), visit };
+        // SAFETY: `state` came from this table's `open`, and the rest is live for the call.
+        let outcome = call(|reply| unsafe { (reading.read)(self.state, job_name.into(), &visitor, reply) })?;
+        (context.take)(context.entries);
+        Ok(outcome)
+    }
+
+    pub fn close(self) -> Result<Outcome, Failure> {
+        call(|reply| match self.table.0.close {
+            // SAFETY: `state` came from this table's `open`, and `self` is consumed.
+            Some(close) => unsafe { close(self.state, reply) },
+            None => abi::DG_OK,
+        })
+    }
+}
+
+/// What `Instance::read` passes to `visit` through the collector.
+struct ReadContext<'a> {
+    entries: Entries,
+    take: &'a mut dyn FnMut(Entries) -> bool,
+}
+
+/// Takes one entry from a collector that is reading. Returns 0 to make it stop.
+unsafe extern "C" fn visit(context: *mut abi::Opaque, entry: *const abi::Entry) -> i32 {
+    // SAFETY: `context` is the one that `Instance::read` made.
+    let ReadContext { entries, take } = unsafe { &mut *context.cast::<ReadContext>() };
+    // SAFETY: the collector keeps the entry, and all that it points to, alive for the call.
+    unsafe { push_copy(&*entry, entries) };
+    if entries.bytes() < READ_BATCH_BYTES {
+        return 1;
+    }
+    let next = entries.empty_like();
+    let full = std::mem::replace(entries, next);
+    take(full).into()
+}
+
+/// All that `given` points to must be live. Its text is not trusted to be UTF-8.
+unsafe fn push_copy(given: &abi::Entry, entries: &mut Entries) {
+    // SAFETY: the caller's promise.
+    let decode = |text: abi::Str| lossy(unsafe { text.bytes() });
+    let job_id = decode(given.job_id);
+    let job_name = decode(given.job_name);
+    let operator_name = decode(given.operator_name);
+    let dirty_data = decode(given.dirty_data);
+    let error_message = decode(given.error_message);
+    let field_name = decode(given.field_name);
+    let entry_id = decode(given.entry_id);
+    let source = decode(given.source);
+    let error_code = decode(given.error_code);
+    let errors = decode(given.errors);
+    let attributes = decode(given.attributes);
+
+    let mut entry = Entry::default();
+    entry.job_id = &job_id;
+    entry.job_name = &job_name;
+    entry.operator_name = &operator_name;
+    entry.dirty_data = &dirty_data;
+    entry.error_message = &error_message;
+    entry.field_name = &field_name;
+    entry.entry_id = &entry_id;
+    entry.source = &source;
+    entry.error_code = &error_code;
+    entry.errors = &errors;
+    entry.attributes = &attributes;
+    entry.record_no = given.record_no.try_into().ok();
+    entry.line_no = given.line_no.try_into().ok();
+    entry.byte_offset = given.byte_offset.try_into().ok();
+    entry.create_time = given.create_time;
+    if !given.raw.ptr.is_null() {
+        // SAFETY: the caller's promise.
+        entry.raw = Some(unsafe { given.raw.bytes() });
+    }
+    entries.push(&entry);
+}
+
+/// Like `String::from_utf8_lossy`, but faster for valid text.
+fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    match str::from_utf8(bytes) {
+        Ok(text) => Cow::Borrowed(text),
+        Err(_) => String::from_utf8_lossy(bytes),
+    }
+}

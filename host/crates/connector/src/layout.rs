@@ -1,0 +1,164 @@
+//! How a writer binds to a job's columns, and encodes rows on the checking threads.
+
+use dirtygate_record::error::{Error, Result};
+use dirtygate_record::{Fault, Row, Shape, Source, Storage, Syntax, fold};
+
+/// What a writer writes to, as far as that decides the output's columns.
+pub trait Target: Send + Sync {
+    /// Whether the first header or record fixes the columns.
+    fn fixes_columns(&self) -> bool;
+
+    /// The table with all its columns, if it is one and that exists.
+    fn table(&self) -> Option<&Table> {
+        None
+    }
+
+    /// `columns` has the table's column for each slot of the shape, and is empty if there is no table.
+    fn bind(&self, columns: &[TableColumn]) -> Box<dyn Encoder>;
+}
+
+/// Makes the bytes that a writer takes of each clean row.
+pub trait Encoder: Send + Sync {
+    /// Adds the faults that the destination would find in fields that have none yet. It may change their values.
+    fn check<'a>(
+        &'a self,
+        _source: &Source,
+        _shape: &'a Shape,
+        _row: &mut Row<'a>,
+        _faults: &mut Vec<Fault<'a>>,
+    ) {
+    }
+
+    /// Appends a row that has no fault.
+    fn encode(&self, row: &Row, shape: &Shape, out: &mut Vec<u8>);
+
+    /// Whether a normalized record in `syntax` needs no `check`, and is its own row with a line end after it.
+    fn takes_as_is(&self, _syntax: Syntax) -> bool {
+        false
+    }
+
+    /// False if rows are only counted.
+    fn needs_bytes(&self) -> bool {
+        true
+    }
+}
+
+/// The target and the encoder of rows that are only counted.
+pub struct NoRows;
+
+impl Target for NoRows {
+    fn fixes_columns(&self) -> bool {
+        false
+    }
+
+    fn bind(&self, _: &[TableColumn]) -> Box<dyn Encoder> {
+        Box::new(Self)
+    }
+}
+
+impl Encoder for NoRows {
+    fn encode(&self, _: &Row, _: &Shape, _: &mut Vec<u8>) {}
+
+    fn takes_as_is(&self, _: Syntax) -> bool {
+        true
+    }
+
+    fn needs_bytes(&self) -> bool {
+        false
+    }
+}
+
+/// The output's columns, with all that depends on them.
+pub struct Layout {
+    /// Their names, in order.
+    pub shape: Shape,
+    /// The table, with its column for each slot of the shape.
+    pub table: Option<Table>,
+    /// Bound to those columns.
+    pub encoder: Box<dyn Encoder>,
+}
+
+impl Layout {
+    /// Fails if the target is a table that lacks one of the shape's columns, or needs one more.
+    pub fn bind(mut shape: Shape, target: &dyn Target) -> Result<Self> {
+        let Some(table) = target.table() else {
+            return Ok(Self { shape, table: None, encoder: target.bind(&[]) });
+        };
+        let table = table.select(&shape.labels)?;
+        shape.storage = table.columns.iter().map(|column| column.storage).collect();
+        Ok(Self { shape, encoder: target.bind(&table.columns), table: Some(table) })
+    }
+
+    /// For input of which no record can be clean.
+    pub fn unbound(shape: Shape) -> Self {
+        Self { shape, table: None, encoder: Box::new(NoRows) }
+    }
+}
+
+/// A destination that has columns of its own.
+pub struct Table {
+    /// For messages.
+    pub name: String,
+    /// In order.
+    pub columns: Vec<TableColumn>,
+    /// Ends the message about a column that it needs, and that the input lacks.
+    pub missing_column_hint: &'static str,
+}
+
+/// A column of a [`Table`].
+#[derive(Clone)]
+pub struct TableColumn {
+    /// As the table has it.
+    pub name: String,
+    /// Its place among all the table's columns.
+    pub place: usize,
+    /// What it holds.
+    pub storage: Storage,
+    /// It takes a null, or the server makes a value of one.
+    pub takes_null: bool,
+    /// A row may leave it out.
+    pub has_default: bool,
+    /// `SELECT *` leaves it out.
+    pub is_invisible: bool,
+}
+
+impl Table {
+    /// The names of its columns.
+    pub fn names(&self) -> Vec<String> {
+        self.columns.iter().map(|column| column.name.clone()).collect()
+    }
+
+    /// The column that `name` means.
+    pub fn find(&self, name: &str) -> Option<&TableColumn> {
+        let name = fold(name);
+        self.columns.iter().find(|column| fold(&column.name) == name)
+    }
+
+    fn select(&self, labels: &[String]) -> Result<Self> {
+        let table = &self.name;
+        let mut columns = Vec::new();
+        for label in labels {
+            let Some(column) = self.find(label) else {
+                let names = self.names().join(", ");
+                return Err(Error::config(format!(
+                    "the table {table} has no column \"{label}\"; its columns are {names}"
+                )));
+            };
+            columns.push(column.clone());
+        }
+        let is_lacking = |column: &&TableColumn| {
+            !column.has_default
+                && !column.takes_null
+                && columns.iter().all(|given| given.place != column.place)
+        };
+        if !columns.is_empty()
+            && let Some(needed) = self.columns.iter().find(is_lacking)
+        {
+            return Err(Error::config(format!(
+                "the table {table} needs the column \"{}\", which the input lacks{}",
+                needed.name, self.missing_column_hint
+            )));
+        }
+        Ok(Self { name: table.clone(), columns, missing_column_hint: self.missing_column_hint })
+    }
+}

@@ -1,0 +1,52 @@
+//! What a connector implements, and what a job knows of it.
+//!
+//! A [`Connector`] reads its section of a job into [`ReaderSettings`] or [`WriterSettings`]. Those tell what it
+//! can do and what it touches, and open a [`Reader`] or a [`Writer`]. A [`ProgressStore`] keeps how far a run
+//! has come. Most methods have a default that suits a connector without that ability.
+
+mod input;
+mod layout;
+pub mod paths;
+pub mod perf;
+mod progress;
+mod proof;
+mod reader;
+mod text;
+mod watch;
+mod writer;
+
+use std::sync::Arc;
+
+use dirtygate_record::error::Result;
+use dirtygate_record::section::Section;
+
+pub use self::input::{Input, path_text};
+pub use self::layout::{Encoder, Layout, NoRows, Table, TableColumn, Target};
+pub use self::progress::{
+    Occasion, Outputs, Phase, Progress, ProgressOptions, ProgressStore, Settled, SharedLimits, Trial,
+};
+pub use self::proof::{Checksum, Stamp};
+pub use self::reader::{
+    Boundedness, Gaps, Lag, LagProbe, Reader, ReaderContext, ReaderOptions, ReaderSettings, SelectedColumn,
+    Setting, selected_columns,
+};
+pub use self::text::{TextEncoder, TextSettings};
+pub use self::watch::Watch;
+pub use self::writer::{
+    Beginning, Delivery, Purpose, Refusal, ResumeToken, Rows, StoredProgress, Writer, WriterContext,
+    WriterSettings,
+};
+
+/// Takes a reader's keys out of `[reader]`.
+pub type ReadReader = fn(&mut Section, &ReaderContext) -> Result<Arc<dyn ReaderSettings>>;
+/// Takes a writer's keys out of `[writer]`.
+pub type ReadWriter = fn(&mut Section, &WriterContext) -> Result<Arc<dyn WriterSettings>>;
+
+/// What a connector gives the registry.
+#[derive(Clone, Copy)]
+pub struct Connector {
+    /// Each value of `reader.type` that it serves.
+    pub readers: &'static [(&'static str, ReadReader)],
+    /// Each value of `writer.type` that it serves.
+    pub writers: &'static [(&'static str, ReadWriter)],
+}

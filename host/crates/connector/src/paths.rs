@@ -1,0 +1,74 @@
+//! The paths that a writer or a collector claims, so that a job can see that no two of them collide.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+
+/// A path that something writes.
+pub struct Claim {
+    /// How a message calls it, such as `writer.path`.
+    pub what: &'static str,
+    /// As the job gives it.
+    pub path: PathBuf,
+    /// What else goes with it.
+    pub extent: Extent,
+}
+
+/// What else belongs to whoever uses a path.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    /// Nothing.
+    File,
+    /// The files that it rotates to, such as `dirty.1.csv`, and those that it is written or mended through.
+    Series,
+    /// All that is inside.
+    Folder,
+}
+
+/// Where `path` is or would be, with links followed as far as it exists.
+pub fn resolve(path: &Path) -> PathBuf {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let mut resolved = PathBuf::new();
+    for component in absolute.components() {
+        if component == Component::ParentDir {
+            resolved.pop();
+            continue;
+        }
+        let next = resolved.join(component);
+        let followed = next.canonicalize().or_else(|_| next.read_link().map(|target| resolved.join(target)));
+        resolved = followed.unwrap_or(next);
+    }
+    resolved
+}
+
+/// The name that a file has while it is being written.
+pub fn part_path(path: &Path) -> PathBuf {
+    let mut part = path.as_os_str().to_owned();
+    part.push(".part");
+    part.into()
+}
+
+/// The file of this number in the series that starts with `first`.
+pub fn numbered_path(first: &Path, number: u64) -> PathBuf {
+    match first.extension() {
+        _ if number == 0 => first.into(),
+        Some(extension) => first.with_extension(format!("{number}.{}", extension.display())),
+        None => first.with_extension(number.to_string()),
+    }
+}
+
+/// Whether `path` belongs to the [series](Extent::Series) that starts with `first`.
+pub fn is_in_series(path: &Path, first: &Path) -> bool {
+    let is_temporary = path.extension().is_some_and(|end| end == "part" || end == "torn");
+    let path = if is_temporary { path.with_extension("") } else { path.into() };
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let mut numbers = name.split('.').filter_map(|part| part.parse().ok()).chain([0]);
+    numbers.any(|number| numbered_path(first, number) == path)
+}
+
+/// Enough of a file's text to tell what kind it is, without a byte order mark.
+pub fn start_of(path: &Path) -> io::Result<String> {
+    let mut start = Vec::new();
+    File::open(path)?.take(1 << 20).read_to_end(&mut start)?;
+    Ok(String::from_utf8_lossy(&start).trim_start_matches('\u{feff}').into())
+}

@@ -1,0 +1,192 @@
+//! A reader cuts its input into batches of records, and knows where each record was.
+
+use std::any::Any;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dirtygate_collect::Selected;
+use dirtygate_record::error::Result;
+use dirtygate_record::section::Section;
+use dirtygate_record::{Batch, Position, Syntax};
+
+use crate::{Input, ProgressOptions, ProgressStore, TextSettings, Watch, WriterSettings};
+
+/// What the rest of the job gives a reader's settings.
+pub struct ReaderContext<'a> {
+    /// The job's `name`.
+    pub job_name: &'a str,
+    /// How long an outage is waited out, unless the section says.
+    pub retry_for: Duration,
+}
+
+/// What a reader is opened with.
+pub struct ReaderOptions<'a> {
+    /// What [`ReaderSettings::inputs`] gave.
+    pub inputs: &'a [Input],
+    /// The names in `[columns]`.
+    pub declared: &'a [String],
+    /// Tells it to halt or to pause.
+    pub watch: &'a Arc<Watch>,
+    /// It must leave no trace of its reading.
+    pub is_dry: bool,
+}
+
+/// Whether an input ends.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Boundedness {
+    /// It does, and a run that has finished it is done.
+    Bounded,
+    /// It is a stream, so each run goes on from the last.
+    Unbounded,
+    /// It is a stream, and the run stops at what is its end now.
+    StopsAtEnd,
+}
+
+/// What `reset` does where a stream has lost records that were never read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Gaps {
+    /// The position stays, and the next run names the gap.
+    Keep,
+    /// The position moves to the first record that is left.
+    Skip,
+}
+
+/// Something that must stay the same for a run to be resumed: its name, as a message says it, and its state.
+///
+/// Checkpoints keep both, so neither may change between releases. A new key is left out while it has its
+/// default, or every older checkpoint would be refused.
+pub type Setting = (String, String);
+
+/// A reader as a job describes it. Only `open` and `reset_counts` may reach a server.
+pub trait ReaderSettings: Any + Send + Sync {
+    /// What decides which records there are.
+    fn fingerprint(&self) -> Vec<Setting>;
+
+    /// Finds all that could be wrong with the input before its first record.
+    fn open(&self, options: &ReaderOptions) -> Result<Box<dyn Reader>>;
+
+    /// Whether the input ends.
+    fn boundedness(&self) -> Boundedness {
+        Boundedness::Bounded
+    }
+
+    /// Whether each run goes on from the last.
+    fn is_stream(&self) -> bool {
+        self.boundedness() != Boundedness::Bounded
+    }
+
+    /// Whether the reader has a [`Reader::progress_store`], so that it needs no checkpoint.
+    fn keeps_progress(&self) -> bool {
+        false
+    }
+
+    /// Clears the limits' counts in that store.
+    fn reset_counts(&self, _gaps: Gaps, _watch: &Arc<Watch>) -> Result {
+        Ok(())
+    }
+
+    /// The files of this machine that it reads, in order.
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(Vec::new())
+    }
+
+    /// Its pattern, if a later run would take a file at the [resolved](crate::paths::resolve) `path` for input.
+    fn pattern_matching(&self, _path: &Path) -> Option<&str> {
+        None
+    }
+
+    /// Fails if it would read what the job's writer or one of its collectors sends.
+    fn refuse_feedback(&self, _writer: &dyn WriterSettings, _collectors: &[Selected]) -> Result {
+        Ok(())
+    }
+
+    /// The `source` of its entries, if it is one that the fingerprint alone identifies, as a query does.
+    fn source_name(&self) -> Option<String> {
+        None
+    }
+
+    /// How the user says that its records are written, unless it encodes them itself.
+    fn text_settings(&self) -> Option<&TextSettings> {
+        None
+    }
+
+    /// The syntax that an output file should have if its own name doesn't say.
+    fn suggested_syntax(&self) -> Syntax {
+        Syntax::Csv
+    }
+}
+
+/// A topic, a partition of it, and how many of its records are not settled yet.
+pub type Lag = (String, i32, i64);
+/// Tells the lag, on any thread.
+pub type LagProbe = Box<dyn Fn() -> Vec<Lag> + Send + Sync>;
+
+/// An open reader. The calls about columns come before the first batch.
+pub trait Reader: Send {
+    /// The input's columns, if they are known before its first record.
+    fn header(&self) -> Option<&[String]>;
+
+    /// Leaves out the records up to and including the one at `position`.
+    fn resume_after(&mut self, position: &Position) -> Result;
+
+    /// Never an empty batch. `None` at the end of the input, and an interrupted error once the watch says to halt.
+    fn next_batch(&mut self) -> Result<Option<Batch>>;
+
+    /// The columns whose values are bytes, in hex.
+    fn binary_columns(&self) -> &[String] {
+        &[]
+    }
+
+    /// Asks for those of these columns that the input has, and gives only when they are named.
+    fn reveal_columns(&mut self, _names: &[String]) -> Result {
+        Ok(())
+    }
+
+    /// Asks for no column that the input has gained since it had these.
+    fn keep_columns(&mut self, _names: &[String]) {}
+
+    /// Asks for these columns' times to come with their offsets from UTC, and says whether all will.
+    fn read_as_instants(&mut self, _columns: &[String]) -> bool {
+        false
+    }
+
+    /// Where its server keeps the run's progress, if it does.
+    fn progress_store(&self, _options: &ProgressOptions) -> Option<Box<dyn ProgressStore>> {
+        None
+    }
+
+    /// For the metrics, if it can tell how far behind it is.
+    fn lag_probe(&self) -> Option<LagProbe> {
+        None
+    }
+
+    /// Called often while the job has no room for a batch.
+    fn keep_alive(&self) -> Result {
+        Ok(())
+    }
+
+    /// False once the batch's source has passed to another process, which reads these records again.
+    fn holds(&self, _batch: &Batch) -> bool {
+        true
+    }
+
+    /// The batch is on its way to be checked and settled.
+    fn dispatched(&self, _batch: &Batch) {}
+}
+
+/// A column to read, and the constant that stands in for it, if any.
+pub type SelectedColumn = (String, Option<String>);
+
+/// `columns`, each with its constant from `values.NAME`. `*` alone selects none in particular.
+pub fn selected_columns(section: &mut Section) -> Result<Vec<SelectedColumn>> {
+    let names = section.list("columns")?.filter(|names| names != &["*"]);
+    let mut values = section.section("values");
+    let mut columns = Vec::new();
+    for name in names.unwrap_or_default() {
+        let constant = values.text(&name)?;
+        columns.push((name, constant));
+    }
+    values.finish()?;
+    Ok(columns)
+}

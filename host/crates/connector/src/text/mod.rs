@@ -1,0 +1,7 @@
+//! CSV and JSON Lines, for every connector whose records are text.
+
+mod encode;
+mod settings;
+
+pub use self::encode::TextEncoder;
+pub use self::settings::TextSettings;

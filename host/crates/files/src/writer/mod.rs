@@ -1,0 +1,206 @@
+//! A `[writer]` with a path, and the writer that suits what is there.
+
+mod file;
+mod part;
+mod pipe;
+mod rolling;
+
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use dirtygate_connector::paths::{Claim, Extent, part_path, start_of};
+use dirtygate_connector::{
+    Delivery, Input, Purpose, Reader, ResumeToken, TextEncoder, TextSettings, Watch, Writer, WriterContext,
+    WriterSettings,
+};
+use dirtygate_record::error::{Context, Error, ErrorKind, Result};
+use dirtygate_record::section::Section;
+use dirtygate_record::{Syntax, fold};
+
+use self::file::FileWriter;
+use self::pipe::PipeWriter;
+use self::rolling::{Roll, RollingWriter};
+use crate::FileReader;
+
+/// Where a file writer's bytes go.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Output {
+    /// Standard output.
+    Stdout,
+    /// A pipe, a device or a descriptor, which is written directly.
+    Device(PathBuf),
+    /// A regular file, which a rename replaces.
+    File(PathBuf),
+}
+
+impl Output {
+    /// By what is at `path` now.
+    pub fn of(path: PathBuf) -> Self {
+        let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
+            .iter()
+            .any(|special| path.starts_with(special));
+        match path.metadata() {
+            Ok(found) if is_descriptor || !found.is_file() => Self::Device(path),
+            // Renaming over a link would replace the link, and leave its file as it was.
+            _ if path.is_symlink() => Self::File(path.canonicalize().unwrap_or(path)),
+            _ => Self::File(path),
+        }
+    }
+}
+
+fn write_error(name: impl Display, error: &io::Error) -> Error {
+    let kind =
+        if error.kind() == io::ErrorKind::BrokenPipe { ErrorKind::OutputClosed } else { ErrorKind::Failed };
+    Error::new(kind, format!("can't write {name}: {error}"))
+}
+
+struct Settings {
+    output: Output,
+    syntax: Syntax,
+    /// A stream's file rolls over.
+    roll: Option<Roll>,
+}
+
+pub(crate) fn read(
+    section: &mut Section,
+    syntax: Option<Syntax>,
+    context: &WriterContext,
+) -> Result<Arc<dyn WriterSettings>> {
+    let (name, base) = section.relative_path("path")?.ok_or_else(|| section.missing("path"))?;
+    let syntax = match (syntax, name.to_lowercase().rsplit('.').next()) {
+        (Some(syntax), _) => syntax,
+        (None, Some("csv")) => Syntax::Csv,
+        (None, Some("jsonl" | "ndjson" | "json")) => Syntax::JsonLines,
+        (None, Some(other @ ("gz" | "zst" | "xlsx" | "tsv" | "parquet"))) => {
+            let why = format!(
+                "ends in .{other}, but output is plain CSV or JSON Lines; rename it, or set writer.type"
+            );
+            return Err(section.invalid("path", why));
+        }
+        (None, _) => context.suggested_syntax,
+    };
+    let output = if name == "-" { Output::Stdout } else { Output::of(base.join(&name)) };
+    if matches!(&output, Output::Device(path) if path.is_dir()) || name.ends_with('/') {
+        return Err(section.invalid("path", format!("names a folder, {name}; name a file")));
+    }
+    let roll = Roll {
+        interval: section.duration("roll-interval")?.unwrap_or(Duration::from_secs(60)),
+        bytes: section.bytes("roll-bytes")?.unwrap_or(128 << 20),
+    };
+    Ok(Arc::new(Settings { output, syntax, roll: context.is_stream.then_some(roll) }))
+}
+
+impl WriterSettings for Settings {
+    fn delivery(&self) -> Delivery {
+        match self.output {
+            Output::Stdout | Output::Device(_) => Delivery::Piped,
+            Output::File(_) if self.roll.is_some() => Delivery::AsTheyCome,
+            Output::File(_) => Delivery::Renamed,
+        }
+    }
+
+    /// A job's folder may be moved whole. The part itself shows whether it is the same file.
+    fn fingerprint(&self) -> String {
+        let syntax = self.syntax.name();
+        match self.file() {
+            Some(path) => format!("{syntax} {}", path.file_name().unwrap_or_default().display()),
+            None => syntax.into(),
+        }
+    }
+
+    fn open(&self, purpose: Purpose, _: &Arc<Watch>) -> Result<Box<dyn Writer>> {
+        let encoder = TextEncoder(self.syntax);
+        Ok(match (&self.output, self.roll) {
+            (Output::File(path), Some(roll)) => Box::new(RollingWriter::new(path, encoder, roll)),
+            (Output::File(path), None) => Box::new(FileWriter::new(path.clone(), encoder, purpose)),
+            (Output::Device(path), _) => Box::new(PipeWriter::new(Some(path.clone()), encoder)),
+            (Output::Stdout, _) => Box::new(PipeWriter::new(None, encoder)),
+        })
+    }
+
+    fn discards(&self) -> bool {
+        let Output::Device(path) = &self.output else { return false };
+        path.canonicalize().is_ok_and(|path| path == Path::new("/dev/null"))
+    }
+
+    fn file(&self) -> Option<&Path> {
+        if let Output::File(path) = &self.output { Some(path) } else { None }
+    }
+
+    fn claims(&self) -> Vec<Claim> {
+        match &self.output {
+            Output::File(path) => {
+                let extent = if self.roll.is_some() { Extent::Series } else { Extent::File };
+                vec![
+                    Claim { what: "writer.path", path: path.clone(), extent },
+                    Claim { what: "the .part file of writer.path", path: part_path(path), extent },
+                ]
+            }
+            Output::Device(path) => {
+                vec![Claim { what: "writer.path", path: path.clone(), extent: Extent::File }]
+            }
+            Output::Stdout => {
+                vec![Claim { what: "standard output", path: "/dev/stdout".into(), extent: Extent::File }]
+            }
+        }
+    }
+
+    fn finish_killed(&self, token: ResumeToken) -> Result<bool> {
+        match self.file() {
+            Some(path) => file::finish_killed(path, token.checksum()),
+            None => Ok(true),
+        }
+    }
+
+    fn existing_columns(
+        &self,
+        fixed: Option<&[String]>,
+        declared: &[String],
+        watch: &Arc<Watch>,
+    ) -> Result<Option<Vec<String>>> {
+        let Some(path) = self.file().filter(|path| self.roll.is_none() && path.exists()) else {
+            return Ok(None);
+        };
+        if self.syntax == Syntax::JsonLines {
+            check_json_lines(path)?;
+            return Ok(None);
+        }
+        let Some(fixed) = fixed else { return read_header(path, declared, watch) };
+        if let Some(header) = read_header(path, &[], watch)? {
+            check_same_columns(path, &header, fixed)?;
+        }
+        Ok(None)
+    }
+}
+
+fn read_header(output: &Path, declared: &[String], watch: &Arc<Watch>) -> Result<Option<Vec<String>>> {
+    let input = Input::at(output.display().to_string(), output.into());
+    let plain = TextSettings { delimiter: Some(b','), ..TextSettings::new(Syntax::Csv) };
+    Ok(FileReader::open(vec![input], &plain, declared, watch)?.header().map(Vec::from))
+}
+
+fn check_same_columns(output: &Path, header: &[String], written: &[String]) -> Result {
+    if header.iter().map(|name| fold(name)).eq(written.iter().map(|name| fold(name))) {
+        return Ok(());
+    }
+    Err(Error::config(format!(
+        "{} has the columns ({}), and the job now writes ({}); change the job back, or run it again",
+        output.display(),
+        header.join(", "),
+        written.join(", ")
+    )))
+}
+
+fn check_json_lines(output: &Path) -> Result {
+    let start = start_of(output).or_failed(format!("can't read {}", output.display()))?;
+    match start.trim_start().chars().next() {
+        None | Some('{') => Ok(()),
+        Some(_) => Err(Error::config(format!(
+            "{} is not JSON Lines, which the job now writes; change the job back, or run it again",
+            output.display()
+        ))),
+    }
+}

@@ -1,0 +1,86 @@
+//! Writes standard output, a pipe or a device.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use dirtygate_connector::{
+    Beginning, Checksum, Layout, Refusal, ResumeToken, Rows, Target, TextEncoder, Writer,
+};
+use dirtygate_record::error::{Error, Result};
+
+use super::write_error;
+
+pub(super) struct PipeWriter {
+    /// `None` is standard output.
+    path: Option<PathBuf>,
+    encoder: TextEncoder,
+    file: Option<File>,
+    /// How much this run and those that it resumes have written.
+    len: u64,
+}
+
+impl PipeWriter {
+    pub fn new(path: Option<PathBuf>, encoder: TextEncoder) -> Self {
+        Self { path, encoder, file: None, len: 0 }
+    }
+
+    fn failed(&self, error: &io::Error) -> Error {
+        write_error(self.path.as_deref().unwrap_or(Path::new("standard output")).display(), error)
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result {
+        self.file.as_ref().expect("prepared").write_all(bytes).map_err(|error| self.failed(&error))?;
+        self.len += bytes.len() as u64;
+        Ok(())
+    }
+}
+
+impl Writer for PipeWriter {
+    fn target(&self) -> Arc<dyn Target> {
+        Arc::new(self.encoder)
+    }
+
+    fn resume_after(&mut self, token: ResumeToken) -> Result {
+        self.len = token.output_bytes;
+        Ok(())
+    }
+
+    fn prepare(&mut self, _: Beginning) -> Result {
+        let file = match &self.path {
+            None => io::stdout().as_fd().try_clone_to_owned().map(File::from),
+            Some(path) => File::options().append(true).open(path),
+        };
+        self.file = Some(file.map_err(|error| self.failed(&error))?);
+        Ok(())
+    }
+
+    fn begin(&mut self, layout: &Layout) -> Result {
+        if self.len == 0 {
+            self.append(&self.encoder.header(&layout.shape))?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, rows: Rows) -> Result<Vec<Refusal>> {
+        self.append(rows.bytes())?;
+        Ok(Vec::new())
+    }
+
+    fn sync(&mut self) -> Result {
+        // Standard output may be a file too.
+        if let Some(file) = &self.file
+            && file.metadata().is_ok_and(|found| found.is_file())
+        {
+            file.sync_data().map_err(|error| self.failed(&error))?;
+        }
+        Ok(())
+    }
+
+    /// Only the length, since nothing can be read back from a pipe.
+    fn resume_token(&self) -> ResumeToken {
+        Checksum { len: self.len, crc32: 0 }.into()
+    }
+}

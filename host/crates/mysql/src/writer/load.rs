@@ -1,0 +1,132 @@
+//! The writer's session, and the SQL of its transactions and its progress table.
+
+use dirtygate_connector::{Refusal, Rows};
+use dirtygate_mysql_client::sql;
+use dirtygate_sql::Load;
+use mysql::Conn;
+use mysql::prelude::Queryable;
+
+use super::TableSettings;
+use super::clock::Clock;
+use super::describe::Table;
+use super::insert::Inserter;
+use super::script::Script;
+use crate::database::{MySql, Session, code};
+
+const NO_SUCH_TABLE: u16 = 1146;
+
+/// What writing needs, whatever the server or `pre-sql` has set: rows are UTF-8, no warning goes unrecorded,
+/// and the input may pause for any time with a transaction open.
+const WRITING_SESSION: &str = "SET NAMES utf8mb4, sql_notes = 1, wait_timeout = 31536000 \
+    /*M!100300 , max_error_count = 1024, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0, \
+    idle_write_transaction_timeout = 0 */";
+
+pub(super) struct TableLoad {
+    database: MySql,
+    /// `None` after an outage.
+    pub session: Option<Session>,
+    /// `None` if there is no such table yet.
+    pub table: Option<Table>,
+    pub inserter: Option<Inserter>,
+    /// Empty unless each `TIMESTAMP` arrives with its offset, and so means the same in any zone.
+    pub clock: Clock,
+    /// `pre-sql`, once it has run in this run or an earlier one, so that each new session needs its settings.
+    pub prepared_by: Option<Script>,
+    /// Quoted, in the target's own database.
+    progress_table: String,
+}
+
+impl TableLoad {
+    pub fn new(settings: &TableSettings) -> Self {
+        let progress_table = match sql::split_table(&settings.table) {
+            (Some(database), _) => format!("{}.dirtygate_checkpoint", sql::name(&database)),
+            (None, _) => "dirtygate_checkpoint".into(),
+        };
+        Self {
+            database: settings.database.clone(),
+            session: None,
+            table: None,
+            inserter: None,
+            clock: Clock::default(),
+            prepared_by: None,
+            progress_table,
+        }
+    }
+
+    pub fn conn(&mut self) -> &mut Conn {
+        &mut self.session.as_mut().expect("connected").conn
+    }
+
+    pub fn run(&mut self, script: &Script) -> mysql::Result<()> {
+        script.run(self.conn())?;
+        self.conn().query_drop(WRITING_SESSION)
+    }
+}
+
+impl Load for TableLoad {
+    type Database = MySql;
+
+    fn is_connected(&self) -> bool {
+        self.session.is_some()
+    }
+
+    fn connect(&mut self) -> mysql::Result<()> {
+        let mut session = self.database.connect()?;
+        if let Some(pre_sql) = &self.prepared_by {
+            pre_sql.settings().run(&mut session.conn)?;
+            pre_sql.warn_of_lost_settings();
+        }
+        session.conn.query_drop(WRITING_SESSION)?;
+        self.session = Some(session);
+        Ok(())
+    }
+
+    fn disconnect(&mut self) {
+        self.session = None;
+    }
+
+    fn has_transactions(&self) -> bool {
+        self.table.as_ref().is_none_or(|table| table.is_transactional)
+    }
+
+    fn execute(&mut self, statement: &str) -> mysql::Result<()> {
+        self.conn().query_drop(statement)
+    }
+
+    fn insert(&mut self, rows: Rows) -> mysql::Result<Vec<Refusal>> {
+        let session = self.session.as_mut().expect("connected");
+        let Some(inserter) = &mut self.inserter else { return Ok(Vec::new()) };
+        self.database.follow_clocks(session)?;
+        self.clock.insert(&mut session.conn, rows, |conn, rows| inserter.insert(conn, rows))
+    }
+
+    /// An account may use the table without being allowed to create it.
+    fn create_progress_table(&mut self, job_id: &str) -> mysql::Result<()> {
+        if self.read_progress(job_id).is_err_and(|error| code(&error) == Some(NO_SUCH_TABLE)) {
+            self.execute(&format!(
+                "CREATE TABLE IF NOT EXISTS {} (job_id CHAR(32) CHARACTER SET ascii PRIMARY KEY, progress LONGTEXT NOT NULL, \
+                 updated TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP) ENGINE = InnoDB CHARSET = utf8mb4",
+                self.progress_table
+            ))?;
+        }
+        Ok(())
+    }
+
+    fn read_progress(&mut self, job_id: &str) -> mysql::Result<Option<String>> {
+        let query = format!("SELECT progress FROM {} WHERE job_id = ? FOR UPDATE", self.progress_table);
+        self.conn().exec_first(query, (job_id,))
+    }
+
+    fn write_progress(&mut self, job_id: &str, progress: &str) -> mysql::Result<()> {
+        let statement = format!(
+            "INSERT INTO {} (job_id, progress) VALUES (?, ?) ON DUPLICATE KEY UPDATE progress = ?",
+            self.progress_table
+        );
+        self.conn().exec_drop(statement, (job_id, progress, progress))
+    }
+
+    fn remove_progress(&mut self, job_id: &str) -> mysql::Result<()> {
+        let statement = format!("DELETE FROM {} WHERE job_id = ?", self.progress_table);
+        self.conn().exec_drop(statement, (job_id,))
+    }
+}

@@ -1,0 +1,134 @@
+//! Records as a reader cuts them from its input: ranges of one buffer, each with its position.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Envelope, Lease, Source, push_record};
+
+/// A batch is full at this many bytes, or this many records. It then fits a core's cache.
+pub const BATCH_BYTES: usize = 256 << 10;
+pub const BATCH_RECORDS: usize = 4096;
+/// How much of a record that is too large its entry keeps.
+pub const KEPT_BYTES: usize = 64 << 10;
+
+/// Why a reader could not cut a record out properly.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    UnclosedQuote,
+    TextAfterQuote,
+    TooLarge,
+    /// A message holds more than one CSV row.
+    SeveralRows,
+    /// Not a fault: the job was told to leave it out.
+    Unwanted,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    /// In the batch's `bytes`, without the line end.
+    pub span: Range<u32>,
+    /// In the batch's `cell_ends`. A row with far too many cells has only its first ones there.
+    pub cells: Range<u32>,
+    pub cell_count: u32,
+    pub flaw: Option<Flaw>,
+    /// A cell has quotes that it doesn't need, or holds a quote without being quoted.
+    pub is_oddly_quoted: bool,
+    pub number: u64,
+    /// 0 where the source has no lines, and then it has no offsets either.
+    pub line: u64,
+    pub offset: u64,
+}
+
+#[inline]
+pub fn widen(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
+}
+
+/// A record's place in the input, to resume after.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    pub source: usize,
+    pub record: u64,
+    /// For a table: the row's key as SQL literals, and a hash of all rows up to here.
+    pub key: Option<Vec<String>>,
+    pub digest: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub source: Arc<Source>,
+    /// UTF-8, unless a record is broken.
+    pub bytes: Vec<u8>,
+    pub records: Vec<Record>,
+    /// Where each CSV cell ends in `bytes`. The next starts one byte later.
+    pub cell_ends: Vec<u32>,
+    /// Each record's bytes as they arrived, if `bytes` was decoded from another encoding or framing.
+    pub undecoded: Option<(Vec<u8>, Vec<Range<u32>>)>,
+    /// For a table, each record's key and digest.
+    pub places: Vec<(Option<Vec<String>>, u64)>,
+    /// For a partition, the hold on it, and each record's message.
+    pub lease: Option<Lease>,
+    pub envelopes: Vec<Envelope>,
+}
+
+impl Batch {
+    pub fn new(source: &Arc<Source>) -> Self {
+        Self { source: Arc::clone(source), ..Self::default() }
+    }
+
+    /// A batch of records that are in memory, numbered from 1. It panics if they have 4 GiB or more together.
+    pub fn of(source: Source, records: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let mut batch = Self::new(&Arc::new(source));
+        for (number, record) in (1..).zip(records) {
+            let start = batch.bytes.len();
+            batch.bytes.extend_from_slice(record.as_ref());
+            let end = batch.bytes.len();
+            assert!(u32::try_from(end).is_ok(), "a batch holds less than 4 GiB");
+            push_record(&mut batch, start..end, number);
+        }
+        batch
+    }
+
+    #[inline]
+    pub fn text(&self, index: usize) -> &[u8] {
+        &self.bytes[widen(&self.records[index].span)]
+    }
+
+    /// The exact bytes of a record.
+    #[inline]
+    pub fn raw(&self, index: usize) -> &[u8] {
+        match &self.undecoded {
+            Some((bytes, spans)) => &bytes[widen(&spans[index])],
+            None => self.text(index),
+        }
+    }
+
+    /// What its reader reads: the source, or all of that of which the source is a partition.
+    pub fn origin(&self) -> &str {
+        self.lease.as_ref().map_or(&self.source.name, |lease| &lease.topic)
+    }
+
+    pub fn position(&self, index: usize) -> Position {
+        let (key, digest) = self.places.get(index).cloned().unwrap_or_default();
+        Position { source: self.source.index, record: self.records[index].number, key, digest }
+    }
+
+    /// Splits off the first `count` records, or all if there are fewer.
+    pub fn take_first(&mut self, count: usize) -> Self {
+        fn first<T>(items: &mut Vec<T>, count: usize) -> Vec<T> {
+            items.drain(..count.min(items.len())).collect()
+        }
+        Self {
+            source: Arc::clone(&self.source),
+            bytes: self.bytes.clone(),
+            records: first(&mut self.records, count),
+            cell_ends: self.cell_ends.clone(),
+            undecoded: self.undecoded.as_mut().map(|(bytes, spans)| (bytes.clone(), first(spans, count))),
+            places: first(&mut self.places, count),
+            lease: self.lease.clone(),
+            envelopes: first(&mut self.envelopes, count),
+        }
+    }
+}

@@ -1,0 +1,305 @@
+//! Takes a record apart into named fields. This runs on the checking threads.
+
+use std::borrow::Cow;
+
+use crate::json::{Scanned, Scanner, unescape};
+use crate::{
+    Batch, Code, Fault, Field, Flaw, Header, Kind, Record, Row, Shape, Source, framing, is_same, widen,
+};
+
+/// Past this many keys, a record's fields would take far more memory than its bytes.
+const MAX_KEYS: usize = 65_535;
+
+#[inline(always)]
+fn opening_quote(cell: &str, quote: Option<u8>) -> Option<u8> {
+    quote.filter(|quote| cell.as_bytes().first() == Some(quote))
+}
+
+pub fn unquote(cell: &str, quote: Option<u8>) -> Cow<'_, str> {
+    match opening_quote(cell, quote) {
+        Some(quote) => strip_quotes(cell, quote),
+        None => cell.into(),
+    }
+}
+
+fn strip_quotes(cell: &str, quote: u8) -> Cow<'_, str> {
+    let inner = &cell[1..cell.len() - 1];
+    let mut text = String::new();
+    let mut start = 0;
+    // Quotes come in pairs here.
+    for first in memchr::memchr_iter(quote, inner.as_bytes()).step_by(2) {
+        text.reserve(inner.len() - start);
+        text.push_str(&inner[start..=first]);
+        start = first + 2;
+    }
+    if start == 0 { inner.into() } else { (text + &inner[start..]).into() }
+}
+
+/// The fault of a table's row in which a value starts with a byte that is not UTF-8.
+fn not_unicode<'a>(record: &[u8]) -> Fault<'a> {
+    let fault = Fault::new(Code::Encoding, "it has bytes that are no Unicode character, and is kept in hex");
+    let before = record.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    match before.strip_suffix("\":\"").and_then(|before| before.rsplit('"').next()) {
+        Some(name) => fault.in_field(name.to_owned()),
+        None => fault,
+    }
+}
+
+pub struct Parser<'a> {
+    batch: &'a Batch,
+    shape: &'a Shape,
+    /// The whole batch, if all of it is UTF-8.
+    pub text: Option<&'a str>,
+    /// The slot of each column of a CSV header.
+    pub slots: Vec<Option<usize>>,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(batch: &'a Batch, shape: &'a Shape) -> Self {
+        let names = batch.source.header.iter().flat_map(|header| header.names.iter().enumerate());
+        let slots = names.map(|(index, name)| shape.find(name, index)).collect();
+        Self { batch, shape, text: simdutf8::basic::from_utf8(&batch.bytes).ok(), slots }
+    }
+
+    /// Fills `row`, or says why the record has no fields to speak of.
+    pub fn parse(&self, index: usize, row: &mut Row<'a>) -> Result<(), Fault<'a>> {
+        let parsed = self.split(index, row);
+        if self.batch.envelopes.is_empty() {
+            return parsed;
+        }
+        parsed.map_err(|fault| self.for_message(index, fault))
+    }
+
+    /// The same fault, in the words that suit a Kafka message.
+    fn for_message(&self, index: usize, fault: Fault<'a>) -> Fault<'a> {
+        match (fault.code, framing::explain(self.batch.text(index))) {
+            (Code::TooLarge, _) => fault,
+            (_, Some(why)) => Fault::new(Code::Syntax, why),
+            (Code::Encoding, None) => Fault::new(Code::Encoding, "the message is not valid UTF-8"),
+            (_, None) => fault,
+        }
+    }
+
+    #[inline(always)]
+    fn split(&self, index: usize, row: &mut Row<'a>) -> Result<(), Fault<'a>> {
+        let record = &self.batch.records[index];
+        let source = &*self.batch.source;
+        row.fields.clear();
+        if let Some(flaw) = record.flaw {
+            return Err(match flaw {
+                Flaw::UnclosedQuote => Fault::new(Code::Quote, "a quote opens a cell and does not close it"),
+                Flaw::TextAfterQuote => Fault::new(
+                    Code::Quote,
+                    "text follows a cell's closing quote; a quote inside quotes is written twice",
+                ),
+                Flaw::SeveralRows | Flaw::Unwanted => {
+                    Fault::new(Code::Columns, "the message is not one CSV row")
+                }
+                Flaw::TooLarge => {
+                    Fault::new(Code::TooLarge, "the record is longer than reader.max-record-bytes")
+                }
+            });
+        }
+        let text = self.text.and_then(|text| text.get(widen(&record.span)));
+        let Some(text) = text.or_else(|| str::from_utf8(self.batch.text(index)).ok()) else {
+            if source.is_table() {
+                return Err(not_unicode(self.batch.text(index)));
+            }
+            let encoding = source.encoding.unwrap_or("UTF-8");
+            return Err(Fault::new(
+                Code::Encoding,
+                format!(
+                    "the record is not valid {encoding}; if the input has another encoding, set reader.encoding"
+                ),
+            ));
+        };
+        match &source.header {
+            Some(header) => self.cells(text, record, header, row),
+            None => self.object(text, source, row),
+        }
+    }
+
+    fn cells(
+        &self,
+        text: &'a str,
+        record: &Record,
+        header: &'a Header,
+        row: &mut Row<'a>,
+    ) -> Result<(), Fault<'a>> {
+        let count = record.cell_count as usize;
+        let width = header.names.len();
+        let miscount = || {
+            let cells = if count == 1 { "cell" } else { "cells" };
+            let columns = if width == 1 { "column is" } else { "columns are" };
+            Fault::new(
+                Code::Columns,
+                format!("the record has {count} {cells} where {width} {columns} expected"),
+            )
+        };
+        if !(width..=width + header.spare).contains(&count) {
+            return Err(miscount());
+        }
+        let mut start = 0;
+        let mut span_to = |end: &u32| {
+            let span = start..(end - record.span.start) as usize;
+            start = span.end + 1;
+            span
+        };
+        let (ends, spare_ends) = self.batch.cell_ends[widen(&record.cells)].split_at(width);
+        // Fields are made in place and mended afterwards: moving one that was just made stalls the processor.
+        row.fields.extend(ends.iter().zip(&header.names).zip(&self.slots).map(|((end, name), &slot)| {
+            let span = span_to(end);
+            Field {
+                name: name.into(),
+                key_at: 0,
+                slot,
+                kind: Kind::Cell,
+                value: text[span.clone()].into(),
+                span,
+            }
+        }));
+        let quote = header.dialect.quote;
+        let nulls = &self.batch.source.null_values;
+        for field in &mut row.fields {
+            if let Some(quote) = opening_quote(&field.value, quote) {
+                field.value = strip_quotes(&text[field.span.clone()], quote);
+            }
+            if nulls.iter().any(|null| is_same(null.as_bytes(), field.value.as_bytes())) {
+                field.kind = Kind::Null;
+            }
+        }
+        let are_spares_empty =
+            spare_ends.iter().all(|end| unquote(&text[span_to(end)], quote).trim().is_empty());
+        if are_spares_empty { Ok(()) } else { Err(miscount()) }
+    }
+
+    fn object(&self, text: &'a str, source: &Source, row: &mut Row<'a>) -> Result<(), Fault<'a>> {
+        let mut scanner = Scanner::new(text);
+        // Files that were joined with `cat` have their byte order marks in the middle.
+        scanner.at = text.len() - text.trim_start_matches('\u{feff}').len();
+        let is_object = scanner.peek() == Some(b'{');
+        let scanned = if is_object {
+            self.members(text, &mut scanner, None, 0, row)
+        } else {
+            scanner.value(0).map(drop)
+        };
+        if let Err(why) = scanned.and_then(|()| scanner.end()) {
+            return Err(Fault::new(
+                Code::Syntax,
+                format!("the record is not valid JSON: {why} (at byte {})", scanner.at),
+            ));
+        }
+        if !is_object {
+            return Err(Fault::new(
+                Code::Syntax,
+                "the record is not a JSON object; JSON Lines has one object on each line",
+            ));
+        }
+        if source.is_zhuge {
+            self.flatten_zhuge(text, row).map_err(|why| {
+                Fault::new(Code::Syntax, format!("the record is not a Zhuge object: {why}"))
+            })?;
+        }
+        for null in source.null_values.iter().filter(|null| !null.is_empty()) {
+            for field in &mut row.fields {
+                if matches!(field.kind, Kind::Text | Kind::Escaped) && field.text() == *null {
+                    field.kind = Kind::Null;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the object's `dt` and its properties in place of `data`.
+    fn flatten_zhuge(&self, text: &'a str, row: &mut Row<'a>) -> Scanned<()> {
+        let open = |name: &str, skipped: &str, row: &mut Row<'a>| {
+            let at = row.fields.iter().position(|field| field.name == name && field.kind == Kind::Json)?;
+            let span = row.fields.remove(at).span;
+            let inner = text[span.clone()].strip_prefix(skipped)?.trim_start();
+            if !inner.starts_with('{') {
+                return None;
+            }
+            let mut scanner = Scanner::new(text);
+            scanner.at = span.end - inner.len();
+            self.members(text, &mut scanner, None, 0, row).ok()?;
+            let rest = text[scanner.at..span.end].trim_end_matches(']');
+            if rest.trim().is_empty() { Some(()) } else { None }
+        };
+        open("data", "[", row).ok_or("\"data\" is not a list of objects, or is far too long a one")?;
+        open("pr", "", row).ok_or("it has no object \"pr\"")?;
+        if row.fields.iter().any(|field| field.name == "dt" && field.kind == Kind::Text) {
+            Ok(())
+        } else {
+            Err("it has no \"dt\"")
+        }
+    }
+
+    fn members(
+        &self,
+        text: &'a str,
+        scanner: &mut Scanner<'a>,
+        parent: Option<&str>,
+        depth: usize,
+        row: &mut Row<'a>,
+    ) -> Scanned<()> {
+        let mut is_first = true;
+        let mut guess = 0;
+        while scanner.has_more(is_first, b'}', depth)? {
+            is_first = false;
+            if row.fields.len() >= MAX_KEYS {
+                return Err("it has more than 65,535 keys");
+            }
+            let mut name = match scanner.key()? {
+                (Kind::Escaped, key) => Cow::from(unescape(key)),
+                (_, key) => key.into(),
+            };
+            if let Some(parent) = parent {
+                name = format!("{parent}.{name}").into();
+            }
+            let key_at = parent.map_or(0, |parent| parent.len() + 1);
+            let slot = self.shape.find(&name, guess);
+            guess = slot.map_or(guess, |slot| slot + 1);
+            let is_object = scanner.peek() == Some(b'{');
+            let start = scanner.at;
+            if is_object && self.shape.is_parent(&name) {
+                let at = row.fields.len();
+                let open =
+                    Field { name, key_at, slot, kind: Kind::Open, value: "".into(), span: start..start };
+                row.fields.push(open.clone());
+                self.members(text, scanner, Some(&open.name), depth + 1, row)?;
+                row.fields[at].value = text[start..scanner.at].into();
+                row.fields[at].span = start..scanner.at;
+                row.fields.push(Field { kind: Kind::Close, slot: None, ..open });
+            } else {
+                let (kind, value) = scanner.value(depth + 1)?;
+                row.fields.push(Field {
+                    name,
+                    key_at,
+                    slot,
+                    kind,
+                    value: value.into(),
+                    span: start..scanner.at,
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The columns of the batch's header, or of its first intact JSON record.
+pub fn first_names(batch: &Batch, declared: &[String]) -> Option<Vec<String>> {
+    if let Some(header) = &batch.source.header {
+        return Some(header.names.clone());
+    }
+    let shape = Shape::open(declared);
+    let parser = Parser::new(batch, &shape);
+    let mut row = Row::default();
+    for index in 0..batch.records.len() {
+        if parser.parse(index, &mut row).is_ok() {
+            let columns =
+                row.fields.iter().filter(|field| field.slot.is_some() || !shape.is_parent(&field.name));
+            return Some(columns.map(|field| field.name.to_string()).collect());
+        }
+    }
+    None
+}

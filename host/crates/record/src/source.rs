@@ -1,0 +1,119 @@
+//! Where records come from, and the format that they have there.
+
+use serde_json::{Map, Value};
+
+use crate::push_csv_row;
+
+/// The two forms that a record has as text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Syntax {
+    Csv,
+    JsonLines,
+}
+
+impl Syntax {
+    /// As a job file and an entry name it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Csv => "csv",
+            Self::JsonLines => "jsonl",
+        }
+    }
+}
+
+/// Which of `.` and `,` is the decimal mark.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum DecimalMark {
+    /// Nothing is set: a point, and a comma that could be a mark is ambiguous.
+    #[default]
+    Assumed,
+    /// Nothing is set, in a semicolon file.
+    Either,
+    Point,
+    Comma,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Dialect {
+    pub delimiter: u8,
+    pub quote: Option<u8>,
+}
+
+impl Dialect {
+    /// The whole record is one cell.
+    pub const UNSPLIT: Self = Self { delimiter: 0, quote: None };
+    pub const PLAIN: Self = Self { delimiter: b',', quote: Some(b'"') };
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Header {
+    pub dialect: Dialect,
+    pub names: Vec<String>,
+    /// The nameless cells at the header's end. A row may have them too, empty.
+    pub spare: usize,
+}
+
+impl Header {
+    /// As plain CSV, with no line end.
+    fn to_line(&self) -> String {
+        let mut line = Vec::new();
+        let spare = std::iter::repeat_n(None, self.spare);
+        push_csv_row(self.names.iter().map(Some).chain(spare), &mut line);
+        line.pop();
+        String::from_utf8_lossy(&line).into()
+    }
+}
+
+/// A file, a table or a partition, and the format of its records.
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    pub name: String,
+    /// Its place among the job's sources.
+    pub index: usize,
+    /// With none, each record is a JSON object.
+    pub header: Option<Header>,
+    pub null_values: Vec<String>,
+    pub decimal_mark: DecimalMark,
+    /// The name of the encoding, unless that is UTF-8.
+    pub encoding: Option<&'static str>,
+    /// Each record is a Zhuge message of one object.
+    pub is_zhuge: bool,
+    /// For a table, the columns whose values are bytes, in hex.
+    pub binary_columns: Option<Vec<String>>,
+}
+
+impl Source {
+    #[inline]
+    pub fn syntax(&self) -> Syntax {
+        if self.header.is_some() { Syntax::Csv } else { Syntax::JsonLines }
+    }
+
+    #[inline]
+    pub fn is_table(&self) -> bool {
+        self.binary_columns.is_some()
+    }
+
+    /// What reading one of its records again will need, as the attributes of an entry.
+    pub fn attributes(&self) -> Map<String, Value> {
+        let mut attributes = Map::new();
+        let mut set = |key: &str, value: String| attributes.insert(key.into(), value.into());
+        let format = if self.is_zhuge && self.header.is_none() { "zhuge" } else { self.syntax().name() };
+        set("format", format.into());
+        if let Some(header) = &self.header {
+            set("header", header.to_line());
+            if header.dialect.delimiter != b',' {
+                set("delimiter", char::from(header.dialect.delimiter).into());
+            }
+            if header.dialect.quote != Some(b'"') {
+                set("quote", header.dialect.quote.map(char::from).into_iter().collect());
+            }
+        }
+        if let Some(binary) = &self.binary_columns {
+            set("binary-columns", serde_json::json!(binary).to_string());
+        }
+        if let Some(encoding) = self.encoding {
+            set("encoding", encoding.into());
+        }
+        attributes
+    }
+}

@@ -1,0 +1,263 @@
+//! Writes each batch in one transaction, together with the run's row in `dirtygate_checkpoint`.
+//!
+//! Invariant: that row says exactly which rows are committed. So after an outage it tells whether a commit whose
+//! answer was lost has gone through, and no row is written twice.
+
+use std::sync::Arc;
+
+use dirtygate_connector::{Refusal, Rows, StoredProgress, Watch};
+use dirtygate_record::error::{Error, Result};
+
+use super::WriteSettings;
+use crate::{Database, Stage};
+
+type ServerResult<T, L> = std::result::Result<T, <<L as Load>::Database as Database>::Error>;
+
+/// One server's session for writing a table. Only `connect` is called while there is none.
+pub trait Load {
+    /// That server.
+    type Database: Database;
+
+    /// Whether there is a session.
+    fn is_connected(&self) -> bool;
+
+    /// Opens a session.
+    fn connect(&mut self) -> ServerResult<(), Self>;
+
+    /// Drops the session, which rolls back what is open.
+    fn disconnect(&mut self);
+
+    /// False if the table keeps rows that are rolled back.
+    fn has_transactions(&self) -> bool;
+
+    /// Runs `START TRANSACTION`, `COMMIT` or `ROLLBACK`.
+    fn execute(&mut self, statement: &str) -> ServerResult<(), Self>;
+
+    /// Writes those of the rows that the server takes.
+    fn insert(&mut self, rows: Rows) -> ServerResult<Vec<Refusal>, Self>;
+
+    /// Makes the progress table beside the target, unless it is there.
+    fn create_progress_table(&mut self, job_id: &str) -> ServerResult<(), Self>;
+
+    /// The run's row. It waits for a commit of that row that is still under way.
+    fn read_progress(&mut self, job_id: &str) -> ServerResult<Option<String>, Self>;
+
+    /// Adds or replaces the run's row.
+    fn write_progress(&mut self, job_id: &str, progress: &str) -> ServerResult<(), Self>;
+
+    /// Deletes the run's row.
+    fn remove_progress(&mut self, job_id: &str) -> ServerResult<(), Self>;
+}
+
+/// Rows that the server has taken, for writing them again if their transaction is lost.
+#[derive(Default)]
+struct OpenRows {
+    buffer: Vec<u8>,
+    ends: Vec<u32>,
+}
+
+impl OpenRows {
+    fn of(rows: Rows, refusals: &[Refusal]) -> Self {
+        let mut taken = Self { buffer: Vec::with_capacity(rows.buffer.len()), ends: Vec::new() };
+        for row in 0..rows.ends.len() {
+            if refusals.binary_search_by_key(&row, |refusal| refusal.row).is_err() {
+                taken.buffer.extend_from_slice(rows.slice(row..row + 1));
+                taken.ends.push(taken.buffer.len() as u32);
+            }
+        }
+        taken
+    }
+}
+
+/// How a commit has ended, if the server answered.
+enum Committed {
+    Yes,
+    /// The rows had to be written again, and this time some were refused.
+    RefusedNow,
+}
+
+/// A [`Load`], kept connected through outages. Its methods are those of a `Writer`.
+pub struct Transactions<L: Load> {
+    /// For what only its own connector knows of it.
+    pub load: L,
+    /// How a message begins.
+    pub place: String,
+    database: L::Database,
+    is_atomic: bool,
+    watch: Arc<Watch>,
+    /// The run whose progress is kept.
+    job_id: Option<String>,
+    open_rows: OpenRows,
+    is_in_transaction: bool,
+}
+
+impl<L: Load> Transactions<L> {
+    /// Connects when it is first used.
+    pub fn new(load: L, settings: &WriteSettings<L::Database>, watch: &Arc<Watch>) -> Self {
+        Self {
+            load,
+            place: format!("writing {}", settings.name()),
+            database: settings.database.clone(),
+            is_atomic: settings.is_atomic,
+            watch: Arc::clone(watch),
+            job_id: None,
+            open_rows: OpenRows::default(),
+            is_in_transaction: false,
+        }
+    }
+
+    /// Runs `work` on a live session, and again on a new one after an outage. What can't be rolled back to
+    /// the last commit can't be done again, so an outage then is a failure at once.
+    pub fn attempt<T>(
+        &mut self,
+        stage: Stage,
+        mut work: impl FnMut(&mut Self) -> ServerResult<T, L>,
+    ) -> Result<T> {
+        let database = self.database.clone();
+        let watch = Arc::clone(&self.watch);
+        let place = self.place.clone();
+        let done = database.retry(&place, &watch.is_interrupted, || {
+            let has_earlier_batches = self.is_atomic && self.is_in_transaction;
+            if !self.load.is_connected() {
+                self.load.connect()?;
+            }
+            let done = work(self);
+            if done.is_err() {
+                self.load.disconnect();
+                self.is_in_transaction = false;
+            }
+            let may_have_written = stage == Stage::Running && !self.load.has_transactions();
+            if has_earlier_batches || may_have_written { Ok(done) } else { done.map(Ok) }
+        });
+        done.flatten().map_err(|error| database.error(&place, &error, stage))
+    }
+
+    fn begin(&mut self) -> ServerResult<(), L> {
+        if !self.is_in_transaction {
+            self.is_in_transaction = true;
+            self.load.execute("START TRANSACTION")?;
+        }
+        Ok(())
+    }
+
+    /// The run's progress so far, once it is known that this account can keep it.
+    fn open_progress(&mut self, job_id: &str) -> ServerResult<Option<String>, L> {
+        self.load.create_progress_table(job_id)?;
+        let progress = self.load.read_progress(job_id)?;
+        self.load.execute("START TRANSACTION")?;
+        let written = self.load.write_progress(job_id, "");
+        self.load.execute("ROLLBACK")?;
+        written?;
+        Ok(progress)
+    }
+
+    /// Keeps the progress of the run `job_id` from now on, or warns that it can't.
+    pub fn track(&mut self, job_id: &str) -> Result<StoredProgress> {
+        let found = self.attempt(Stage::Starting, |this| match this.open_progress(job_id) {
+            Err(error) if L::Database::is_outage(&error) => Err(error),
+            found => Ok(found),
+        })?;
+        let place = &self.place;
+        match found {
+            Ok(_) if !self.load.has_transactions() => {
+                tracing::warn!(
+                    "{place}: the table has no transactions, so rows go one by one, and --resume after a crash is at least once"
+                );
+                Ok(StoredProgress::Unsupported)
+            }
+            Ok(progress) => {
+                self.job_id = Some(job_id.into());
+                Ok(progress.map_or(StoredProgress::None, StoredProgress::At))
+            }
+            Err(error) => {
+                let why = L::Database::describe(&error);
+                tracing::warn!(
+                    "{place}: can't use the table dirtygate_checkpoint, so a lost connection or --resume after a crash is at least once: {why}"
+                );
+                Ok(StoredProgress::Unsupported)
+            }
+        }
+    }
+
+    /// Opens the one transaction of an atomic load.
+    pub fn prepare(&mut self) -> Result {
+        if self.is_atomic {
+            self.attempt(Stage::Starting, Self::begin)?;
+        }
+        Ok(())
+    }
+
+    /// Writes the rows, and leaves their transaction open.
+    pub fn write(&mut self, rows: Rows) -> Result<Vec<Refusal>> {
+        let refusals = self.attempt(Stage::Running, |this| {
+            this.begin()?;
+            this.load.insert(rows)
+        })?;
+        self.open_rows = OpenRows::of(rows, &refusals);
+        Ok(refusals)
+    }
+
+    /// Commits the rows of the last `write` with `progress`, unless the load is atomic.
+    pub fn commit(&mut self, progress: &str) -> Result {
+        let rows = std::mem::take(&mut self.open_rows);
+        match self.attempt(Stage::Running, |this| this.try_commit(&rows, progress))? {
+            Committed::Yes => Ok(()),
+            Committed::RefusedNow => Err(Error::failed(format!(
+                "{}: after an outage the table refused rows that it had taken; --resume goes on",
+                self.place
+            ))),
+        }
+    }
+
+    fn try_commit(&mut self, rows: &OpenRows, progress: &str) -> ServerResult<Committed, L> {
+        if !self.is_in_transaction {
+            // The session was lost, perhaps between the commit and its reply.
+            self.begin()?;
+            if !self.is_stored(progress)?
+                && !self.load.insert(Rows::new(&rows.buffer, &rows.ends))?.is_empty()
+            {
+                self.load.disconnect();
+                return Ok(Committed::RefusedNow);
+            }
+        }
+        if let Some(job_id) = &self.job_id {
+            self.load.write_progress(job_id, progress)?;
+        }
+        if !self.is_atomic {
+            self.load.execute("COMMIT")?;
+            self.is_in_transaction = false;
+        }
+        Ok(Committed::Yes)
+    }
+
+    fn is_stored(&mut self, progress: &str) -> ServerResult<bool, L> {
+        let Some(job_id) = &self.job_id else { return Ok(false) };
+        Ok(self.load.read_progress(job_id)?.as_deref() == Some(progress))
+    }
+
+    /// Commits an atomic load.
+    pub fn finish(&mut self) -> Result {
+        if self.is_atomic {
+            self.attempt(Stage::Running, |this| this.load.execute("COMMIT"))?;
+            self.is_in_transaction = false;
+        }
+        Ok(())
+    }
+
+    /// Deletes the run's progress, if the server is there.
+    pub fn forget(&mut self) {
+        if let Some(job_id) = &self.job_id
+            && self.load.is_connected()
+        {
+            let _ = self.load.remove_progress(job_id);
+        }
+    }
+}
+
+impl<L: Load> Drop for Transactions<L> {
+    fn drop(&mut self) {
+        if self.is_in_transaction && self.load.is_connected() {
+            let _ = self.load.execute("ROLLBACK");
+        }
+    }
+}

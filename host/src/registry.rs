@@ -1,0 +1,116 @@
+//! Every connector, and finding the one that a `[reader]` or a `[writer]` names.
+
+use std::sync::Arc;
+
+use dirtygate_connector::{Connector, ReaderContext, ReaderSettings, WriterContext, WriterSettings};
+use dirtygate_record::error::Result;
+use dirtygate_record::section::Section;
+
+/// A connector that is built only with the Cargo feature of the same name as its type.
+macro_rules! optional {
+    ($name:literal, $connector:path) => {{
+        #[cfg(feature = $name)]
+        let entry = Entry::built($connector);
+        #[cfg(not(feature = $name))]
+        let entry = Entry::built(Connector { readers: &[], writers: &[] });
+        Entry { optional_type: Some($name), ..entry }
+    }};
+}
+
+const CONNECTORS: &[Entry] = &[
+    Entry::built(dirtygate_files::CONNECTOR),
+    optional!("mysql", dirtygate_mysql::CONNECTOR).implied_by("url").with_chunjun_jdbc_name("mysql"),
+    optional!("kafka", dirtygate_kafka::CONNECTOR).implied_by("brokers"),
+    Entry::built(dirtygate_datagen::CONNECTOR),
+];
+
+struct Entry {
+    /// It has no types if it was not built.
+    connector: Connector,
+    optional_type: Option<&'static str>,
+    /// A section that has this key needs no `type`. The first such connector is meant.
+    implying_key: Option<&'static str>,
+    chunjun_jdbc_name: Option<&'static str>,
+}
+
+impl Entry {
+    const fn built(connector: Connector) -> Self {
+        Self { connector, optional_type: None, implying_key: None, chunjun_jdbc_name: None }
+    }
+
+    const fn implied_by(self, key: &'static str) -> Self {
+        Self { implying_key: Some(key), ..self }
+    }
+
+    const fn with_chunjun_jdbc_name(self, name: &'static str) -> Self {
+        Self { chunjun_jdbc_name: Some(name), ..self }
+    }
+}
+
+/// ChunJun's name for each SQL server, and our type for it.
+pub(crate) fn jdbc_types() -> impl Iterator<Item = (&'static str, &'static str)> {
+    CONNECTORS.iter().filter_map(|entry| entry.chunjun_jdbc_name.zip(entry.optional_type))
+}
+
+#[derive(Clone, Copy)]
+enum Found<Read> {
+    Built(Read),
+    NotBuilt(&'static str),
+}
+
+/// Takes `type` out of `section`, and finds it among the `types` of each connector.
+fn find<Read: Copy + 'static>(
+    section: &mut Section,
+    types: fn(&Connector) -> &'static [(&'static str, Read)],
+) -> Result<Option<Read>> {
+    let mut choices = Vec::new();
+    for entry in CONNECTORS {
+        match (types(&entry.connector), entry.optional_type) {
+            ([], Some(name)) => choices.push((name, Found::NotBuilt(name))),
+            (built, _) => choices.extend(built.iter().map(|&(name, read)| (name, Found::Built(read)))),
+        }
+    }
+    let implied: Vec<_> =
+        CONNECTORS.iter().filter_map(|entry| entry.implying_key.zip(entry.optional_type)).collect();
+    match section.kind(&choices, &implied)? {
+        None => Ok(None),
+        Some(Found::Built(read)) => Ok(Some(read)),
+        Some(Found::NotBuilt(name)) => Err(section.invalid(
+            "type",
+            format!(
+                "is {name}, which this dirtygate was built without; run dist/build, which builds everything"
+            ),
+        )),
+    }
+}
+
+/// The reader that a section names, before its own keys are read.
+pub(crate) struct ReaderType(dirtygate_connector::ReadReader);
+
+impl ReaderType {
+    pub fn of(section: &mut Section) -> Result<Self> {
+        Ok(Self(find(section, |connector| connector.readers)?.unwrap_or(dirtygate_files::UNTYPED_READER)))
+    }
+
+    /// Fails on a key that is left over. `-D` can't take `path` out when it changes the type.
+    pub fn read(self, mut section: Section, context: &ReaderContext) -> Result<Arc<dyn ReaderSettings>> {
+        let settings = self.0(&mut section, context)?;
+        section.finish_but(&["path"])?;
+        Ok(settings)
+    }
+}
+
+/// The same for a writer.
+pub(crate) struct WriterType(dirtygate_connector::ReadWriter);
+
+impl WriterType {
+    pub fn of(section: &mut Section) -> Result<Self> {
+        Ok(Self(find(section, |connector| connector.writers)?.unwrap_or(dirtygate_files::UNTYPED_WRITER)))
+    }
+
+    pub fn read(self, mut section: Section, context: &WriterContext) -> Result<Arc<dyn WriterSettings>> {
+        let settings = self.0(&mut section, context)?;
+        section.finish_but(&["path"])?;
+        Ok(settings)
+    }
+}

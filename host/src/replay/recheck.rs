@@ -1,0 +1,98 @@
+//! The check and the writer of a job, for records that come again from its collectors.
+
+use std::sync::Arc;
+
+use dirtygate_collect::plugin::Entries;
+use dirtygate_connector::{Checksum, Delivery, Layout, Phase, Purpose, Rows, Writer};
+use dirtygate_record::error::{Error, Result};
+use dirtygate_record::{Batch, first_names};
+
+use super::Options;
+use crate::job::{Checkpoint, DryWriter, Handle, Job, LayoutBuilder, Paths, Plan};
+
+pub(super) struct Recheck {
+    pub writer: Box<dyn Writer>,
+    plan: Plan,
+    builder: LayoutBuilder,
+    /// The columns of a file that is added to.
+    fixed: Option<Vec<String>>,
+    layout: Option<Arc<Layout>>,
+    /// The input's columns that `layout` was made for.
+    input_names: Vec<String>,
+}
+
+/// What came of the first `len` records of a batch.
+pub(super) struct Passed {
+    pub len: usize,
+    /// The indexes of those that failed, and an entry for each.
+    pub dirty: Vec<u32>,
+    pub entries: Entries,
+    pub rest: Option<Batch>,
+}
+
+impl Recheck {
+    /// The writer is open, and not yet prepared.
+    pub fn open(job: &Job, options: &Options, handle: &Handle) -> Result<Self> {
+        let settings = job.writer.clone()?;
+        Paths::of(job).check()?;
+        if settings.delivery() == Delivery::Renamed
+            && !options.is_dry
+            && Checkpoint::load(&job.state_dir)?.is_some_and(|last| last.phase != Phase::Finished)
+        {
+            return Err(Error::config(
+                "the last run is unfinished, and its output would replace what is replayed; finish it first, with run --resume",
+            ));
+        }
+        let declared = job.validator.names();
+        // These settings fix the columns, so the rows can't follow the output's.
+        let own = job.output_names.as_deref().or(job.is_projected.then_some(&declared));
+        let fixed = settings.existing_columns(own, &declared, &handle.watch)?;
+
+        let purpose = if options.overwrites { Purpose::ReplayOverwriting } else { Purpose::Replay };
+        let mut writer = settings.open(purpose, &handle.watch)?;
+        if options.is_dry {
+            writer = Box::new(DryWriter::new(writer, &settings.name()));
+        }
+        Ok(Self {
+            builder: LayoutBuilder::new(job, writer.target()),
+            plan: Plan::new(job, job.new_run(), &*settings),
+            writer,
+            fixed,
+            layout: None,
+            input_names: Vec::new(),
+        })
+    }
+
+    /// What a file that is put in place at the end holds so far.
+    pub fn written(&self) -> Checksum {
+        self.writer.resume_token().checksum().unwrap_or_default()
+    }
+
+    /// A table takes any of its columns, so its layout follows the records. A file's is fixed once.
+    fn follow(&mut self, batch: &Batch) -> Result {
+        let Some(found) = first_names(batch, &self.builder.declared) else { return Ok(()) };
+        if self.layout.as_ref().is_some_and(|layout| layout.table.is_none() || self.input_names == found) {
+            return Ok(());
+        }
+        let layout = match self.builder.early(self.fixed.as_deref(), None)? {
+            Some(layout) => layout,
+            None => self.builder.of_record(found.clone())?,
+        };
+        self.writer.begin(&layout)?;
+        self.layout = Some(layout);
+        self.input_names = found;
+        Ok(())
+    }
+
+    /// Writes the records that pass, from the start of the batch on.
+    pub fn pass(&mut self, batch: Batch) -> Result<Passed> {
+        self.follow(&batch)?;
+        let mut checked = self.plan.check(batch, self.layout.clone());
+        let envelopes = checked.clean_envelopes();
+        let rows = Rows { buffer: &checked.clean, ends: &checked.ends, envelopes: &envelopes };
+        let refusals = self.writer.write(rows)?;
+        self.plan.add_refusals(&mut checked, &refusals);
+        let len = checked.batch.records.len();
+        Ok(Passed { len, dirty: checked.dirty, entries: checked.entries, rest: checked.rest })
+    }
+}

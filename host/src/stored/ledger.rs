@@ -1,0 +1,260 @@
+//! What replays have made of entries: resolved, or revised with new faults. Collectors only ever append, so
+//! this is kept in `state-dir`. See `docs/guarantees.md`.
+//!
+//! A replay writes a journal, `N.pending`, which counts once it is renamed to `N.log`.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use dirtygate_collect::plugin::entries;
+use dirtygate_collect::state;
+use dirtygate_connector::paths::part_path;
+use dirtygate_connector::{Checksum, Stamp};
+use dirtygate_plugin_api::Entry;
+use dirtygate_record::error::{Context, Error, Result};
+use xxhash_rust::xxh3::xxh3_128;
+
+const HEADER: &str = "dirtygate-ledger 1";
+
+/// An entry's id, in half the room.
+pub(crate) fn key(entry_id: &str) -> [u64; 2] {
+    let hash = xxh3_128(entry_id.as_bytes());
+    [hash as u64, (hash >> 64) as u64]
+}
+
+/// What shows that a journal's records have reached the writer.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Proof {
+    /// Each line is written after its records.
+    Itself,
+    /// The table holds the journal's length, under this id.
+    Table(String),
+    /// The output starts with the bytes that the last line describes.
+    File,
+}
+
+fn journals(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let found = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        found => found.and_then(Iterator::collect).or_failed(folder.display())?,
+    };
+    let mut paths: Vec<_> = found
+        .iter()
+        .map(fs::DirEntry::path)
+        .filter(|path| path.extension().is_some_and(|own| own == extension))
+        .collect();
+    paths.sort();
+    Ok(paths)
+}
+
+/// Each whole line of the journals, with its number among all.
+fn each_line(paths: &[PathBuf], mut visit: impl FnMut(u32, &str) -> Result) -> Result {
+    let mut line = String::new();
+    let mut number = 0;
+    for path in paths {
+        let mut reader = BufReader::new(File::open(path).or_failed(path.display())?);
+        while reader.read_line(&mut line).or_failed(path.display())? > 0 {
+            if line.starts_with("dirtygate-ledger ") && !line.starts_with(&format!("{HEADER} ")) {
+                return Err(Error::failed(format!(
+                    "{} was written by a newer dirtygate; upgrade",
+                    path.display()
+                )));
+            }
+            // Only a journal that is pending can be torn. An editor may have saved one that counts.
+            if line.ends_with('\n') || path.extension().is_some_and(|end| end == "log") {
+                visit(number, line.trim_end_matches(['\n', '\r']))?;
+            }
+            number += 1;
+            line.clear();
+        }
+    }
+    Ok(())
+}
+
+/// What the last replay to change an entry has made of it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fate {
+    Resolved,
+    /// By the line with this number.
+    Revised(u32),
+}
+
+pub(crate) struct Ledger {
+    logs: Vec<PathBuf>,
+    fates: HashMap<[u64; 2], Fate>,
+}
+
+impl Ledger {
+    pub fn load(state_dir: &Path) -> Result<Self> {
+        let logs = journals(&state_dir.join("ledger"), "log")?;
+        let mut fates = HashMap::new();
+        each_line(&logs, |number, line| {
+            match *line.splitn(3, ' ').collect::<Vec<_>>() {
+                ["resolved", id] => _ = fates.insert(key(id), Fate::Resolved),
+                ["revised", id, _] => _ = fates.insert(key(id), Fate::Revised(number)),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(Self { logs, fates })
+    }
+
+    /// `None` if no replay has changed the entry.
+    pub fn fate(&self, key: [u64; 2]) -> Option<Fate> {
+        self.fates.get(&key).copied()
+    }
+
+    pub fn each_revised(&self, mut visit: impl FnMut(&Entry) -> Result) -> Result {
+        each_line(&self.logs, |number, line| {
+            if let ["revised", id, encoded] = *line.splitn(3, ' ').collect::<Vec<_>>()
+                && self.fate(key(id)) == Some(Fate::Revised(number))
+            {
+                let bytes = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+                let Some(entry) = entries::decode(&mut bytes.as_slice()) else {
+                    return Err(Error::failed(format!("the ledger's line for entry {id} is damaged")));
+                };
+                visit(&entry)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+pub(crate) struct Journal {
+    file: File,
+    path: PathBuf,
+    pub proof: Proof,
+    lines: Vec<u8>,
+    pub len: u64,
+}
+
+impl Journal {
+    pub fn begin(state_dir: &Path, proof: Proof) -> Result<Self> {
+        let folder = state_dir.join("ledger");
+        let last =
+            journals(&folder, "log")?.last().and_then(|path| path.file_stem()?.to_str()?.parse::<u64>().ok());
+        let path = folder.join(format!("{:012}.pending", last.unwrap_or(0) + 1));
+        let place = format!("can't write {}", path.display());
+        state::create_dir(&folder, 0o700).or_failed(&place)?;
+        let file = state::private_file().append(true).open(&path).or_failed(&place)?;
+        state::sync_parent(&path).or_failed(&place)?;
+        let lines = match &proof {
+            Proof::Itself => format!("{HEADER} itself\n"),
+            Proof::Table(id) => format!("{HEADER} table {id}\n"),
+            Proof::File => format!("{HEADER} file\n"),
+        };
+        Ok(Self { file, path, proof, lines: lines.into(), len: 0 })
+    }
+
+    pub fn resolve(&mut self, entry_id: &str) {
+        let _ = writeln!(self.lines, "resolved {entry_id}");
+    }
+
+    pub fn revise(&mut self, entry: Entry) {
+        let mut encoded = Vec::new();
+        entries::encode(entry, &mut encoded);
+        let _ = writeln!(self.lines, "revised {} {}", entry.entry_id, BASE64_STANDARD.encode(encoded));
+    }
+
+    /// Describes the output as it is, and the file that is about to replace it.
+    pub fn expect(&mut self, before: Checksum, after: Checksum) {
+        let _ = writeln!(self.lines, "content {} {} {} {}", before.len, before.crc32, after.len, after.crc32);
+    }
+
+    pub fn sync(&mut self) -> Result {
+        let place = format!("can't write {}", self.path.display());
+        self.file.write_all(&self.lines).or_failed(&place)?;
+        self.file.sync_data().or_failed(&place)?;
+        self.len += std::mem::take(&mut self.lines).len() as u64;
+        Ok(())
+    }
+
+    pub fn commit(mut self) -> Result {
+        self.sync()?;
+        settle(&self.path, self.len)
+    }
+}
+
+/// Makes the first `len` bytes of a pending journal count.
+fn settle(path: &Path, len: u64) -> Result {
+    let place = format!("can't write {}", path.display());
+    if len == 0 {
+        fs::remove_file(path).or_failed(&place)?;
+    } else {
+        let file = File::options().write(true).open(path).or_failed(&place)?;
+        file.set_len(len).or_failed(&place)?;
+        file.sync_data().or_failed(&place)?;
+        fs::rename(path, path.with_extension("log")).or_failed(&place)?;
+    }
+    state::sync_parent(path).or_failed(&place)
+}
+
+pub(crate) fn is_unsettled(state_dir: &Path) -> Result<bool> {
+    journals(&state_dir.join("ledger"), "pending").map(|pending| !pending.is_empty())
+}
+
+/// Whether the file that a journal's last `line` expects has become the output. `None` if there is no telling.
+fn was_put_in_place(line: &str, output: &Path) -> Option<bool> {
+    let checksum =
+        |len: &str, crc32: &str| Some(Checksum { len: len.parse().ok()?, crc32: crc32.parse().ok()? });
+    match *line.split(' ').collect::<Vec<_>>() {
+        ["content", old_len, old_crc32, len, crc32] => {
+            let before = checksum(old_len, old_crc32)?;
+            let after = checksum(len, crc32)?;
+            if after.starts(output) {
+                Some(true)
+            } else if before.matches(output) || after.matches(&part_path(output)) {
+                Some(false)
+            } else {
+                None
+            }
+        }
+        // This form has an inode, which a copy doesn't keep, and the length.
+        ["output", _, len] => Some(Stamp::at(output).is_some_and(|file| len.parse() == Ok(file.len))),
+        _ => Some(false),
+    }
+}
+
+/// Settles what a replay that failed or was killed has left. `committed` asks the table for a journal's length.
+pub(crate) fn recover(
+    state_dir: &Path,
+    output: Option<&Path>,
+    mut committed: impl FnMut(&str) -> Result<u64>,
+) -> Result {
+    for path in journals(&state_dir.join("ledger"), "pending")? {
+        let mut first = None;
+        let mut last = String::new();
+        let mut len = 0;
+        each_line(std::slice::from_ref(&path), |_, line| {
+            if first.is_none() {
+                first = Some(line.to_owned());
+            }
+            last = line.into();
+            len += line.len() as u64 + 1;
+            Ok(())
+        })?;
+        let len = match *first.unwrap_or_default().split(' ').skip(2).collect::<Vec<_>>() {
+            ["itself"] => len,
+            ["table", id] => committed(id)?,
+            ["file"] if let Some(output) = output => match was_put_in_place(&last, output) {
+                Some(true) => len,
+                Some(false) => 0,
+                None => {
+                    return Err(Error::config(format!(
+                        "a replay was cut short, and {} has changed since, so only you can tell whether it has the \
+                         replayed rows; if it has, rename {} to end in .log, and if not, delete that file",
+                        output.display(),
+                        path.display()
+                    )));
+                }
+            },
+            _ => 0,
+        };
+        settle(&path, len)?;
+    }
+    Ok(())
+}

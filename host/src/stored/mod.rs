@@ -1,0 +1,18 @@
+//! The entries that a job's collectors hold: which are unresolved, and the records that they were made of.
+
+pub(crate) mod faults;
+pub(crate) mod ledger;
+pub(crate) mod restore;
+pub(crate) mod unresolved;
+
+use crate::job::{Ending, Job, Summary};
+
+/// The summary of a command that has looked at `dirty` stored entries, and written `written` records.
+pub(crate) fn summary(job: &Job, written: u64, dirty: u64, ending: Ending) -> Summary {
+    let mut summary = Summary::new(&job.name, ending);
+    summary.counts.read = written + dirty;
+    summary.counts.written = written;
+    summary.counts.dirty = dirty;
+    summary.counts.collected = dirty;
+    summary
+}
