@@ -30,7 +30,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         })
         .consume_batches(|orders: &[Json<Order>]| {
             let _span = perf::span("save_orders");
-            orders.iter().for_each(|order| println!("{}", order.order_id));
+            for order in orders {
+                println!("{}", order.order_id);
+            }
             Ok(())
         })?;
     let _control = consumer.serve(&listen, None)?;

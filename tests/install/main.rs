@@ -1,7 +1,9 @@
-//! Installing from a git URL. It builds the product again, so it is a test binary of its own.
+//! Installing from a git URL, and the demo. They build the product again, so they are a test binary of their own.
+
+mod demo;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use dirtygate_tests::{Sandbox, assert_has, root, succeed, target_folder};
@@ -30,13 +32,19 @@ fn bash(script: &str, folder: &Path, argument: &Path) {
     );
 }
 
-#[test]
-fn cargo_install_and_plugin_install_from_a_git_url_run_the_example_job() {
-    // The URL stays the same, since cargo keeps a clone of each one.
-    let (target, repository) = (target_folder().join("install"), target_folder().join("tmp/repository"));
+/// A repository with one commit. Its path stays the same, since cargo keeps a clone of each URL.
+fn copy_working_tree(name: &str) -> PathBuf {
+    let repository = target_folder().join("tmp").join(name);
     let _ = fs::remove_dir_all(&repository);
     fs::create_dir_all(&repository).unwrap();
     bash(COMMIT_WORKING_TREE, root(), &repository);
+    repository
+}
+
+#[test]
+fn cargo_install_and_plugin_install_from_a_git_url_run_the_example_job() {
+    let repository = copy_working_tree("repository");
+    let target = target_folder().join("install");
     bash(COPY_DEPENDENCIES, &target_folder(), &target);
 
     let (sandbox, url) = (Sandbox::new(), format!("file://{}", repository.display()));

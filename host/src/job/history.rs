@@ -153,7 +153,7 @@ pub(crate) struct History {
     output: Option<String>,
     /// The last run to replace that file.
     replaced_by: Option<u64>,
-    /// The job's rows now go to a file, a table or a topic.
+    /// The job's rows are now kept: it is no preview.
     has_real_output: bool,
 }
 

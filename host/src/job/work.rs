@@ -140,7 +140,7 @@ impl Plan {
         for index in 0..batch.records.len() {
             // Where nearly every record is dirty, the fast path only adds to the full check.
             let is_storm = ends.len() < dirty.len() / 8;
-            if !is_storm && verdicts.is_plain_csv(index) {
+            if !is_storm && verdicts.can_copy_line(index) {
                 if needs_bytes {
                     clean.extend_from_slice(batch.text(index));
                     clean.push(b'\n');
@@ -151,7 +151,7 @@ impl Plan {
             if clean.len() + entries.bytes() > batch.bytes.len() + MAX_GROWTH {
                 break;
             }
-            if verdicts.copy_plain_json(index, &mut clean) {
+            if verdicts.copy_object(index, &mut clean) {
                 ends.push(clean.len() as u32);
                 continue;
             }

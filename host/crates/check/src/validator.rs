@@ -168,13 +168,13 @@ impl<'a> Verdicts<'a> {
 
     /// Whether the record is clean CSV that can be copied as it is. If not, it needs a verdict.
     #[inline(always)]
-    pub fn is_plain_csv(&self, index: usize) -> bool {
+    pub fn can_copy_line(&self, index: usize) -> bool {
         self.csv.as_ref().is_some_and(|csv| csv.passes(self.batch, index))
     }
 
     /// Appends the record as a line of JSON, if it is clean and needs no change. If not, it needs a verdict.
     #[inline(always)]
-    pub fn copy_plain_json(&mut self, index: usize, out: &mut Vec<u8>) -> bool {
+    pub fn copy_object(&mut self, index: usize, out: &mut Vec<u8>) -> bool {
         let record = &self.batch.records[index];
         let (Some(json), Some(text), None) = (&mut self.json, self.parser.text, record.flaw) else {
             return false;
