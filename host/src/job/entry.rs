@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use dirtygate_check::Masks;
+use dirtygate_collect::Run;
 use dirtygate_collect::plugin::Entries;
 use dirtygate_collect::stamp::{self, Id};
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::{Batch, Code, Fault, HIDDEN, Kind, Mask, Row, widen};
 use serde_json::Value;
-
-use super::work::Plan;
 
 /// An entry names this many faults at most, so that a record of a million stray keys stays small.
 const MAX_FAULTS: usize = 1000;
@@ -46,7 +46,9 @@ impl Message {
 
 /// What the entries of one batch have in common, and buffers that each of them uses.
 pub(super) struct EntryMaker<'a> {
-    plan: &'a Plan,
+    run: &'a Run,
+    masks: &'a Masks,
+    writer_name: &'a str,
     batch: &'a Batch,
     /// The whole batch, if all of it is UTF-8.
     text: Option<&'a str>,
@@ -62,14 +64,22 @@ pub(super) struct EntryMaker<'a> {
 }
 
 impl<'a> EntryMaker<'a> {
-    pub fn new(plan: &'a Plan, batch: &'a Batch, text: Option<&'a str>) -> Self {
+    pub fn new(
+        run: &'a Run,
+        masks: &'a Masks,
+        writer_name: &'a str,
+        batch: &'a Batch,
+        text: Option<&'a str>,
+    ) -> Self {
         Self {
-            plan,
+            run,
+            masks,
+            writer_name,
             batch,
             text,
             reader_name: format!("reader:{}", batch.origin()),
             attributes: Value::from(batch.source.attributes()).to_string(),
-            source_id: Id::of(&[&plan.run.job_id, &batch.source.name]),
+            source_id: Id::of(&[&run.job_id, &batch.source.name]),
             now: stamp::now(),
             message: Message::default(),
             display_message: Message::default(),
@@ -79,16 +89,15 @@ impl<'a> EntryMaker<'a> {
     }
 
     fn find_masked(&mut self, row: &Row) {
-        let masks = self.plan.validator.masks();
         let fields = row.fields.iter().filter(|field| field.kind != Kind::Null && !field.span.is_empty());
         self.masked.clear();
-        self.masked.extend(fields.map(|field| (field.span.clone(), masks.of_field(field))));
+        self.masked.extend(fields.map(|field| (field.span.clone(), self.masks.of_field(field))));
         self.masked.sort_by_key(|(span, _)| span.start);
     }
 
     /// `text` without what is masked at `level` or more, if anything is. Without its `row`, that is all of it.
     fn hide(&self, text: &str, row: Option<&Row>, level: Mask) -> Option<String> {
-        if self.plan.run.mask < level {
+        if self.run.mask < level {
             return None;
         }
         if row.is_none() {
@@ -113,7 +122,7 @@ impl<'a> EntryMaker<'a> {
             return self.source_id.with_record(self.batch.records[index].number);
         };
         let mut attributes = self.batch.source.attributes();
-        envelope.describe(self.plan.run.mask == Mask::All, &mut attributes);
+        envelope.describe(self.run.mask == Mask::All, &mut attributes);
         self.attributes = Value::from(attributes).to_string();
         Id::of(&[&envelope.identity(lease)])
     }
@@ -127,7 +136,7 @@ impl<'a> EntryMaker<'a> {
         row: Option<&Row>,
         entries: &mut Entries,
     ) {
-        let run = &self.plan.run;
+        let run = self.run;
         let record = &self.batch.records[index];
         let faults = &faults[..faults.len().min(MAX_FAULTS)];
         let has_masks = run.mask != Mask::None;
@@ -160,7 +169,7 @@ impl<'a> EntryMaker<'a> {
         entry.entry_id = id.as_str();
         entry.operator_name = match operator {
             Operator::Reader => &self.reader_name,
-            Operator::Writer => &self.plan.writer_name,
+            Operator::Writer => self.writer_name,
         };
         entry.source = &self.batch.source.name;
         entry.attributes = masked_attributes.as_ref().unwrap_or(&self.attributes);

@@ -1,5 +1,6 @@
 //! Wires one run together. It knows its two ends only by their traits.
 
+mod checked;
 mod checkpoint;
 mod collect;
 mod dry_run;

@@ -12,9 +12,10 @@ use dirtygate_connector::{Layout, Reader};
 use dirtygate_record::error::{Context, Error, Result};
 use dirtygate_record::{BATCH_BYTES, Batch, first_names};
 
+use super::checked::Checked;
 use super::layout::LayoutBuilder;
 use super::throttle::Throttle;
-use super::work::{Checked, Plan};
+use super::work::Plan;
 
 /// One reading thread can't feed more than this.
 const MAX_WORKERS: usize = 8;

@@ -7,7 +7,8 @@ use dirtygate_connector::{
 };
 use dirtygate_record::error::{Error, Result};
 
-use super::work::{Checked, Plan};
+use super::checked::Checked;
+use super::work::Plan;
 
 pub(super) struct Settler<'a> {
     pub manager: &'a Manager,

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use dirtygate_check::{Validator, Verdict};
 use dirtygate_collect::Run;
 use dirtygate_collect::plugin::Entries;
-use dirtygate_connector::{Layout, Refusal, Settled, WriterSettings, perf};
-use dirtygate_record::{Batch, Code, Envelope, Fault, Parser, Row, Shape};
+use dirtygate_connector::{Layout, Refusal, WriterSettings, perf};
+use dirtygate_record::{Batch, Code, Fault, Parser, Row, Shape};
 
 use super::Job;
+use super::checked::Checked;
 use super::entry::{EntryMaker, Operator};
 
 /// This many entries tell how much room those of the rest of the batch will take.
@@ -26,82 +27,13 @@ pub(crate) struct Plan {
     pub(super) writer_name: String,
 }
 
-#[derive(Default)]
-pub(crate) struct Checked {
-    pub batch: Batch,
-    /// `None` until a record has fixed the columns.
-    pub layout: Option<Arc<Layout>>,
-    /// The clean records, encoded for the writer, and where each ends.
-    pub clean: Vec<u8>,
-    pub ends: Vec<u32>,
-    /// The indexes of the dirty records, and an entry for each.
-    pub dirty: Vec<u32>,
-    pub entries: Entries,
-    /// The indexes of the records that are left out on purpose.
-    pub skipped: Vec<u32>,
-    /// The records that were cut off the batch, and are yet to be checked.
-    pub rest: Option<Batch>,
-}
-
-impl Checked {
-    /// The index of each clean record.
-    fn clean_indexes(&self) -> impl Iterator<Item = usize> {
-        let mut dirty = self.dirty.iter().copied().peekable();
-        let mut skipped = self.skipped.iter().copied().peekable();
-        let indexes = 0..self.batch.records.len() as u32;
-        indexes
-            .filter(move |index| dirty.next_if_eq(index).is_none() && skipped.next_if_eq(index).is_none())
-            .map(|index| index as usize)
-    }
-
-    /// The first `len` records, which have every dirty one among them.
-    pub(super) fn first(&self, len: usize) -> Settled<'_> {
-        Settled { batch: &self.batch, len, dirty: &self.dirty }
-    }
-
-    /// Forgets the rows and the entries of all but the first `len` records.
-    pub(super) fn truncate(&mut self, len: usize) {
-        let is_kept = |index: &u32| (*index as usize) < len;
-        self.dirty.truncate(self.dirty.partition_point(is_kept));
-        self.skipped.truncate(self.skipped.partition_point(is_kept));
-        self.entries.truncate(self.dirty.len());
-        self.ends.truncate(len - self.dirty.len() - self.skipped.len());
-    }
-
-    /// The message of each clean record; empty if they weren't read from messages.
-    pub fn clean_envelopes(&self) -> Vec<&Envelope> {
-        let envelopes = &self.batch.envelopes;
-        if envelopes.len() != self.batch.records.len() {
-            return Vec::new();
-        }
-        self.clean_indexes().map(|index| &envelopes[index]).collect()
-    }
-
-    /// Makes each tombstone a clean record with an empty row, in its place among the others.
-    pub(super) fn keep_tombstones(&mut self) {
-        let envelopes = &self.batch.envelopes;
-        let is_tombstone = |index: usize| envelopes.get(index).is_some_and(|envelope| envelope.is_tombstone);
-        let skipped = self.skipped.len();
-        self.skipped.retain(|&index| !is_tombstone(index as usize));
-        if self.skipped.len() == skipped {
-            return;
-        }
-        let mut row_ends = self.ends.iter();
-        let mut ends = Vec::new();
-        let mut end = 0;
-        for index in self.clean_indexes() {
-            if !is_tombstone(index) {
-                end = *row_ends.next().expect("a row for each clean record");
-            }
-            ends.push(end);
-        }
-        self.ends = ends;
-    }
-}
-
 impl Plan {
     pub fn new(job: &Job, run: Run, writer: &dyn WriterSettings) -> Self {
         Self { run, validator: Arc::clone(&job.validator), writer_name: format!("writer:{}", writer.name()) }
+    }
+
+    fn entry_maker<'a>(&'a self, batch: &'a Batch, text: Option<&'a str>) -> EntryMaker<'a> {
+        EntryMaker::new(&self.run, self.validator.masks(), &self.writer_name, batch, text)
     }
 
     /// With no layout, no record of the batch has fields.
@@ -165,7 +97,7 @@ impl Plan {
                 }
                 Verdict::Dirty(found) => {
                     let operator = if found.fits_schema { Operator::Writer } else { Operator::Reader };
-                    let maker = maker.get_or_insert_with(|| EntryMaker::new(self, batch, text));
+                    let maker = maker.get_or_insert_with(|| self.entry_maker(batch, text));
                     maker.push(index, operator, found.faults, found.row, &mut entries);
                     dirty.push(index as u32);
                     if dirty.len() == SAMPLED_ENTRIES {
@@ -183,7 +115,7 @@ impl Plan {
         // A tombstone may be refused before any record has fixed the columns.
         let layout = self.or_unbound(checked.layout.clone());
         let parser = Parser::new(&checked.batch, &layout.shape);
-        let mut maker = EntryMaker::new(self, &checked.batch, parser.text);
+        let mut maker = self.entry_maker(&checked.batch, parser.text);
         let mut row = Row::default();
         let mut earlier = checked.dirty.iter().zip(checked.entries.iter()).peekable();
         let mut dirty = Vec::new();
