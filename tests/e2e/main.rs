@@ -7,6 +7,7 @@ mod chunjun_keys;
 mod collect;
 mod columns;
 mod config;
+mod conformance;
 mod control;
 mod corners;
 mod csv_collector;

@@ -5,7 +5,9 @@
  * DISK_FULL=A:B      files whose paths hold A or B share DISK_ROOM bytes, until a file "freed" exists
  * DISK_SLOW=A        a sync of such a file takes 40 ms
  * DISK_WAIT=A        a write to such a file makes a folder "waiting", and waits until a file "freed" exists
+ * DISK_WAIT_FROM=N   but only once the file holds N bytes
  * DISK_STALL=A       a sync of such a file makes a folder "stalled", and never returns
+ * DISK_OUTAGES=1     a read, write or sync fails while the file's folder holds a file "down"
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -61,11 +63,32 @@ static long logged(const char *call, const char *path, long result) {
     return result;
 }
 
+static int is_down(const char *path) {
+    const char *slash = path && number("DISK_OUTAGES") ? strrchr(path, '/') : NULL;
+    if (!slash) return 0;
+    char marker[PATH_MAX + 8];
+    snprintf(marker, sizeof marker, "%.*s/down", (int)(slash - path), path);
+    return access(marker, F_OK) == 0;
+}
+
+static int must_wait(int fd, const char *path) {
+    struct stat file;
+    if (!matches("DISK_WAIT", path) || access("freed", F_OK) == 0) return 0;
+    return fstat(fd, &file) == 0 && file.st_size >= number("DISK_WAIT_FROM");
+}
+
+ssize_t read(int fd, void *bytes, size_t len) {
+    char buffer[PATH_MAX];
+    if (number("DISK_OUTAGES") && is_down(path_of(fd, buffer))) return errno = EIO, -1;
+    return syscall(SYS_read, fd, bytes, len);
+}
+
 ssize_t write(int fd, const void *bytes, size_t len) {
     char buffer[PATH_MAX];
     const char *path = path_of(fd, buffer);
     if (is_last(path)) syscall(SYS_write, fd, bytes, len / 2), raise(SIGKILL);
-    while (matches("DISK_WAIT", path) && access("freed", F_OK)) mkdir("waiting", 0700), usleep(1000);
+    while (must_wait(fd, path)) mkdir("waiting", 0700), usleep(1000);
+    if (is_down(path)) return errno = EIO, -1;
     if (matches("DISK_FULL", path) && access("freed", F_OK)) {
         long room = number("DISK_ROOM") - used;
         if (room <= 0) return errno = ENOSPC, -1;
@@ -79,6 +102,7 @@ static int sync_by(long call, int fd) {
     char buffer[PATH_MAX];
     const char *path = path_of(fd, buffer);
     if (is_last(path)) raise(SIGKILL);
+    if (is_down(path)) return errno = EIO, -1;
     if (matches("DISK_SLOW", path)) usleep(40000);
     while (matches("DISK_STALL", path)) mkdir("stalled", 0700), pause();
     return logged("sync", path, syscall(call, fd));

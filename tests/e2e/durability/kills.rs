@@ -13,7 +13,7 @@ use crate::record_numbers;
 
 /// Kills and resumes the job until it finishes, and again until 40 kills have landed. `finished` checks
 /// each outcome and clears it away; the first is an undisturbed run's.
-fn kill_often(sandbox: &Sandbox, settings: &[&str], mut finished: impl FnMut(Run)) {
+pub fn kill_often(sandbox: &Sandbox, settings: &[&str], mut finished: impl FnMut(Run)) {
     let job = || sandbox.job().args(&["--resume"]).set(&[OFTEN, "dirty-data.batch-size=100"]).set(settings);
     let (mut rng, start, mut kills) = (Rng::with_seed(seed()), Instant::now(), 0);
     let mut run = job().run();

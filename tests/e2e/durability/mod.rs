@@ -4,7 +4,7 @@
 mod changed_files;
 mod disks;
 mod fixtures;
-mod kills;
+pub mod kills;
 mod resuming;
 mod servers;
 mod signals;
@@ -19,11 +19,11 @@ use dirtygate_tests::{Invocation, MysqlServer, Run, Sandbox, root};
 use crate::record_numbers;
 
 const TABLE: &str = "chunjun_dirty_data";
-const STATE: &str = ".dirtygate/orders";
+pub const STATE: &str = ".dirtygate/orders";
 const OFTEN: &str = "checkpoint-interval=1ms";
 const IMPATIENT: &str = "dirty-data.retry-for=50ms";
 
-fn seed() -> u64 {
+pub fn seed() -> u64 {
     env::var("DIRTYGATE_TEST_SEED").map_or(1, |seed| seed.parse().unwrap())
 }
 
@@ -110,7 +110,7 @@ impl Load {
 }
 
 /// Gives `job` the disk of `disk.c`, with these of its variables set.
-fn on_disk<'a>(sandbox: &Sandbox, job: Invocation<'a>, faults: &[(&str, &str)]) -> Invocation<'a> {
+pub fn on_disk<'a>(sandbox: &Sandbox, job: Invocation<'a>, faults: &[(&str, &str)]) -> Invocation<'a> {
     let library = sandbox.home().join("disk.so");
     if !library.exists() {
         sandbox.compile(root().join("tests/e2e/durability/disk.c"), library.to_str().unwrap(), &[]);
