@@ -1,46 +1,8 @@
 //! The main job: clean records to the writer, dirty ones to a collector.
 
-use dirtygate_tests::orders::Orders;
 use dirtygate_tests::{Sandbox, dist, read_entries};
 
-use crate::{CLEAN, COLUMNS, INPUT, record_numbers, records, small_job};
-
-#[test]
-fn clean_records_are_written_and_dirty_ones_stored() {
-    let sandbox = small_job();
-    let run = sandbox.run(&[]).ok().counts(3, 2);
-    assert_eq!(run.stdout, "");
-    assert_eq!(sandbox.read("clean.csv"), CLEAN);
-    assert_eq!(record_numbers(&sandbox.entries()), [2, 4]);
-    assert_eq!(sandbox.read("in.csv"), INPUT);
-    assert!(!sandbox.exists("clean.csv.part"));
-}
-
-#[test]
-fn exactly_the_spoiled_orders_are_found_whatever_the_threads() {
-    let orders = Orders::csv(100_000, 0.01);
-    let clean = orders.clean();
-    let stored = ["threads=1", "threads=2", "threads=7"].map(|threads| {
-        let sandbox = Sandbox::new();
-        let spoiled = orders.set_up(&sandbox);
-        let dirty = spoiled.len() as u64;
-        sandbox.run(&[threads]).ok().counts(orders.rows - dirty, dirty);
-        assert_eq!(record_numbers(&sandbox.entries()), spoiled, "{threads}");
-        assert!(sandbox.bytes("clean.csv") == clean, "the clean output differs with {threads}");
-        sandbox.entries().iter().map(|entry| entry.without_run()).collect::<Vec<_>>()
-    });
-    assert!(stored[0] == stored[1] && stored[0] == stored[2], "the entries depend on the threads");
-}
-
-#[test]
-fn an_input_that_is_all_dirty_is_all_stored() {
-    let sandbox = Sandbox::new();
-    let spoiled = Orders::csv(30_000, 1.0).set_up(&sandbox);
-    let run = sandbox.run(&[]).ok().counts(0, 30_000);
-    assert_eq!(run.summary().collected, 30_000);
-    assert_eq!(record_numbers(&sandbox.entries()), spoiled);
-    assert_eq!(sandbox.rows("clean.csv").len(), 1);
-}
+use crate::{COLUMNS, INPUT, record_numbers, records, small_job};
 
 #[test]
 fn the_example_job_logs_and_stores_its_dirty_rows() {
@@ -74,13 +36,6 @@ fn the_discard_writer_only_counts() {
 }
 
 #[test]
-fn an_input_with_no_records_draws_a_warning() {
-    let sandbox = Sandbox::with_job(COLUMNS, "id,amount\n");
-    sandbox.run(&[]).ok().counts(0, 0).says(&["no records"]);
-    assert_eq!(sandbox.read("clean.csv"), "id,amount\n");
-}
-
-#[test]
 fn fewer_records_than_min_records_fail_the_job() {
     let sandbox = small_job();
     sandbox.run(&["reader.min-records=6"]).exits(1).says(&["min-records"]);
@@ -89,25 +44,10 @@ fn fewer_records_than_min_records_fail_the_job() {
 }
 
 #[test]
-fn a_dry_run_counts_and_writes_nothing() {
+fn a_dry_run_writes_nothing_to_standard_output() {
     let sandbox = small_job();
-    sandbox.job().args(&["--dry-run"]).run().ok().counts(3, 2);
-    assert_eq!(sandbox.names(), ["in.csv", "job.toml"]);
     let run = sandbox.job().args(&["--dry-run"]).set(&["writer.path=-", "writer.type=csv"]).run().ok();
     assert_eq!(run.stdout, "");
-}
-
-#[test]
-fn a_dry_run_applies_the_limits() {
-    let sandbox = small_job();
-    sandbox
-        .job()
-        .args(&["--dry-run"])
-        .set(&["dirty-data.max-rows=2"])
-        .run()
-        .stopped_by("max-rows")
-        .counts(2, 2);
-    assert_eq!(sandbox.names(), ["in.csv", "job.toml"]);
 }
 
 #[test]

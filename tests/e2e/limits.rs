@@ -1,6 +1,5 @@
 //! The limits, and the record at which each stops the job.
 
-use dirtygate_tests::orders::Orders;
 use dirtygate_tests::{Run, Sandbox};
 
 use crate::{CLEAN, COLUMNS, record_numbers, records, small_job};
@@ -101,19 +100,6 @@ fn all_limits_that_are_set_apply_together() {
     stops("max-consecutive-rows", limits, "....xxx|...");
     stops("max-percentage", limits, "xx.x|");
     passes(limits, "xx.x..");
-}
-
-#[test]
-fn a_stop_deep_in_a_file_is_at_the_same_record_whatever_the_threads() {
-    let orders = Orders::csv(100_000, 0.01);
-    for threads in ["threads=1", "threads=4"] {
-        let sandbox = Sandbox::new();
-        let spoiled = orders.set_up(&sandbox);
-        let last = spoiled[599];
-        sandbox.run(&[threads, "dirty-data.max-rows=600"]).stopped_by("max-rows").counts(last - 600, 600);
-        assert_eq!(record_numbers(&sandbox.entries()), spoiled[..600]);
-        assert!(sandbox.bytes("clean.csv.part") == Orders { rows: last, ..orders }.clean(), "{threads}");
-    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `kill -9` at random moments, 240 times in all.
+//! `kill -9` at random moments, 160 times in all. The conformance suite kills each connector's jobs the same way.
 
 use std::io::Write;
 use std::time::Instant;
@@ -62,11 +62,6 @@ fn kill_file_job(sandbox: &Sandbox, settings: &[&str], clean: &str) {
 }
 
 #[test]
-fn a_killed_csv_job_resumes_to_the_same_output() {
-    kill_file_job(&Load::new(20_000, 0.03).sandbox, &[], "clean.csv");
-}
-
-#[test]
 fn a_killed_json_lines_job_resumes_to_the_same_output_in_rotated_files() {
     let sandbox = Sandbox::new();
     Orders { seed: seed(), ..Orders::json_lines(10_000, 0.05) }.set_up(&sandbox);
@@ -94,19 +89,6 @@ fn a_killed_job_leaves_each_entry_once_in_the_full_table_and_in_the_file() {
         load.assert_whole(run);
         assert!(record_numbers(&server.entries(TABLE)) == load.spoiled, "entries are lost or doubled");
         server.execute(&format!("DELETE FROM {TABLE}"));
-        fs::remove_file(load.sandbox.path("dirty.csv")).unwrap();
-    });
-}
-
-#[test]
-fn a_killed_load_leaves_each_row_once_in_its_table() {
-    let (server, load) = (MysqlServer::start(), Load::new(15_000, 0.03));
-    let [url, username, password] = &load.write_to_table(&server);
-    kill_often(&load.sandbox, &[url, username, password], |run| {
-        load.assert_counts(run);
-        load.assert_loaded(&server);
-        assert!(record_numbers(&load.sandbox.entries()) == load.spoiled, "entries are lost or doubled");
-        server.execute("TRUNCATE orders");
         fs::remove_file(load.sandbox.path("dirty.csv")).unwrap();
     });
 }

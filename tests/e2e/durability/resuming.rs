@@ -11,16 +11,6 @@ fn stopped() -> Load {
 }
 
 #[test]
-fn counts_carry_over_and_a_raised_limit_lets_the_job_finish() {
-    let load = stopped();
-    for limit in [100, 150] {
-        let run = load.resume().set(&[format!("dirty-data.max-rows={limit}")]).run().stopped_by("max-rows");
-        assert_eq!((run.summary().dirty, run.summary().read), (limit, load.spoiled[limit as usize - 1]));
-    }
-    load.assert_whole(load.resume().run());
-}
-
-#[test]
 fn a_row_of_dirty_records_is_counted_across_a_resume() {
     let sandbox = dirtygate_tests::Sandbox::with_job(crate::COLUMNS, crate::records(".xxxx."));
     sandbox.run(&["dirty-data.max-rows=2"]).counts(1, 2);

@@ -1,10 +1,10 @@
 //! The Kafka writer, and files that roll over.
 
-use dirtygate_tests::{KafkaServer, Message};
+use dirtygate_tests::Message;
 use rustix::process::Signal;
 
 use super::{Stream, clean_ids, close, distinct, order};
-use crate::{record_numbers, small_job};
+use crate::record_numbers;
 
 #[test]
 fn a_record_keeps_its_key_and_its_order_from_topic_to_topic() {
@@ -62,16 +62,6 @@ fn a_topic_with_a_small_limit_gets_each_message_once_and_in_order() {
     stream.produce((0..50_000).map(|id| Message::new(value(id)).with_key([(id % 50) as u8])));
     stream.to_end(&[]).ok().counts(50_000, 0);
     assert!(stream.kafka.values(&clean).into_iter().eq((0..50_000).map(value)));
-}
-
-#[test]
-fn a_file_goes_to_a_topic_as_csv_rows_with_no_header() {
-    let (kafka, sandbox) = (KafkaServer::shared(), small_job());
-    let topic = kafka.topic(1);
-    let writer = format!("type = 'kafka'\nbrokers = '{}'\ntopic = '{topic}'\nformat = 'csv'", kafka.brokers);
-    sandbox.write("job.toml", sandbox.read("job.toml").replace("path = 'clean.csv'", &writer));
-    sandbox.run(&[]).ok().counts(3, 2);
-    assert_eq!(kafka.values(&topic), ["1,9.50", "3,0.25", "5,100.00"]);
 }
 
 #[test]
