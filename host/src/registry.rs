@@ -19,7 +19,7 @@ macro_rules! optional {
 
 const CONNECTORS: &[Entry] = &[
     Entry::built(dirtygate_files::CONNECTOR),
-    optional!("mysql", dirtygate_mysql::CONNECTOR).implied_by("url").with_chunjun_jdbc_name("mysql"),
+    optional!("mysql", dirtygate_mysql::CONNECTOR).implied_by("url").in_chunjun("mysql", "database"),
     optional!("kafka", dirtygate_kafka::CONNECTOR).implied_by("brokers"),
     Entry::built(dirtygate_datagen::CONNECTOR),
 ];
@@ -30,26 +30,35 @@ struct Entry {
     optional_type: Option<&'static str>,
     /// A section that has this key needs no `type`. The first such connector is meant.
     implying_key: Option<&'static str>,
-    chunjun_jdbc_name: Option<&'static str>,
+    jdbc: Option<Jdbc>,
+}
+
+/// A SQL server as ChunJun's jobs name it.
+#[derive(Clone, Copy)]
+pub(crate) struct Jdbc {
+    /// The `mysql` of `mysqlreader`.
+    pub name: &'static str,
+    /// Our key for what ChunJun calls `schema`.
+    pub schema_key: &'static str,
 }
 
 impl Entry {
     const fn built(connector: Connector) -> Self {
-        Self { connector, optional_type: None, implying_key: None, chunjun_jdbc_name: None }
+        Self { connector, optional_type: None, implying_key: None, jdbc: None }
     }
 
     const fn implied_by(self, key: &'static str) -> Self {
         Self { implying_key: Some(key), ..self }
     }
 
-    const fn with_chunjun_jdbc_name(self, name: &'static str) -> Self {
-        Self { chunjun_jdbc_name: Some(name), ..self }
+    const fn in_chunjun(self, name: &'static str, schema_key: &'static str) -> Self {
+        Self { jdbc: Some(Jdbc { name, schema_key }), ..self }
     }
 }
 
-/// ChunJun's name for each SQL server, and our type for it.
-pub(crate) fn jdbc_types() -> impl Iterator<Item = (&'static str, &'static str)> {
-    CONNECTORS.iter().filter_map(|entry| entry.chunjun_jdbc_name.zip(entry.optional_type))
+/// Each SQL server that ChunJun knows, and our type for it.
+pub(crate) fn jdbc_types() -> impl Iterator<Item = (Jdbc, &'static str)> {
+    CONNECTORS.iter().filter_map(|entry| entry.jdbc.zip(entry.optional_type))
 }
 
 #[derive(Clone, Copy)]

@@ -101,7 +101,7 @@ pub(crate) fn replay(job: &Job, options: &Options, handle: &Handle) -> Result<Su
 
     let proof = choose_proof(job, output, &mut recheck)?;
     recheck.writer.prepare(Beginning::Continued)?;
-    let file = output.map(|path| OutputFile { path, before: recheck.written() });
+    let file = output.map(|path| OutputFile { path, before: recheck.writer.written() });
     let journal = if options.is_dry { None } else { Some(Journal::begin(&job.state_dir, proof)?) };
     let mut pass = Pass::new(recheck, journal);
     let census = match replay_all(&unresolved, &mut records, &mut pass, file, handle) {

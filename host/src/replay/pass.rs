@@ -123,7 +123,7 @@ impl Pass {
         match file {
             Some(file) if self.written == 0 => _ = std::fs::remove_file(part_path(file.path)),
             Some(file) => {
-                journal.expect(file.before, self.recheck.written());
+                journal.expect(file.before, self.recheck.writer.written());
                 journal.sync()?;
                 self.recheck.writer.finish()?;
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dirtygate_collect::plugin::Entries;
-use dirtygate_connector::{Checksum, Delivery, Layout, Phase, Purpose, Rows, Writer};
+use dirtygate_connector::{Delivery, Layout, Phase, Purpose, Rows, Writer};
 use dirtygate_record::error::{Error, Result};
 use dirtygate_record::{Batch, first_names};
 
@@ -61,11 +61,6 @@ impl Recheck {
             layout: None,
             input_names: Vec::new(),
         })
-    }
-
-    /// What a file that is put in place at the end holds so far.
-    pub fn written(&self) -> Checksum {
-        self.writer.resume_token().checksum().unwrap_or_default()
     }
 
     /// A table takes any of its columns, so its layout follows the records. A file's is fixed once.

@@ -138,12 +138,15 @@ impl<'a> Unresolved<'a> {
                     continue;
                 }
                 if entry.entry_id.is_empty() && self.purpose == Purpose::Replay {
-                    return Err(Error::config("these entries have no entry_id, as in ChunJun's seven-column table, so they can only be reported"));
+                    return Err(Error::config(
+                        "these entries have no entry_id, as in ChunJun's seven-column table, so they can only be \
+                         reported",
+                    ));
                 }
                 match self.ledger.fate(key) {
                     None => offer(&entry, &mut census)?,
                     // Its revision is offered below.
-Some(Fate::Revised(_)) => {}
+                    Some(Fate::Revised(_)) => {}
                     Some(Fate::Resolved) => {
                         census.resolved += 1;
                         if self.purpose == Purpose::Replay

@@ -212,6 +212,11 @@ pub trait Writer {
         Checksum::default().into()
     }
 
+    /// What the file holds so far, if its delivery is [`Delivery::Renamed`].
+    fn written(&self) -> Checksum {
+        Checksum::default()
+    }
+
     /// A stream has been closed, to go on another time.
     fn close(&mut self) -> Result {
         Ok(())

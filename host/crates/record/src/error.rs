@@ -18,7 +18,8 @@ pub enum ErrorKind {
     CollectFailed,
     /// Whoever reads the output has closed it.
     OutputClosed,
-    /// Reading was told to stop before the input had ended.
+    /// Reading was told to stop before the input had ended. Only the command meets this.
+    #[doc(hidden)]
     Interrupted,
 }
 

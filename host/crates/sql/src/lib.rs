@@ -1,7 +1,7 @@
 //! What the connectors for SQL servers share: their settings, waiting out an outage, scanning a table by its
 //! key, a transaction for each batch with the progress in it, and finding the rows that a server refuses.
 //!
-//! A connector brings the SQL itself, by implementing [`Database`], [`Scan`] and [`Load`].
+//! A connector brings the SQL itself, by implementing [`Database`], [`Scan`], [`Load`] and [`Script`].
 
 mod database;
 mod reader;
@@ -9,4 +9,4 @@ mod writer;
 
 pub use self::database::{Database, Stage};
 pub use self::reader::{Batcher, Increment, Pass, ReadSettings, Scan, read_reader};
-pub use self::writer::{Load, Mode, Sent, Transactions, WriteSettings, find_refusals};
+pub use self::writer::{Load, Mode, Script, Sent, WriteSettings, find_refusals, read_writer};

@@ -6,8 +6,15 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use super::object::Object;
 use super::{Out, columns};
 use crate::config::overrides::json_text;
+use crate::registry::Jdbc;
 
-fn connection(parameter: &mut Object, end: &str, out: &mut Out) -> Result {
+/// `end` is `reader` or `writer`.
+pub(super) fn read(parameter: &mut Object, end: &str, server: Jdbc, out: &mut Out) -> Result {
+    connection(parameter, end, server, out)?;
+    if end == "reader" { read_reader(parameter, out) } else { read_writer(parameter, out) }
+}
+
+fn connection(parameter: &mut Object, end: &str, server: Jdbc, out: &mut Out) -> Result {
     let mut connection = parameter.only_object("connection")?;
     // A reader's further URLs are spares of the first.
     let mut url =
@@ -21,7 +28,8 @@ fn connection(parameter: &mut Object, end: &str, out: &mut Out) -> Result {
     }
     out.set(&format!("{end}.url"), Some(url));
     out.set(&format!("{end}.table"), connection.only("table")?.as_ref().map(json_text));
-    for (theirs, ours) in [("schema", "database"), ("username", "username"), ("password", "password")] {
+    for (theirs, ours) in [("schema", server.schema_key), ("username", "username"), ("password", "password")]
+    {
         out.set(&format!("{end}.{ours}"), parameter.text(theirs));
         out.set(&format!("{end}.{ours}"), connection.text(theirs));
     }
@@ -46,8 +54,7 @@ fn read_increment(parameter: &mut Object, column: String, columns: &[columns::Co
     out.set(key, start);
 }
 
-pub(super) fn read_reader(parameter: &mut Object, out: &mut Out) -> Result {
-    connection(parameter, "reader", out)?;
+fn read_reader(parameter: &mut Object, out: &mut Out) -> Result {
     let columns = columns::read(parameter)?;
     columns::select(&columns, out);
     // The server's own types are exact, so a column is declared only for its format.
@@ -76,8 +83,7 @@ pub(super) fn read_reader(parameter: &mut Object, out: &mut Out) -> Result {
     Ok(())
 }
 
-pub(super) fn read_writer(parameter: &mut Object, out: &mut Out) -> Result {
-    connection(parameter, "writer", out)?;
+fn read_writer(parameter: &mut Object, out: &mut Out) -> Result {
     let columns = columns::read(parameter)?;
     if let Some(column) = columns.iter().find(|column| column.constant.is_some()) {
         return Err(parameter.invalid(

@@ -59,17 +59,18 @@ fn read_connector(mut connector: Object, end: &str, channels: u64, out: &mut Out
     let name = connector.required("name")?;
     let mut parameter = connector.object("parameter")?;
     let kind = connector_kind(&name, end);
-    let jdbc_type = jdbc_types().find(|(theirs, _)| Some(*theirs) == kind.as_deref()).map(|(_, ours)| ours);
-    out.set(&format!("{end}.type"), jdbc_type);
+    let server = jdbc_types().find(|(jdbc, _)| Some(jdbc.name) == kind.as_deref());
     match (kind.as_deref(), end) {
-        (_, "reader") if jdbc_type.is_some() => jdbc::read_reader(&mut parameter, out)?,
-        _ if jdbc_type.is_some() => jdbc::read_writer(&mut parameter, out)?,
+        _ if let Some((server, own_type)) = server => {
+            out.set(&format!("{end}.type"), Some(own_type));
+            jdbc::read(&mut parameter, end, server, out)?;
+        }
         (Some("kafka"), "reader") => kafka::read_reader(&mut parameter, out)?,
         (Some("kafka"), _) => kafka::read_writer(&mut parameter, out)?,
         (Some("stream"), "reader") => stream::read_reader(&mut parameter, channels, out)?,
         (Some("stream"), _) => stream::read_writer(&mut parameter, out)?,
         _ => {
-            let servers: Vec<&str> = jdbc_types().map(|(theirs, _)| theirs).collect();
+            let servers: Vec<&str> = jdbc_types().map(|(jdbc, _)| jdbc.name).collect();
             return Err(Error::config(format!(
                 "the connector \"{name}\" is not supported as a {end}; {}, kafka and stream are",
                 servers.join(", ")

@@ -38,10 +38,6 @@ impl FileWriter {
         call(self.part.as_mut().expect("prepared")).map_err(|error| self.failed(&error))
     }
 
-    fn written(&self) -> Checksum {
-        self.part.as_ref().map(|part| part.content).unwrap_or_default()
-    }
-
     /// Opens the part, or makes it, so that no other job can.
     fn lock(&self) -> Result<File> {
         let part = part_path(&self.path);
@@ -153,6 +149,10 @@ impl Writer for FileWriter {
 
     fn resume_token(&self) -> ResumeToken {
         self.written().into()
+    }
+
+    fn written(&self) -> Checksum {
+        self.part.as_ref().map(|part| part.content).unwrap_or_default()
     }
 
     fn finish(&mut self) -> Result {

@@ -1,6 +1,6 @@
 //! Binds to a table's columns, and encodes rows as the client sends them. This runs on the checking threads.
 
-use dirtygate_connector::{Encoder, NoRows, Table, TableColumn, Target};
+use dirtygate_connector::{Encoder, Table, TableColumn, Target};
 use dirtygate_mysql_client::rows;
 use dirtygate_record::{Fault, Kind, Row, Shape, Source};
 
@@ -8,19 +8,6 @@ use crate::definition::Definition;
 use crate::fit::{Destination, TargetColumn};
 
 const TRIGGER_HINT: &str = "; if a trigger fills it, the account needs the TRIGGER privilege to see that";
-
-/// A table that `pre-sql` has yet to make.
-pub(super) struct MissingTable;
-
-impl Target for MissingTable {
-    fn fixes_columns(&self) -> bool {
-        true
-    }
-
-    fn bind(&self, _: &[TableColumn]) -> Box<dyn Encoder> {
-        Box::new(NoRows)
-    }
-}
 
 pub(super) struct TableTarget {
     table: Table,

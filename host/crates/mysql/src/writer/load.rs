@@ -1,17 +1,21 @@
 //! The writer's session, and the SQL of its transactions and its progress table.
 
-use dirtygate_connector::{Refusal, Rows};
+use std::sync::Arc;
+
+use dirtygate_connector::{Refusal, Rows, Target};
 use dirtygate_mysql_client::sql;
-use dirtygate_sql::Load;
+use dirtygate_sql::{Load, Script};
 use mysql::Conn;
 use mysql::prelude::Queryable;
 
 use super::TableSettings;
 use super::clock::Clock;
 use super::describe::Table;
+use super::encode::TableTarget;
 use super::insert::Inserter;
-use super::script::Script;
+use super::script::Statements;
 use crate::database::{MySql, Session, code};
+use crate::fit::{Destination, Zone};
 
 const NO_SUCH_TABLE: u16 = 1146;
 
@@ -22,28 +26,40 @@ const WRITING_SESSION: &str = "SET NAMES utf8mb4, sql_notes = 1, wait_timeout = 
     idle_write_transaction_timeout = 0 */";
 
 pub(super) struct TableLoad {
-    database: MySql,
+    settings: TableSettings,
     /// `None` after an outage.
-    pub session: Option<Session>,
+    session: Option<Session>,
     /// `None` if there is no such table yet.
-    pub table: Option<Table>,
-    pub inserter: Option<Inserter>,
+    table: Option<Table>,
+    inserter: Option<Inserter>,
     /// Empty unless each `TIMESTAMP` arrives with its offset, and so means the same in any zone.
-    pub clock: Clock,
+    clock: Clock,
     /// `pre-sql`, once it has run in this run or an earlier one, so that each new session needs its settings.
-    pub prepared_by: Option<Script>,
+    prepared_by: Option<Statements>,
     /// Quoted, in the target's own database.
     progress_table: String,
 }
 
 impl TableLoad {
-    pub fn new(settings: &TableSettings) -> Self {
+    fn conn(&mut self) -> &mut Conn {
+        &mut self.session.as_mut().expect("connected").conn
+    }
+}
+
+impl Load for TableLoad {
+    type Database = MySql;
+    type Script = Statements;
+
+    const TYPE: &str = "mysql";
+    const ATOMIC_NEEDS: &str = "an InnoDB table";
+
+    fn new(settings: &TableSettings) -> Self {
         let progress_table = match sql::split_table(&settings.table) {
             (Some(database), _) => format!("{}.dirtygate_checkpoint", sql::name(&database)),
             (None, _) => "dirtygate_checkpoint".into(),
         };
         Self {
-            database: settings.database.clone(),
+            settings: settings.clone(),
             session: None,
             table: None,
             inserter: None,
@@ -53,25 +69,12 @@ impl TableLoad {
         }
     }
 
-    pub fn conn(&mut self) -> &mut Conn {
-        &mut self.session.as_mut().expect("connected").conn
-    }
-
-    pub fn run(&mut self, script: &Script) -> mysql::Result<()> {
-        script.run(self.conn())?;
-        self.conn().query_drop(WRITING_SESSION)
-    }
-}
-
-impl Load for TableLoad {
-    type Database = MySql;
-
     fn is_connected(&self) -> bool {
         self.session.is_some()
     }
 
     fn connect(&mut self) -> mysql::Result<()> {
-        let mut session = self.database.connect()?;
+        let mut session = self.settings.database.connect()?;
         if let Some(pre_sql) = &self.prepared_by {
             pre_sql.settings().run(&mut session.conn)?;
             pre_sql.warn_of_lost_settings();
@@ -85,8 +88,56 @@ impl Load for TableLoad {
         self.session = None;
     }
 
+    fn ping(&mut self) -> mysql::Result<()> {
+        self.conn().ping()
+    }
+
+    fn warn_of_session(&self, place: &str) {
+        if let Some(session) = &self.session {
+            self.settings.database.warn_of_stand_in(place, session);
+        }
+    }
+
+    fn describe(&mut self) -> mysql::Result<()> {
+        let name = self.settings.table.clone();
+        self.table = Table::describe(self.conn(), &name)?;
+        Ok(())
+    }
+
+    fn target(&self) -> Option<Arc<dyn Target>> {
+        let table = self.table.as_ref()?;
+        let is_unknown = self.session.as_ref().is_some_and(|session| session.stand_in.is_some());
+        let destination = Destination {
+            zone: self.settings.database.zone().map(|zone| Zone { zone: zone.clone(), is_unknown }),
+            takes_zero_dates: table.takes_zero_dates,
+            misreads_json_doubles: table.misreads_json_doubles,
+        };
+        Some(Arc::new(TableTarget::new(self.settings.name(), table.columns.clone(), destination)))
+    }
+
     fn has_transactions(&self) -> bool {
         self.table.as_ref().is_none_or(|table| table.is_transactional)
+    }
+
+    fn run(&mut self, script: &Statements) -> mysql::Result<()> {
+        script.run(self.conn())?;
+        self.conn().query_drop(WRITING_SESSION)
+    }
+
+    fn set_prepared(&mut self, pre_sql: Statements) {
+        self.prepared_by = Some(pre_sql);
+    }
+
+    fn begin(&mut self, bound: &dirtygate_connector::Table) {
+        let Some(table) = &self.table else { return };
+        let columns: Vec<_> =
+            bound.columns.iter().map(|column| table.columns[column.place].clone()).collect();
+        self.inserter = Some(Inserter::new(&self.settings, table, &columns));
+    }
+
+    fn prepare_for_instants(&mut self) -> mysql::Result<()> {
+        self.clock = Clock::of_session(self.conn())?;
+        Ok(())
     }
 
     fn execute(&mut self, statement: &str) -> mysql::Result<()> {
@@ -96,7 +147,7 @@ impl Load for TableLoad {
     fn insert(&mut self, rows: Rows) -> mysql::Result<Vec<Refusal>> {
         let session = self.session.as_mut().expect("connected");
         let Some(inserter) = &mut self.inserter else { return Ok(Vec::new()) };
-        self.database.follow_clocks(session)?;
+        self.settings.database.follow_clocks(session)?;
         self.clock.insert(&mut session.conn, rows, |conn, rows| inserter.insert(conn, rows))
     }
 

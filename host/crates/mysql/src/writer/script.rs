@@ -5,7 +5,7 @@ use std::io;
 
 use dirtygate_mysql_client::{session, sql};
 use dirtygate_record::error::{Error, Result};
-use dirtygate_record::section::Section;
+use dirtygate_sql::Script;
 use mysql::prelude::Queryable;
 use mysql::{Conn, LocalInfileHandler};
 
@@ -122,72 +122,17 @@ fn has_body(tokens: &[Token]) -> bool {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Script {
+pub(super) struct Statements {
     /// The setting that it comes from.
-    pub key: String,
+    key: String,
     /// As the user wrote them. One may hold several statements.
     items: Vec<String>,
     statements: Vec<Statement>,
 }
 
-impl Script {
-    pub fn read(section: &mut Section, key: &str) -> Result<Self> {
-        Ok(Self::new(section.full_key(key), section.list(key)?.unwrap_or_default()))
-    }
-
-    fn new(key: String, mut items: Vec<String>) -> Self {
-        items.retain(|item| !item.trim().is_empty());
-        Self { key, statements: items.iter().flat_map(|item| split(item)).collect(), items }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.items.is_empty()
-    }
-
-    pub fn may_commit(&self) -> bool {
-        self.statements.iter().any(Statement::may_commit)
-    }
-
-    /// Whether `table`, if it exists, may have other columns afterwards.
-    pub fn may_change(&self, table: &str) -> bool {
-        self.statements.iter().any(|statement| statement.may_change(table))
-    }
-
-    pub fn may_create(&self, table: &str) -> bool {
-        let creates = |statement: &Statement| statement.starts_with(&["create"]) && statement.names(table);
-        self.may_change(table) || self.statements.iter().any(creates)
-    }
-
-    /// The part that sets a session up, and that a new session can run again.
-    pub fn settings(&self) -> Self {
-        let repeatable = self.statements.iter().filter(|statement| statement.is_repeatable());
-        Self::new(self.key.clone(), repeatable.map(|statement| statement.text.clone()).collect())
-    }
-
-    /// Says so if a new session may lack something that `settings` doesn't restore.
-    pub fn warn_of_lost_settings(&self) {
-        let is_lost = |statement: &Statement| statement.may_change_session() && !statement.is_repeatable();
-        if let Some(index) = self.statements.iter().position(is_lost) {
-            tracing::warn!(
-                "this is a new session, and statement {} of {} is not run again, so what it set up in the \
-                 first session is gone; only a plain SET or USE is repeated",
-                index + 1,
-                self.key
-            );
-        }
-    }
-
+impl Statements {
     fn local_files(&self) -> impl Iterator<Item = &str> {
         self.statements.iter().filter_map(Statement::local_file)
-    }
-
-    /// Fails on a file that can't be loaded, before any statement has changed a table.
-    pub fn check_files(&self) -> Result {
-        for name in self.local_files() {
-            std::fs::metadata(name)
-                .map_err(|error| Error::config(format!("{}: {name}: {error}", self.key)))?;
-        }
-        Ok(())
     }
 
     /// After an error the connection may be in the middle of a file, and must be dropped.
@@ -221,12 +166,65 @@ impl Script {
     }
 }
 
+impl Script for Statements {
+    fn new(key: String, mut items: Vec<String>) -> Self {
+        items.retain(|item| !item.trim().is_empty());
+        Self { key, statements: items.iter().flat_map(|item| split(item)).collect(), items }
+    }
+
+    fn key(&self) -> &str {
+        &self.key
+    }
+
+    fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    fn may_commit(&self) -> bool {
+        self.statements.iter().any(Statement::may_commit)
+    }
+
+    fn may_change(&self, table: &str) -> bool {
+        self.statements.iter().any(|statement| statement.may_change(table))
+    }
+
+    fn may_create(&self, table: &str) -> bool {
+        let creates = |statement: &Statement| statement.starts_with(&["create"]) && statement.names(table);
+        self.may_change(table) || self.statements.iter().any(creates)
+    }
+
+    fn settings(&self) -> Self {
+        let repeatable = self.statements.iter().filter(|statement| statement.is_repeatable());
+        Self::new(self.key.clone(), repeatable.map(|statement| statement.text.clone()).collect())
+    }
+
+    fn warn_of_lost_settings(&self) {
+        let is_lost = |statement: &Statement| statement.may_change_session() && !statement.is_repeatable();
+        if let Some(index) = self.statements.iter().position(is_lost) {
+            tracing::warn!(
+                "this is a new session, and statement {} of {} is not run again, so what it set up in the \
+                 first session is gone; only a plain SET or USE is repeated",
+                index + 1,
+                self.key
+            );
+        }
+    }
+
+    fn check_files(&self) -> Result {
+        for name in self.local_files() {
+            std::fs::metadata(name)
+                .map_err(|error| Error::config(format!("{}: {name}: {error}", self.key)))?;
+        }
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn script(sql: &str) -> Script {
-        Script::new("writer.pre-sql".into(), vec![sql.into()])
+    fn script(sql: &str) -> Statements {
+        Statements::new("writer.pre-sql".into(), vec![sql.into()])
     }
 
     #[test]

@@ -36,7 +36,7 @@ pub struct WriteSettings<D> {
 
 impl<D: Database> WriteSettings<D> {
     /// Takes the keys that all servers share out of `[writer]`.
-    pub fn read(database: D, section: &mut Section) -> Result<Self> {
+    pub(super) fn read(database: D, section: &mut Section) -> Result<Self> {
         let modes = [("insert", Mode::Insert), ("replace", Mode::Replace), ("update", Mode::Update)];
         Ok(Self {
             database,
@@ -54,12 +54,12 @@ impl<D: Database> WriteSettings<D> {
     }
 
     /// When its rows become part of the table.
-    pub fn delivery(&self) -> Delivery {
+    pub(super) fn delivery(&self) -> Delivery {
         if self.is_atomic { Delivery::Atomic } else { Delivery::AsTheyCome }
     }
 
     /// A replay commits each batch, and changes a row only if it is told to.
-    pub fn for_purpose(&self, purpose: Purpose) -> Self {
+    pub(super) fn for_purpose(&self, purpose: Purpose) -> Self {
         let mode = match (purpose, self.mode) {
             (Purpose::Replay, _) => Mode::Insert,
             (Purpose::ReplayOverwriting, Mode::Insert) => Mode::Update,

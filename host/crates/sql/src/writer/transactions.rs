@@ -9,45 +9,8 @@ use dirtygate_connector::{Refusal, Rows, StoredProgress, Watch};
 use dirtygate_record::error::{Error, Result};
 
 use super::WriteSettings;
+use super::load::{Load, ServerResult};
 use crate::{Database, Stage};
-
-type ServerResult<T, L> = std::result::Result<T, <<L as Load>::Database as Database>::Error>;
-
-/// One server's session for writing a table. Only `connect` is called while there is none.
-pub trait Load {
-    /// That server.
-    type Database: Database;
-
-    /// Whether there is a session.
-    fn is_connected(&self) -> bool;
-
-    /// Opens a session.
-    fn connect(&mut self) -> ServerResult<(), Self>;
-
-    /// Drops the session, which rolls back what is open.
-    fn disconnect(&mut self);
-
-    /// False if the table keeps rows that are rolled back.
-    fn has_transactions(&self) -> bool;
-
-    /// Runs `START TRANSACTION`, `COMMIT` or `ROLLBACK`.
-    fn execute(&mut self, statement: &str) -> ServerResult<(), Self>;
-
-    /// Writes those of the rows that the server takes.
-    fn insert(&mut self, rows: Rows) -> ServerResult<Vec<Refusal>, Self>;
-
-    /// Makes the progress table beside the target, unless it is there.
-    fn create_progress_table(&mut self, job_id: &str) -> ServerResult<(), Self>;
-
-    /// The run's row. It waits for a commit of that row that is still under way.
-    fn read_progress(&mut self, job_id: &str) -> ServerResult<Option<String>, Self>;
-
-    /// Adds or replaces the run's row.
-    fn write_progress(&mut self, job_id: &str, progress: &str) -> ServerResult<(), Self>;
-
-    /// Deletes the run's row.
-    fn remove_progress(&mut self, job_id: &str) -> ServerResult<(), Self>;
-}
 
 /// Rows that the server has taken, for writing them again if their transaction is lost.
 #[derive(Default)]
@@ -77,8 +40,7 @@ enum Committed {
 }
 
 /// A [`Load`], kept connected through outages. Its methods are those of a `Writer`.
-pub struct Transactions<L: Load> {
-    /// For what only its own connector knows of it.
+pub(super) struct Transactions<L: Load> {
     pub load: L,
     /// How a message begins.
     pub place: String,
