@@ -90,11 +90,6 @@ impl LayoutBuilder {
         self.bind(Shape::fixed(&found, &self.declared))
     }
 
-    /// The layout of an input that had neither a header nor an intact record.
-    pub(super) fn of_nothing(&self) -> Layout {
-        Layout::unbound(Shape::fixed(&[], &self.declared))
-    }
-
     /// Where the input has too few columns for all of the table's, `["*"]` leaves out the invisible ones that it lacks.
     fn labels(&self, shape: &Shape) -> Option<Vec<String>> {
         match self.target.table() {

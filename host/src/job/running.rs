@@ -52,7 +52,6 @@ impl Running<'_> {
         }
         self.settler.check_earlier_counts()?;
 
-        let if_empty = feed.builder.of_nothing();
         let mut pipeline = Pipeline::start(feed, &self.settler.plan, self.job.threads)?;
         let mut saved_at = Instant::now();
         loop {
@@ -71,7 +70,7 @@ impl Running<'_> {
                 saved_at = Instant::now();
             }
         }
-        self.settler.begin(&if_empty)?;
+        self.settler.begin_if_empty()?;
         self.check_record_count()?;
         self.settler.check_share()
     }

@@ -5,6 +5,7 @@ use dirtygate_collect::Manager;
 use dirtygate_connector::{
     Layout, Occasion, Outputs, Progress, ProgressStore, Rows, Settled, Trial, Writer, perf,
 };
+use dirtygate_record::Shape;
 use dirtygate_record::error::{Error, Result};
 
 use super::checked::Checked;
@@ -36,6 +37,14 @@ impl<'a> Settler<'a> {
             self.has_begun = true;
             self.writer.begin(layout)?;
             self.progress.columns = layout.shape.is_fixed.then(|| layout.shape.names.clone());
+        }
+        Ok(())
+    }
+
+    /// An input that had neither a header nor an intact record gives the writer the declared columns.
+    pub fn begin_if_empty(&mut self) -> Result {
+        if !self.has_begun {
+            self.begin(&Layout::unbound(Shape::fixed(&[], &self.plan.validator.names())))?;
         }
         Ok(())
     }
