@@ -1,10 +1,10 @@
 //! What the targets call. Each panics if a parser breaks a promise.
 
-use encoding_rs::{GBK, SHIFT_JIS, UTF_8, UTF_16LE};
 use dirtygate_check::{Column, Type};
 use dirtygate_connector::TextSettings;
 use dirtygate_files::invariants::assert_read_alike;
 use dirtygate_record::{DecimalMark, Syntax, json};
+use encoding_rs::{GBK, SHIFT_JIS, UTF_8, UTF_16LE};
 
 /// The first two bytes pick the settings.
 fn file(bytes: &[u8], syntax: Syntax) {
