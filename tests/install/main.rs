@@ -26,6 +26,15 @@ const COPY_DEPENDENCIES: &str = r#"
         -C release -cf - .fingerprint build deps | tar -C "$1/release" --skip-old-files -xf -
 "#;
 
+/// Cargo takes what it has built from one commit of a git URL for fresh in the next, so it is made to forget that.
+const FORGET_OTHER_COMMIT: &str = r#"
+    commit=$(git rev-parse HEAD)
+    if ! grep -qsx "$commit" "$1/commit"; then
+        rm -rf "$1"/release/.fingerprint/dirtygate*
+        echo "$commit" >"$1/commit"
+    fi
+"#;
+
 fn bash(script: &str, folder: &Path, argument: &Path) {
     succeed(
         Command::new("bash").args(["-euo", "pipefail", "-c", script, "-"]).arg(argument).current_dir(folder),
@@ -46,6 +55,7 @@ fn cargo_install_and_plugin_install_from_a_git_url_run_the_example_job() {
     let repository = copy_working_tree("repository");
     let target = target_folder().join("install");
     bash(COPY_DEPENDENCIES, &target_folder(), &target);
+    bash(FORGET_OTHER_COMMIT, &repository, &target);
 
     let (sandbox, url) = (Sandbox::new(), format!("file://{}", repository.display()));
     let program = sandbox.home().join("bin/dirtygate");
