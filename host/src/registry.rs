@@ -1,8 +1,6 @@
 //! Every connector, and finding the one that a `[reader]` or a `[writer]` names.
 
-use std::sync::Arc;
-
-use dirtygate_connector::{Connector, ReaderContext, ReaderSettings, WriterContext, WriterSettings};
+use dirtygate_connector::{Connector, ReadReader, ReadWriter};
 use dirtygate_record::error::Result;
 use dirtygate_record::section::Section;
 
@@ -93,33 +91,12 @@ fn find<Read: Copy + 'static>(
     }
 }
 
-/// The reader that a section names, before its own keys are read.
-pub(crate) struct ReaderType(dirtygate_connector::ReadReader);
-
-impl ReaderType {
-    pub fn of(section: &mut Section) -> Result<Self> {
-        Ok(Self(find(section, |connector| connector.readers)?.unwrap_or(dirtygate_files::UNTYPED_READER)))
-    }
-
-    /// Fails on a key that is left over. `-D` can't take `path` out when it changes the type.
-    pub fn read(self, mut section: Section, context: &ReaderContext) -> Result<Arc<dyn ReaderSettings>> {
-        let settings = self.0(&mut section, context)?;
-        section.finish_but(&["path"])?;
-        Ok(settings)
-    }
+/// What reads the other keys of this `[reader]`.
+pub(crate) fn find_reader(section: &mut Section) -> Result<ReadReader> {
+    Ok(find(section, |connector| connector.readers)?.unwrap_or(dirtygate_files::UNTYPED_READER))
 }
 
-/// The same for a writer.
-pub(crate) struct WriterType(dirtygate_connector::ReadWriter);
-
-impl WriterType {
-    pub fn of(section: &mut Section) -> Result<Self> {
-        Ok(Self(find(section, |connector| connector.writers)?.unwrap_or(dirtygate_files::UNTYPED_WRITER)))
-    }
-
-    pub fn read(self, mut section: Section, context: &WriterContext) -> Result<Arc<dyn WriterSettings>> {
-        let settings = self.0(&mut section, context)?;
-        section.finish_but(&["path"])?;
-        Ok(settings)
-    }
+/// What reads the other keys of this `[writer]`.
+pub(crate) fn find_writer(section: &mut Section) -> Result<ReadWriter> {
+    Ok(find(section, |connector| connector.writers)?.unwrap_or(dirtygate_files::UNTYPED_WRITER))
 }

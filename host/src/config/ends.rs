@@ -9,7 +9,10 @@ use dirtygate_record::error::{Error, Result};
 use dirtygate_record::section::Section;
 
 use crate::job::Rate;
-use crate::registry::{ReaderType, WriterType};
+use crate::registry::{find_reader, find_writer};
+
+/// `-D` can't take these out when it changes the type.
+const SPARE_KEYS: &[&str] = &["path"];
 
 /// A wrong section fails at once, and a missing one only where it is needed.
 fn missing(name: &str) -> Error {
@@ -27,13 +30,15 @@ impl ReaderSection {
         if section.keys().next().is_none() {
             return Ok(Self { settings: Err(missing("reader")), min_records: 0, rate: Rate::default() });
         }
-        let kind = ReaderType::of(&mut section)?;
+        let read_settings = find_reader(&mut section)?;
         let min_records = section.count("min-records")?.unwrap_or(0);
         let rate = Rate {
             bytes: section.bytes("max-bytes-per-second")?,
             records: section.positive("max-records-per-second")?,
         };
-        Ok(Self { settings: Ok(kind.read(section, context)?), min_records, rate })
+        let settings = read_settings(&mut section, context)?;
+        section.finish_but(SPARE_KEYS)?;
+        Ok(Self { settings: Ok(settings), min_records, rate })
     }
 }
 
@@ -53,9 +58,10 @@ impl WriterSection {
             is_stream: reader.is_some_and(|reader| reader.is_stream()),
             suggested_syntax: reader.map_or(Syntax::Csv, |reader| reader.suggested_syntax()),
         };
-        let kind = WriterType::of(&mut section)?;
+        let read_settings = find_writer(&mut section)?;
         let mut columns = section.list("columns")?;
-        let settings = kind.read(section, &context)?;
+        let settings = read_settings(&mut section, &context)?;
+        section.finish_but(SPARE_KEYS)?;
         match settings.delivery() {
             Delivery::Atomic if context.is_stream => {
                 return Err(Error::config(

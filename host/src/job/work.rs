@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dirtygate_check::{Validator, Verdict};
 use dirtygate_collect::Run;
 use dirtygate_collect::plugin::Entries;
-use dirtygate_connector::{Layout, Refusal, WriterSettings, perf};
+use dirtygate_connector::{Encoder, Layout, NoRows, Refusal, WriterSettings, perf};
 use dirtygate_record::{Batch, Code, Fault, Parser, Row, Shape};
 
 use super::Job;
@@ -37,13 +37,13 @@ impl Plan {
     }
 
     /// With no layout, no record of the batch has fields.
-    fn or_unbound(&self, layout: Option<Arc<Layout>>) -> Arc<Layout> {
-        layout.unwrap_or_else(|| Arc::new(Layout::unbound(Shape::open(&self.validator.names()))))
+    fn shape<'a>(&'a self, layout: Option<&'a Layout>) -> &'a Shape {
+        layout.map_or_else(|| self.validator.open_shape(), |layout| &layout.shape)
     }
 
     pub fn check(&self, mut batch: Batch, layout: Option<Arc<Layout>>) -> Checked {
         let _span = perf::span("consumer_loop.consume_data.decode_data");
-        let mut checked = self.sort(&batch, &self.or_unbound(layout.clone()));
+        let mut checked = self.sort(&batch, layout.as_deref());
         let count = checked.ends.len() + checked.dirty.len() + checked.skipped.len();
         if count < batch.records.len() {
             checked.batch = batch.take_first(count);
@@ -55,8 +55,9 @@ impl Plan {
     }
 
     /// Sorts the records from the first on, and stops early if they grow too large.
-    fn sort(&self, batch: &Batch, layout: &Layout) -> Checked {
-        let Layout { shape, encoder, .. } = layout;
+    fn sort(&self, batch: &Batch, layout: Option<&Layout>) -> Checked {
+        let shape = self.shape(layout);
+        let encoder: &dyn Encoder = layout.map_or(&NoRows, |layout| &*layout.encoder);
         let needs_bytes = encoder.needs_bytes();
         let mut clean = Vec::with_capacity(if needs_bytes { batch.bytes.len() + 1 } else { 0 });
         let mut ends = Vec::with_capacity(batch.records.len());
@@ -113,8 +114,8 @@ impl Plan {
     pub fn add_refusals(&self, checked: &mut Checked, refusals: &[Refusal]) {
         let indexes: Vec<usize> = checked.clean_indexes().collect();
         // A tombstone may be refused before any record has fixed the columns.
-        let layout = self.or_unbound(checked.layout.clone());
-        let parser = Parser::new(&checked.batch, &layout.shape);
+        let shape = self.shape(checked.layout.as_deref());
+        let parser = Parser::new(&checked.batch, shape);
         let mut maker = self.entry_maker(&checked.batch, parser.text);
         let mut row = Row::default();
         let mut earlier = checked.dirty.iter().zip(checked.entries.iter()).peekable();
@@ -128,7 +129,7 @@ impl Plan {
             }
             let is_split = parser.parse(index, &mut row).is_ok();
             let fault = Fault {
-                field: refusal.slot.map(|slot| layout.shape.names[slot].as_str().into()),
+                field: refusal.slot.map(|slot| shape.names[slot].as_str().into()),
                 unmasked: Some((refusal.message.as_str().into(), self.run.mask)),
                 ..Fault::new(Code::Refused, &refusal.without_values)
             };

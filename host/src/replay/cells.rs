@@ -1,12 +1,9 @@
 //! A record as named cells that a person can edit, and the record that edited cells come to.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 use dirtygate_record::json::{push_string, validate};
-use dirtygate_record::{
-    Batch, Dialect, Field, Header, Kind, Parser, Row, Shape, Source, Syntax, fold, push_record,
-};
+use dirtygate_record::{Batch, Dialect, Field, Header, Kind, Parser, Row, Shape, Source, Syntax, fold};
 
 use super::spreadsheet::Spreadsheet;
 
@@ -74,9 +71,7 @@ pub(super) fn split(text: &[u8], source: &Source) -> Vec<Cell> {
 
 /// `None` if the record doesn't split, or has a name twice.
 fn split_exactly(text: &[u8], source: &Source) -> Option<Vec<Cell>> {
-    let source = Arc::new(Source { is_zhuge: false, null_values: Vec::new(), ..source.clone() });
-    let mut batch = Batch { bytes: text.into(), ..Batch::new(&source) };
-    push_record(&mut batch, 0..text.len(), 0);
+    let batch = Batch::of(Source { is_zhuge: false, null_values: Vec::new(), ..source.clone() }, [text]);
     let shape = Shape::default();
     let parser = Parser::new(&batch, &shape);
     let mut row = Row::default();

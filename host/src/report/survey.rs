@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::Result;
-use dirtygate_record::{Batch, DecimalMark, Field, HIDDEN, Kind, Parser, Row, Shape, push_record};
+use dirtygate_record::{Batch, DecimalMark, Field, HIDDEN, Kind, Parser, Row, Shape};
 use serde::Serialize;
 
 use super::advice::{Adviser, Change};
@@ -255,8 +255,8 @@ impl<'a> Survey<'a> {
         batch.source.clone_from(&self.restorer.source);
         batch.records.clear();
         batch.cell_ends.clear();
-        text[..].clone_into(&mut batch.bytes);
-        push_record(batch, 0..text.len(), 0);
+        batch.bytes.clear();
+        batch.push(&text, 0);
         let faults = faults(entry);
         let masks = &self.job.validator.masks();
         let mut row = Row::default();

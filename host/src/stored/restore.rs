@@ -7,7 +7,7 @@ use std::sync::Arc;
 use dirtygate_connector::TextSettings;
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::Result;
-use dirtygate_record::{Batch, Dialect, Envelope, Header, Source, Syntax, framing, push_record};
+use dirtygate_record::{Batch, Dialect, Envelope, Header, Source, Syntax, framing};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::job::Job;
@@ -146,8 +146,7 @@ impl Restorer {
 
     /// Adds `text` to a batch of the present source.
     pub fn push(&self, text: &[u8], batch: &mut Batch) {
-        batch.bytes.extend_from_slice(text);
-        push_record(batch, batch.bytes.len() - text.len()..batch.bytes.len(), 0);
+        batch.push(text, 0);
         if let Some(envelope) = Envelope::restore(&self.attributes) {
             batch.envelopes.push(envelope);
         }

@@ -1,9 +1,8 @@
 //! The records that the cases send: orders, each with what must become of it.
 
+use dirtygate_seeded::seed;
 use dirtygate_tests::Sandbox;
 use dirtygate_tests::orders::{COLUMNS, Orders};
-
-use crate::durability::seed;
 
 /// An order's cells, in the order of `COLUMNS`. An empty one is null.
 pub type Row = Vec<String>;

@@ -13,6 +13,7 @@ mod spool;
 use std::path::PathBuf;
 use std::{env, fs};
 
+use dirtygate_seeded::seed;
 use dirtygate_tests::orders::Orders;
 use dirtygate_tests::{Invocation, MysqlServer, Run, Sandbox, root};
 
@@ -22,10 +23,6 @@ const TABLE: &str = "chunjun_dirty_data";
 pub const STATE: &str = ".dirtygate/orders";
 const OFTEN: &str = "checkpoint-interval=1ms";
 const IMPATIENT: &str = "dirty-data.retry-for=50ms";
-
-pub fn seed() -> u64 {
-    env::var("DIRTYGATE_TEST_SEED").map_or(1, |seed| seed.parse().unwrap())
-}
 
 /// `count`, or ten times that in the longer mode.
 fn scaled(count: u64) -> u64 {

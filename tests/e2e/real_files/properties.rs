@@ -16,8 +16,7 @@ const CELLS: &str = "||1|1|-0|-0.0|07|-7|1.5|1.50|1.505|123.4|9999999999| | 1|a|
 const NOISE: &[u8] = b"\"\",,\n\r\0\xff\xc3{}[\\ ";
 
 fn cases(count: usize) -> impl Iterator<Item = (&'static str, Rng)> {
-    let mut rng =
-        Rng::with_seed(std::env::var("DIRTYGATE_TEST_SEED").map_or(1, |seed| seed.parse().unwrap()));
+    let mut rng = Rng::with_seed(dirtygate_seeded::seed());
     COLUMNS.into_iter().cycle().take(count).map(move |columns| (columns, rng.fork()))
 }
 

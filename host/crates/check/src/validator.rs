@@ -45,9 +45,14 @@ impl Validator {
         self.columns.iter().map(|column| column.mask).max().unwrap_or_default()
     }
 
+    /// The shape of an output that takes any columns.
+    pub fn open_shape(&self) -> &Shape {
+        self.open_shape.get_or_init(|| Shape::open(&self.names()))
+    }
+
     /// Checks `batch` for an output that takes any columns.
     pub fn verdicts<'a>(&'a self, batch: &'a Batch) -> Verdicts<'a> {
-        self.verdicts_in(batch, self.open_shape.get_or_init(|| Shape::open(&self.names())))
+        self.verdicts_in(batch, self.open_shape())
     }
 
     /// Checks `batch` for an output of this `shape`.

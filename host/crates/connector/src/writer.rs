@@ -209,7 +209,7 @@ pub trait Writer {
 
     /// What a later run needs to go on from here.
     fn resume_token(&self) -> ResumeToken {
-        Checksum::default().into()
+        self.written().into()
     }
 
     /// What the file holds so far, if its delivery is [`Delivery::Renamed`].

@@ -78,17 +78,22 @@ impl Batch {
         Self { source: Arc::clone(source), ..Self::default() }
     }
 
-    /// A batch of records that are in memory, numbered from 1. It panics if they have 4 GiB or more together.
+    /// A batch of records that are in memory, numbered from 1.
     pub fn of(source: Source, records: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let mut batch = Self::new(&Arc::new(source));
         for (number, record) in (1..).zip(records) {
-            let start = batch.bytes.len();
-            batch.bytes.extend_from_slice(record.as_ref());
-            let end = batch.bytes.len();
-            assert!(u32::try_from(end).is_ok(), "a batch holds less than 4 GiB");
-            push_record(&mut batch, start..end, number);
+            batch.push(record.as_ref(), number);
         }
         batch
+    }
+
+    /// Adds the record that is all of `text`. It panics if the batch then has 4 GiB or more.
+    pub fn push(&mut self, text: &[u8], number: u64) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(text);
+        let end = self.bytes.len();
+        assert!(u32::try_from(end).is_ok(), "a batch holds less than 4 GiB");
+        push_record(self, start..end, number);
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use dirtygate_seeded::seed;
 use dirtygate_tests::Entry;
 use fastrand::Rng;
 use rustix::process::Signal;
@@ -10,7 +11,6 @@ use crate::conformance::connector::Connector;
 use crate::conformance::job::{Job, Role};
 use crate::conformance::records::{long_orders, orders};
 use crate::durability::kills::kill_often;
-use crate::durability::seed;
 
 pub fn a_kill_and_resume_gives_each_row_as_often_as_promised<C: Connector>(role: Role) {
     let mut job = Job::new::<C>(role, orders(20_000, 0.03));

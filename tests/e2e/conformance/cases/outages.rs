@@ -1,12 +1,12 @@
 //! The server or the disk goes away in the middle of a job. That loses nothing, and is never dirty data.
 
+use dirtygate_seeded::seed;
 use dirtygate_tests::Background;
 use fastrand::Rng;
 
 use crate::conformance::connector::Connector;
 use crate::conformance::job::{Job, Role};
 use crate::conformance::records::long_orders;
-use crate::durability::seed;
 
 /// One case for both lengths of outage, since a server of its own may take seconds to start.
 pub fn an_outage_loses_nothing_and_a_long_one_is_exit_1<C: Connector>(role: Role) {

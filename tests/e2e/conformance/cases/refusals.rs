@@ -1,11 +1,11 @@
 //! A row that the destination refuses costs only itself. One that refuses nothing writes it.
 
+use dirtygate_seeded::seed;
 use fastrand::Rng;
 
 use crate::conformance::connector::Connector;
 use crate::conformance::job::{Job, Role};
 use crate::conformance::records::orders_like;
-use crate::durability::seed;
 
 pub fn an_odd_row_costs_at_most_itself<C: Connector>(role: Role) {
     // Odd rows come first, last, side by side, beside a spoiled one, and at seeded places in several batches.

@@ -147,10 +147,6 @@ impl Writer for FileWriter {
         self.with_part(Part::sync)
     }
 
-    fn resume_token(&self) -> ResumeToken {
-        self.written().into()
-    }
-
     fn written(&self) -> Checksum {
         self.part.as_ref().map(|part| part.content).unwrap_or_default()
     }
