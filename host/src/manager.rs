@@ -4,11 +4,12 @@ use std::cell::Cell;
 use std::fmt::{Display, Write};
 use std::path::{Path, PathBuf};
 
+use dirtygate_collect::plugin::Job;
 use dirtygate_collect::state::StateDir;
 use dirtygate_collect::{Counts, External, Manager, Run, Settings, strip_prefix};
-use dirtygate_record::Code;
 use dirtygate_record::error::Error;
 use dirtygate_record::section::{Section, Value};
+use dirtygate_record::{Code, Mask};
 
 /// Takes dirty records from any number of threads, and stores them through collectors.
 ///
@@ -136,12 +137,14 @@ impl Builder {
     }
 
     pub(crate) fn open_with(self, adjust: impl FnOnce(&mut Run)) -> Result<Manager, Error> {
-        let settings = Settings::read(self.section, PathBuf::new(), self.program)?;
+        let mut run = Run::new(&self.job_name);
+        adjust(&mut run);
+        let job =
+            Job { name: self.job_name.clone(), folder: PathBuf::new(), has_masks: run.mask != Mask::None };
+        let settings = Settings::read(self.section, job, self.program)?;
         let selected = settings.select()?;
         let state_dir =
             self.state_dir.unwrap_or_else(|| StateDir::default_path(&self.job_name, Path::new("")));
-        let mut run = Run::new(&self.job_name);
-        adjust(&mut run);
         let state = StateDir::lock(&state_dir)?;
         Manager::start(&settings, selected, run, Some(state))
     }

@@ -1,10 +1,14 @@
 //! The C functions behind [`export!`](crate::export!). Each catches a panic before it reaches the host.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
+use std::time::Duration;
 
 use crate::convert::slice;
-use crate::{Batch, Collector, Config, Error, Result, abi, abi_read, log};
+use crate::{Batch, Collector, Config, Error, Result, abi, abi_read, abi_retry, log};
+
+/// Set by the first `open`.
+static HOST: OnceLock<&abi::Host> = OnceLock::new();
 
 /// Exports a [`Collector`] from a `cdylib`. Use it once in a library.
 #[macro_export]
@@ -44,12 +48,27 @@ pub extern "C" fn table<C: Collector>() -> *const abi::Table {
 unsafe fn guarded(reply: *const abi::Reply, call: impl FnOnce() -> Result) -> i32 {
     let result = catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        Err(Error { status: abi::DG_CRASHED, message: format!("panicked: {}", text.unwrap_or("no message")) })
+        let message = format!("panicked: {}", text.unwrap_or("no message"));
+        Err(Error { status: abi::DG_CRASHED, message, wait: None })
     });
     let Err(error) = result else { return abi::DG_OK };
+    if let Some(wait) = error.wait {
+        ask_to_wait(wait);
+    }
     // SAFETY: the host's reply is live for the call.
     unsafe { ((*reply).error)((*reply).context, error.message.as_str().into()) };
     error.status
+}
+
+fn ask_to_wait(wait: Duration) {
+    let Some(host) = HOST.get() else { return };
+    // SAFETY: the extension's name fixes its table's type, and the host keeps that alive for good.
+    unsafe {
+        let retrying = (host.extension)(abi_retry::NAME.into()).cast::<abi_retry::Retrying>();
+        if let Some(retrying) = retrying.as_ref() {
+            (retrying.wait)(wait.as_millis().try_into().unwrap_or(u64::MAX));
+        }
+    }
 }
 
 unsafe extern "C" fn open<C: Collector>(
@@ -64,6 +83,7 @@ unsafe extern "C" fn open<C: Collector>(
     unsafe {
         guarded(reply, || {
             BRIDGE.call_once(|| {
+                let _ = HOST.set(&*host);
                 // A collector that has set up a subscriber of its own keeps it.
                 let _ = tracing::subscriber::set_global_default(log::ToHost(&*host));
                 // The default hook would write past the host's log, which hides secrets.

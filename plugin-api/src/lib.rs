@@ -31,20 +31,24 @@
 
 pub mod abi;
 pub mod abi_read;
+pub mod abi_retry;
 #[doc(hidden)]
 pub mod convert;
 mod entry;
 mod error;
 #[doc(hidden)]
 pub mod export;
+mod json;
 #[doc(hidden)]
 pub mod layout;
 mod log;
+mod owned;
 mod setting;
 pub mod testing;
 
 pub use entry::{Batch, Entry};
 pub use error::{Error, Result};
+pub use owned::OwnedEntry;
 pub use setting::{Config, Setting};
 pub use tracing;
 

@@ -1,6 +1,8 @@
 //! Runs a collector in a unit test, with no host and no library to load.
 
-use crate::{Batch, Collector, Config, Entry, Result, abi};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::{Batch, Collector, Config, Entry, OwnedEntry, Result, abi};
 
 /// What a collector said about single entries of a batch.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -43,7 +45,15 @@ pub fn open<C: Collector>(settings: &[(&str, &str)]) -> Result<C> {
     C::open(&Config { pairs: pairs.map(|(key, value)| (key.into(), value.into())).collect() })
 }
 
-/// A complete entry for the record `dirty_data`. Change the fields that your test is about.
+/// An `entry_id` that is the same for the same two arguments. It is leaked, since an entry only borrows it.
+fn entry_id(dirty_data: &str, record_no: u64) -> &'static str {
+    let mut hasher = DefaultHasher::new();
+    dirty_data.hash(&mut hasher);
+    format!("{:016x}{record_no:016x}", hasher.finish()).leak()
+}
+
+/// A complete entry for the record `dirty_data`, with an `entry_id` that only equal records share. Its job is
+/// named `test`. Change the fields that your test is about.
 pub fn entry(dirty_data: &str) -> Entry<'_> {
     Entry {
         job_id: "0123456789abcdef0123456789abcdef",
@@ -52,7 +62,7 @@ pub fn entry(dirty_data: &str) -> Entry<'_> {
         dirty_data,
         error_message: "not valid",
         field_name: "id",
-        entry_id: "fedcba9876543210fedcba9876543210",
+        entry_id: entry_id(dirty_data, 1),
         source: "test.csv",
         error_code: "type",
         errors: r#"[{"field":"id","code":"type","message":"not valid"}]"#,
@@ -65,6 +75,33 @@ pub fn entry(dirty_data: &str) -> Entry<'_> {
         byte_offset: Some(0),
         ..Entry::default()
     }
+}
+
+/// The entries of one run, in order. Each has a position and an `entry_id` of its own, even among equal records.
+pub fn entries<'a>(records: &[&'a str]) -> Vec<Entry<'a>> {
+    let mut entries = Vec::new();
+    let mut offset = 0;
+    for (number, record) in (1..).zip(records) {
+        entries.push(Entry {
+            entry_id: entry_id(record, number),
+            record_no: Some(number),
+            line_no: Some(number + 1),
+            byte_offset: Some(offset),
+            ..entry(record)
+        });
+        offset += record.len() as u64 + 1;
+    }
+    entries
+}
+
+/// What the collector gives back for the job `job_name`, in the collector's order.
+pub fn read(collector: &mut impl Collector, job_name: &str) -> Result<Vec<OwnedEntry>> {
+    let mut stored = Vec::new();
+    collector.read(job_name, &mut |entry| {
+        stored.push(OwnedEntry::from(*entry));
+        true
+    })?;
+    Ok(stored)
 }
 
 /// Writes one batch.
@@ -81,4 +118,18 @@ fn deliver(collector: &mut impl Collector, entries: &[Entry<'_>], repeat: bool) 
     let entries = &entries.iter().map(abi::Entry::from).collect::<Vec<_>>();
     let (result, outcome, _) = Outcome::record(|reply| collector.write(&Batch { entries, repeat, reply }));
     result.map(|()| outcome)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{entries, entry};
+
+    #[test]
+    fn an_id_is_shared_only_by_the_same_record_in_the_same_place() {
+        assert_eq!(entry("x").entry_id, entry("x").entry_id);
+        assert_ne!(entry("x").entry_id, entry("y").entry_id);
+        let equal = entries(&["x", "x"]);
+        assert_ne!(equal[0].entry_id, equal[1].entry_id);
+        assert_eq!(equal[1].entry_id.len(), 32);
+    }
 }

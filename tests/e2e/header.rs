@@ -21,8 +21,8 @@ extern \"C\"
 __attribute__((visibility(\"default\"))) const dg_table *dirtygate_collector(void);
 ";
 
-const TYPES: [&str; 10] =
-    ["Str", "Pair", "Setting", "Entry", "Batch", "Reply", "Host", "Table", "Visitor", "Reading"];
+const TYPES: [&str; 11] =
+    ["Str", "Pair", "Setting", "Entry", "Batch", "Reply", "Host", "Table", "Visitor", "Reading", "Retrying"];
 
 fn generate() -> String {
     let mut config = Config::default();
@@ -41,6 +41,7 @@ fn generate() -> String {
         .with_config(config)
         .with_src(root().join("plugin-api/src/abi.rs"))
         .with_src(root().join("plugin-api/src/abi_read.rs"))
+        .with_src(root().join("plugin-api/src/abi_retry.rs"))
         .generate()
         .unwrap()
         .write(&mut header);

@@ -233,7 +233,7 @@ pub(super) enum PluginCommand {
     },
     /// Put collectors where jobs find them
     Install {
-        /// A library, or a folder of source code to build
+        /// A library, a program, or a folder with a program or with source code to build
         #[arg(required_unless_present = "git", conflicts_with = "git")]
         path: Option<PathBuf>,
         /// Build every collector in this git repository
@@ -242,10 +242,22 @@ pub(super) enum PluginCommand {
         /// Install into this folder
         #[arg(long)]
         dir: Option<PathBuf>,
+        /// Install it under this type name, in place of its own
+        #[arg(long = "as", value_name = "TYPE")]
+        name: Option<String>,
     },
-    /// Run the conformance suite on a collector
+    /// Remove the collector that jobs get for a type
+    Remove {
+        /// The type name, as in output-type
+        #[arg(value_name = "TYPE")]
+        name: String,
+        /// Look in this folder alone
+        #[arg(long)]
+        dir: Option<PathBuf>,
+    },
+    /// Store made-up entries through a collector, read them back, and compare
     Check {
-        /// A library, or a folder of source code to build
+        /// A library, a program, or a folder with a program or with source code to build
         path: PathBuf,
         /// Set one of the collector's settings, or dirty-data.timeout. The checks store made-up entries there
         #[arg(short = 'D', value_name = "KEY=VALUE")]
@@ -258,6 +270,8 @@ pub(super) enum PluginCommand {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum Language {
+    Python,
+    Go,
     Rust,
     C,
 }

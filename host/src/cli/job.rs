@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use dirtygate_collect::plugin::exits;
 use dirtygate_record::error::{Context, Error, ErrorKind, Result};
+use dirtygate_record::stdout;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -38,8 +40,9 @@ pub(super) fn execute(
         Err(_) => sources.stem(),
     };
     // Of a job that can't be loaded, nobody knows which files are its own.
+    let summary_path = args.summary.clone().map(stdout::follow);
     let summary_path =
-        args.summary.as_deref().filter(|path| job.is_ok() || is_special(path) || is_summary(path));
+        summary_path.as_deref().filter(|path| job.is_ok() || is_special(path) || is_summary(path));
     if let Some(path) = summary_path {
         let paths = match &job {
             Ok(job) => Paths::of(job),
@@ -51,7 +54,7 @@ pub(super) fn execute(
     }
 
     let ended = match job {
-        Ok(job) => run(&job, args, nature, files, &handle, command),
+        Ok(job) => run(&job, summary_path, nature, files, &handle, command),
         Err(error) => Err(error),
     };
     let summary = conclude(ended, &name, &handle);
@@ -84,7 +87,7 @@ fn clear_summary(path: &Path, name: &str, paths: Paths, files: &[Named]) -> Resu
 /// Runs `command` with signals, the control routes and the progress bar in place.
 fn run(
     job: &Job,
-    args: &JobArgs,
+    summary_path: Option<&Path>,
     nature: Nature,
     files: &[Named],
     handle: &Arc<Handle>,
@@ -93,7 +96,7 @@ fn run(
     for file in files {
         Paths::of(job).check_flag(*file, &[])?;
     }
-    listen(handle, job, args.summary.clone().filter(|path| !is_special(path)))?;
+    listen(handle, job, summary_path.filter(|path| !is_special(path)).map(PathBuf::from))?;
     let _server = match &job.control {
         Some(settings) if nature == Nature::Flow => Some(ControlServer::start(settings, handle.clone())?),
         _ => None,
@@ -152,6 +155,7 @@ fn listen(handle: &Arc<Handle>, job: &Job, summary_path: Option<PathBuf>) -> Res
                     if let Some(path) = &summary_path {
                         let _ = write_summary(path, &summary);
                     }
+                    exits::decide(summary.ending.exit_code());
                     signal_hook::low_level::exit(128 + signal)
                 }
                 SIGINT | SIGTERM => {

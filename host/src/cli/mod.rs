@@ -12,9 +12,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use dirtygate_collect::plugin::exits;
 use dirtygate_connector::Gaps;
 use dirtygate_record::error::{Error, ErrorKind, Result};
-use dirtygate_record::escape_for_terminal;
+use dirtygate_record::{escape_for_terminal, stdout};
 
 use self::args::Command;
 use self::job::Nature;
@@ -27,12 +28,23 @@ pub fn main() -> ExitCode {
     // With SIGXFSZ caught, a file size limit is an error like a full disk.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)));
     match args::parse() {
-        Ok(command) => execute(command).exit_code().into(),
+        Ok(command) => {
+            let code = execute(command).exit_code();
+            exits::decide(code);
+            code.into()
+        }
         Err(wrong) => job::wrong_call(&wrong),
     }
 }
 
 fn execute(command: Command) -> Ending {
+    // The other commands load no library into this process.
+    if !matches!(command, Command::Init { .. } | Command::Plugin(_)) {
+        exits::own_process();
+        if let Err(error) = stdout::set_aside() {
+            return announce(Ending::Failed(Error::failed(format!("can't keep standard output: {error}"))));
+        }
+    }
     match command {
         Command::Run(run) => {
             job::execute(&run.job, Nature::Flow, &[], |job, handle| crate::job::run(job, run.start(), handle))
@@ -46,7 +58,12 @@ fn execute(command: Command) -> Ending {
         }
         Command::Report { entries, json, html, no_values } => {
             let values = if no_values { report::Values::Hidden } else { report::Values::Shown };
-            let options = report::Options { filter: entries.filter(), as_json: json, html, values };
+            let options = report::Options {
+                filter: entries.filter(),
+                as_json: json,
+                html: html.map(stdout::follow),
+                values,
+            };
             let page = options.html.as_deref().map(|path| Named::Replaced("--html", path));
             job::execute(&entries.job, Nature::Query, page.as_slice(), |job, handle| {
                 let (text, summary) = report::report(job, &options, handle)?;
@@ -55,7 +72,7 @@ fn execute(command: Command) -> Ending {
             })
         }
         Command::Export { entries, to, bom } => {
-            let options = replay::Export { filter: entries.filter(), to, has_bom: bom };
+            let options = replay::Export { filter: entries.filter(), to: stdout::follow(to), has_bom: bom };
             let files = [Named::BackedUp("--to", &options.to)];
             job::execute(&entries.job, Nature::Query, &files, |job, handle| {
                 replay::export(job, &options, handle)
@@ -104,8 +121,7 @@ fn announce(ending: Ending) -> Ending {
 
 /// Writes data to standard output.
 fn print(text: &str) -> Result {
-    let mut out = std::io::stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(|error| {
+    stdout::open().and_then(|mut out| out.write_all(text.as_bytes())).map_err(|error| {
         let kind = if error.kind() == std::io::ErrorKind::BrokenPipe {
             ErrorKind::OutputClosed
         } else {

@@ -12,10 +12,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use dirtygate_check::{Column, Schema};
-use dirtygate_collect::plugin::Hosting;
+use dirtygate_collect::plugin::{self, Hosting};
 use dirtygate_collect::state::StateDir;
 use dirtygate_collect::strip_prefix;
 use dirtygate_connector::ReaderContext;
+use dirtygate_record::Mask;
 use dirtygate_record::error::{Context, Error, Result};
 use dirtygate_record::section::{Section, Value};
 
@@ -182,11 +183,13 @@ impl Sources {
         let control = read_control(root.section("control"))?;
         root.finish()?;
 
-        let dirty = dirtygate_collect::Settings::read(dirty, base.into(), Hosting::own_program())?;
+        let job = plugin::Job { name: name.clone(), folder: base.into(), has_masks: false };
+        let mut dirty = dirtygate_collect::Settings::read(dirty, job, Hosting::own_command())?;
         let reader =
             ReaderSection::read(reader, &ReaderContext { job_name: &name, retry_for: dirty.retry_for })?;
         let writer = WriterSection::read(writer, &reader, dirty.retry_for)?;
         let validator = Schema::new(columns).compile()?;
+        dirty.hosting.job.has_masks = validator.strongest_mask() != Mask::None;
         Ok(Job {
             name,
             path: self.job.clone(),

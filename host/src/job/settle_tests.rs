@@ -61,7 +61,7 @@ impl Limits {
         for (key, value) in keys.into_iter().zip([self.rows, self.consecutive, self.percent, self.sample]) {
             section.set(key, Value::Text(value.to_string()), Path::new(""));
         }
-        Settings::read(section, "".into(), None).unwrap()
+        Settings::read(section, Default::default(), None).unwrap()
     }
 }
 

@@ -1,7 +1,7 @@
 //! How a run ended: its counts, its status and its exit code.
 
 use dirtygate_collect::stamp::Id;
-use dirtygate_collect::{Counts, Manager};
+use dirtygate_collect::{Counts, Manager, Used};
 use dirtygate_record::error::{Error, ErrorKind};
 use dirtygate_record::escape_for_terminal;
 use serde::Serialize;
@@ -64,13 +64,14 @@ pub(crate) struct Summary {
     pub job_name: String,
     pub ending: Ending,
     pub counts: Counts,
+    pub collectors: Vec<Used>,
 }
 
 impl Summary {
     /// The summary of a job that has read nothing.
     pub fn new(job_name: &str, ending: Ending) -> Self {
         let job_id = Id::random().as_str().into();
-        Self { job_id, job_name: job_name.into(), ending, counts: Counts::default() }
+        Self { job_id, job_name: job_name.into(), ending, counts: Counts::default(), collectors: Vec::new() }
     }
 
     pub fn of(manager: &Manager, ending: Ending) -> Self {
@@ -79,6 +80,7 @@ impl Summary {
             job_name: manager.run.job_name.clone(),
             ending,
             counts: manager.counts(),
+            collectors: manager.tally.used(),
         }
     }
 
@@ -93,8 +95,9 @@ impl Summary {
             error: Option<String>,
             #[serde(flatten)]
             counts: Counts,
+            collectors: &'a [Used],
         }
-        let Self { job_id, job_name, ending, counts } = self;
+        let Self { job_id, job_name, ending, counts, collectors } = self;
         let stopped_by = if let Ending::Failed(error) = ending { error.stopped_by() } else { None };
         let json = Json {
             job_id,
@@ -104,6 +107,7 @@ impl Summary {
             stopped_by,
             error: ending.message(),
             counts: *counts,
+            collectors,
         };
         escape_for_terminal(&serde_json::to_string(&json).expect("plain data")) + "\n"
     }

@@ -158,7 +158,7 @@ pub(crate) fn export(job: &Job, options: &Export, handle: &Handle) -> Result<Sum
     let place = format!("can't write {}", to.display());
     let mut write_to = |out: &mut dyn Write| write(&mut records, csv_columns.as_ref(), options, out, &place);
     let totals = match Output::of(to.into()) {
-        _ if to == "-" => write_to(&mut io::stdout())?,
+        _ if to == "-" => write_to(&mut dirtygate_record::stdout::open().or_failed(&place)?)?,
         // A file that may hold someone's fixes is replaced only by a whole export.
         Output::File(path) => {
             let staged = stage(&path).or_failed(&place)?;

@@ -5,6 +5,8 @@ pub(crate) mod ledger;
 pub(crate) mod restore;
 pub(crate) mod unresolved;
 
+use dirtygate_collect::Used;
+
 use crate::job::{Ending, Job, Summary};
 
 /// The summary of a command that has looked at `dirty` stored entries, and written `written` records.
@@ -14,5 +16,7 @@ pub(crate) fn summary(job: &Job, written: u64, dirty: u64, ending: Ending) -> Su
     summary.counts.written = written;
     summary.counts.dirty = dirty;
     summary.counts.collected = dirty;
+    let collectors = job.dirty.select().unwrap_or_default();
+    summary.collectors = collectors.iter().map(|collector| Used::of(&collector.plugin)).collect();
     summary
 }

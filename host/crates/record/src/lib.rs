@@ -16,6 +16,7 @@ pub mod section;
 mod shape;
 mod source;
 pub mod split;
+pub mod stdout;
 mod terminal;
 
 pub use self::batch::{BATCH_BYTES, BATCH_RECORDS, Batch, Flaw, KEPT_BYTES, Position, Record, widen};

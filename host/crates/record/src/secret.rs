@@ -7,12 +7,12 @@ use parking_lot::RwLock;
 
 static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
 
-/// Hiding anything shorter would garble every message and hide nothing.
-const SHORTEST: usize = 4;
+/// A shorter secret is part of many words, so it is hidden only where it stands alone.
+const SHORTEST_IN_A_WORD: usize = 4;
 
 pub fn register(secret: &str) {
     let mut secrets = SECRETS.write();
-    if secret.len() >= SHORTEST && !secrets.iter().any(|known| known == secret) {
+    if !secret.trim().is_empty() && !secrets.iter().any(|known| known == secret) {
         secrets.push(secret.into());
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     }
@@ -27,8 +27,35 @@ pub fn hide(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text);
     for secret in SECRETS.read().iter() {
         if text.contains(secret) {
-            text = text.replace(secret, "***").into();
+            text = without(&text, secret).into();
         }
     }
     text
+}
+
+fn without(text: &str, secret: &str) -> String {
+    let mut hidden = String::new();
+    let mut copied = 0;
+    for (start, _) in text.match_indices(secret) {
+        let end = start + secret.len();
+        let is_word = |c: char| c.is_ascii_alphanumeric();
+        let is_in_word = text[..start].ends_with(is_word) || text[end..].starts_with(is_word);
+        if secret.len() >= SHORTEST_IN_A_WORD || !is_in_word {
+            hidden += &text[copied..start];
+            hidden += "***";
+            copied = end;
+        }
+    }
+    hidden + &text[copied..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without;
+
+    #[test]
+    fn a_short_secret_is_hidden_where_it_stands_alone() {
+        assert_eq!(without("or: password=or, for 'or'", "or"), "***: password=***, for '***'");
+        assert_eq!(without("ahunter2", "hunter"), "a***2");
+    }
 }

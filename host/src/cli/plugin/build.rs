@@ -1,11 +1,12 @@
 //! Finds the collectors in a folder of source code, and builds them with their own tools.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use dirtygate_collect::plugin::discover::{libraries_in, without_plain};
+use dirtygate_collect::plugin::discover::{PROGRAM, collectors_in, is_program, without_plain};
 use dirtygate_record::error::{Context, Error, Result};
 
 /// What is in these folders is not meant to be installed.
@@ -18,7 +19,17 @@ const BUILD: &str = "build the collector";
 enum Tool {
     Cargo,
     Make,
-    Go,
+    GoLibrary,
+    GoProgram,
+    /// The folder has its program ready.
+    None,
+}
+
+/// A library or a program.
+pub(super) struct Built {
+    pub path: PathBuf,
+    /// The folder of a program that may need what lies beside it.
+    pub home: Option<PathBuf>,
 }
 
 struct Project {
@@ -47,35 +58,42 @@ fn children(folder: &Path) -> Vec<PathBuf> {
     children
 }
 
-fn tool_for(folder: &Path) -> Option<Tool> {
+/// `depth` is 0 for the folder that the user has named.
+fn tool_for(folder: &Path, depth: usize) -> Option<Tool> {
     let mentions = |path: &Path, word: &str| fs::read_to_string(path).is_ok_and(|text| text.contains(word));
     let is_source = |path: &PathBuf| {
         path.extension().is_some_and(|end| ["c", "cc", "cpp", "h", "go"].iter().any(|known| end == *known))
     };
-    let uses_abi = || {
+    let source_mentions = |word: &str| {
         [folder.to_owned(), folder.join("src")]
             .iter()
             .flat_map(|folder| children(folder))
             .filter(is_source)
-            .any(|path| mentions(&path, "dirtygate"))
+            .any(|path| mentions(&path, word))
     };
     let manifest = folder.join("Cargo.toml");
+    let is_go = folder.join("go.mod").is_file();
     if mentions(&manifest, "cdylib") && mentions(&manifest, "plugin-api") {
         Some(Tool::Cargo)
-    } else if folder.join("Makefile").is_file() && uses_abi() {
+    } else if folder.join("Makefile").is_file() && source_mentions("dirtygate") {
         Some(Tool::Make)
-    } else if folder.join("go.mod").is_file() && uses_abi() {
-        Some(Tool::Go)
+    } else if is_go && source_mentions("dirtygate") && source_mentions("import \"C\"") {
+        Some(Tool::GoLibrary)
+    } else if is_go && source_mentions("package main") && (depth == 0 || source_mentions("DIRTYGATE_")) {
+        Some(Tool::GoProgram)
+    } else if folder.join(PROGRAM).is_file() {
+        Some(Tool::None)
     } else {
         None
     }
 }
 
 fn find(folder: &Path, depth: usize, found: &mut Vec<Project>) {
-    if let Some(tool) = tool_for(folder) {
+    if let Some(tool) = tool_for(folder, depth) {
         found.push(Project { folder: folder.to_owned(), tool });
     }
-    if depth >= MAX_DEPTH {
+    // All that is in a program's folder is that program's.
+    if depth >= MAX_DEPTH || folder.join(PROGRAM).is_file() {
         return;
     }
     for child in children(folder).iter().filter(|child| child.is_dir() && !child.is_symlink()) {
@@ -124,7 +142,7 @@ fn build_workspace(root: &Path, packages: &[String], projects: &[Project]) -> Re
 }
 
 fn build_all(projects: &[Project], scratch: &Path) -> Result<Vec<PathBuf>> {
-    let mut libraries = Vec::new();
+    let mut files = Vec::new();
     // The members of one workspace are built together, so that what they share is built once.
     let mut workspaces: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();
     for Project { folder, tool } in projects {
@@ -137,36 +155,51 @@ fn build_all(projects: &[Project], scratch: &Path) -> Result<Vec<PathBuf>> {
             }
             Tool::Make => {
                 run_in(folder, "make", &[])?;
-                libraries.extend(libraries_in(folder));
+                files.extend(collectors_in(folder));
             }
-            Tool::Go => {
-                let library = scratch.join(format!("lib{}.so", libraries.len()));
+            Tool::None => files.extend(collectors_in(folder)),
+            Tool::GoProgram => {
+                // A program takes its type from its folder's name.
+                let home = scratch.join(files.len().to_string()).join(folder.file_name().unwrap_or_default());
+                let program = home.join(PROGRAM);
+                fs::create_dir_all(&home).or_failed(home.display())?;
+                run_in(folder, "go", &["build", "-buildvcs=false", "-o", &program.to_string_lossy()])?;
+                // Whatever the umask, it is to be run.
+                for path in [&home, &program] {
+                    fs::set_permissions(path, Permissions::from_mode(0o755)).or_failed(path.display())?;
+                }
+                files.push(program);
+            }
+            Tool::GoLibrary => {
+                let library = scratch.join(format!("lib{}.so", files.len()));
                 let output = library.to_string_lossy();
                 run_in(folder, "go", &["build", "-buildmode=c-shared", "-buildvcs=false", "-o", &output])?;
-                libraries.push(library);
+                files.push(library);
             }
         }
     }
     for (root, packages) in workspaces {
-        libraries.extend(build_workspace(&root, &packages, projects)?);
+        files.extend(build_workspace(&root, &packages, projects)?);
     }
-    Ok(libraries)
+    Ok(files)
 }
 
-/// The libraries that `path` is, or that building it gives. `scratch` takes those with no place of their own.
-pub(super) fn libraries(path: &Path, scratch: &Path) -> Result<Vec<PathBuf>> {
+/// The collectors that `path` is, or that building it gives. `scratch` takes those with no place of their own.
+pub(super) fn collectors(path: &Path, scratch: &Path) -> Result<Vec<Built>> {
     if !path.metadata().or_config(path.display())?.is_dir() {
-        return Ok(vec![path.into()]);
+        return Ok(vec![Built { path: path.into(), home: None }]);
     }
     let mut projects = Vec::new();
     find(&path.canonicalize().or_config(path.display())?, 0, &mut projects);
-    let libraries =
-        if projects.is_empty() { libraries_in(path).collect() } else { build_all(&projects, scratch)? };
-    if libraries.is_empty() {
+    let files = if projects.is_empty() { collectors_in(path) } else { build_all(&projects, scratch)? };
+    if files.is_empty() {
         return Err(Error::config(format!(
-            "found no collector in {}; one has a Cargo.toml with a cdylib, a Makefile that leaves a .so beside it, or a go.mod",
+            "found no collector in {}; one has a program named {PROGRAM}, a go.mod, a Cargo.toml with a cdylib, or a Makefile that leaves a .so beside it",
             path.display()
         )));
     }
-    Ok(without_plain(libraries))
+    let (programs, libraries): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| is_program(file));
+    let libraries = without_plain(libraries).into_iter().map(|path| Built { path, home: None });
+    let programs = programs.into_iter().map(|path| Built { home: path.parent().map(PathBuf::from), path });
+    Ok(libraries.chain(programs).collect())
 }

@@ -1,15 +1,14 @@
-//! `plugin install`: vets libraries, and puts each where jobs find it by one rename.
+//! `plugin install`: vets collectors, puts them where jobs find them, and says what that changes.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Seek};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use dirtygate_collect::plugin::{Hosting, Plugin, discover};
-use dirtygate_collect::state::sync_parent;
+use dirtygate_collect::plugin::discover::{self, PROGRAM};
+use dirtygate_collect::plugin::{Hosting, Plugin};
 use dirtygate_record::error::{Context, Error, Result};
 
+use super::place::{place_library, place_program};
 use super::{build, new};
 
 pub(super) enum Origin {
@@ -17,68 +16,142 @@ pub(super) enum Origin {
     Git(String),
 }
 
-pub(super) fn install(hosting: &Hosting, origin: Origin, folder: Option<PathBuf>) -> Result {
+struct Vetted {
+    plugin: Plugin,
+    /// The folder of a program that is installed with all that lies beside it.
+    home: Option<PathBuf>,
+}
+
+/// `name` is the type to install it as, in place of its own.
+pub(super) fn install(
+    hosting: &Hosting,
+    origin: Origin,
+    folder: Option<PathBuf>,
+    name: Option<String>,
+) -> Result {
+    if let Some(name) = &name {
+        new::check_name(name)?;
+    }
     let folder = folder
         .or_else(discover::install_folder)
         .ok_or_else(|| Error::config("there is no folder to install to; pass --dir"))?;
-    let scratch = tempfile::tempdir().or_failed("can't make a temporary folder")?;
+    let scratch = super::scratch_folder()?;
     let path = match origin {
         Origin::Path(path) => path,
-        Origin::Git(url) => {
-            let clone = scratch.path().join("repository");
-            let mut git = Command::new("git");
-            build::run(
-                git.args(["clone", "--quiet", "--recurse-submodules", "--", &url]).arg(&clone),
-                "fetch the repository",
-            )?;
-            clone
-        }
+        Origin::Git(url) => clone(&url, scratch.path())?,
     };
     // All are vetted before any is installed.
-    let mut plugins: Vec<Plugin> = Vec::new();
-    for library in build::libraries(&path, scratch.path())? {
-        let plugin = super::load(&library, hosting)?;
-        new::check_name(&plugin.name)?;
-        if plugins.iter().any(|other| other.name == plugin.name) {
+    let mut all: Vec<Vetted> = Vec::new();
+    for built in build::collectors(&path, scratch.path())? {
+        let mut plugin = super::load(&built.path, hosting)?;
+        if let Some(name) = &name {
+            plugin.name = name.clone();
+        }
+        new::check_name(&plugin.name).map_err(|error| error.with_hint("--as TYPE gives it one"))?;
+        if all.iter().any(|other| other.plugin.name == plugin.name) {
             return Err(Error::config(format!(
-                "two of these libraries are collector \"{}\"; install one of them by its path",
+                "two of these would be collector \"{}\"; install one of them by its path",
                 plugin.name
             )));
         }
-        plugins.push(plugin);
+        all.push(Vetted { plugin, home: built.home });
     }
-    for plugin in &plugins {
-        place(plugin, &folder.join(&plugin.name))?;
+    for vetted in &all {
+        install_one(vetted, &folder, hosting)?;
     }
     Ok(())
 }
 
-fn place(plugin: &Plugin, folder: &Path) -> Result {
+/// Clones into a folder that has the repository's name, which a program at its top takes as its type.
+fn clone(url: &str, scratch: &Path) -> Result<PathBuf> {
+    let last = url.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default();
+    let name = Some(last.trim_end_matches(".git")).filter(|name| discover::check_type_name(name).is_ok());
+    let clone = scratch.join("clone").join(name.unwrap_or("repository"));
+    let mut git = Command::new("git");
+    build::run(
+        git.args(["clone", "--quiet", "--recurse-submodules", "--", url]).arg(&clone),
+        "fetch the repository",
+    )?;
+    Ok(clone)
+}
+
+fn install_one(Vetted { plugin, home }: &Vetted, collectors: &Path, hosting: &Hosting) -> Result {
     let name = &plugin.name;
-    let place = format!("can't install to {}", folder.display());
-    // A library that is there already keeps its name, so that the type never has two.
-    let path = discover::libraries_in(folder)
-        .next()
-        .unwrap_or_else(|| folder.join(format!("libdirtygate_collector_{name}.so")));
-    fs::create_dir_all(folder).or_failed(&place)?;
-    let Some(((_, own), needed)) = plugin.library().and_then(|library| library.copies().split_last()) else {
-        return Ok(());
+    let folder = collectors.join(name);
+    let mut old = discover::collectors_in(&folder);
+    old.retain(|path| !discover::is_yielding(path));
+    let found_before = hosting.search.find(name).ok();
+    let replaced = old.first().or(found_before.as_ref()).map(|path| {
+        let version = Plugin::load(name, path, hosting).map(|old| old.description.version);
+        (path.clone(), version.unwrap_or_default())
+    });
+
+    let placed = match (plugin.library(), plugin.program()) {
+        (Some(library), _) => {
+            // A library that is there already keeps its name, so that the type never has two.
+            let path = old.first().filter(|path| !path.ends_with(PROGRAM)).cloned();
+            let path = path.unwrap_or_else(|| folder.join(format!("libdirtygate_collector_{name}.so")));
+            place_library(library, &folder, &path).map(|()| path)
+        }
+        (None, program) => place_program(program.unwrap_or(&folder), home.as_deref(), &folder),
     };
-    // The collector goes last, so that no job finds it without what it needs.
-    for (file, copy) in needed {
-        put(copy, folder, &folder.join(file)).or_failed(&place)?;
+    let place = format!("can't install to {}", folder.display());
+    let path = placed.or_failed(&place)?;
+    for outdated in old.iter().filter(|other| **other != path) {
+        fs::remove_file(outdated).or_failed(&place)?;
     }
-    put(own, folder, &path).or_failed(&place)?;
-    tracing::info!("installed collector \"{name}\" as {}", path.display());
+
+    let version = &plugin.description.version;
+    tracing::info!("installed collector \"{name}\"{} as {}", spaced(version), path.display());
+    let found = hosting.search.find(name).ok();
+    let is_found = found.as_ref().is_some_and(|found| found.canonicalize().ok() == path.canonicalize().ok());
+    if let Some((old_path, old_version)) = replaced.filter(|_| is_found || !old.is_empty()) {
+        let verb = if old.is_empty() { "shadows" } else { "replaces" };
+        tracing::info!("it {verb} \"{name}\"{}, {}", spaced(&old_version), old_path.display());
+        if is_older(version, &old_version) {
+            tracing::warn!("version {version} is older than {old_version}, which it {verb}");
+        }
+    }
+    let is_searched = hosting
+        .search
+        .0
+        .iter()
+        .any(|searched| searched.canonicalize().ok() == collectors.canonicalize().ok());
+    if let Some(found) = found.filter(|_| is_searched && !is_found) {
+        tracing::warn!("jobs still get {}, which shadows it", found.display());
+    }
     Ok(())
 }
 
-fn put(mut copy: &File, folder: &Path, path: &Path) -> io::Result<()> {
-    let mut staged = tempfile::Builder::new().prefix(".new-").tempfile_in(folder)?;
-    copy.rewind()?;
-    io::copy(&mut copy, &mut staged)?;
-    staged.as_file().set_permissions(Permissions::from_mode(0o755))?;
-    staged.as_file().sync_all()?;
-    staged.persist(path)?;
-    sync_parent(path)
+fn spaced(version: &str) -> String {
+    if version.is_empty() { String::new() } else { format!(" {version}") }
+}
+
+/// Compares versions such as `1.10`, `v2` and `2.0.0-rc1`. Of any other, it says no.
+fn is_older(version: &str, other: &str) -> bool {
+    let rank = |version: &str| {
+        let version = version.trim_start_matches('v').split('+').next()?;
+        let (release, is_final) =
+            version.split_once('-').map_or((version, true), |(release, _)| (release, false));
+        let mut numbers =
+            release.split('.').map(|number| number.parse().ok()).collect::<Option<Vec<u64>>>()?;
+        while numbers.pop_if(|last| *last == 0).is_some() {}
+        Some((numbers, is_final))
+    };
+    matches!((rank(version), rank(other)), (Some(version), Some(other)) if version < other)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_older;
+
+    #[test]
+    fn versions_compare_by_their_numbers() {
+        for (older, newer) in [("1.9", "1.10"), ("v1", "1.0.1"), ("2.0.0-rc1", "2"), ("0.9.9+build", "1.0")] {
+            assert!(is_older(older, newer) && !is_older(newer, older), "{older} {newer}");
+        }
+        for (one, other) in [("1.0", "1"), ("", "1"), ("beta", "1")] {
+            assert!(!is_older(one, other) && !is_older(other, one), "{one} {other}");
+        }
+    }
 }

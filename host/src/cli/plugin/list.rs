@@ -9,11 +9,22 @@ use serde_json::json;
 
 use crate::cli::print;
 
-fn place(plugin: &Plugin) -> String {
-    plugin.library().map_or("built in".into(), |library| library.path.display().to_string())
+fn path_of(plugin: &Plugin) -> Option<String> {
+    let library = plugin.library().map(|library| library.path.as_path());
+    Some(library.or(plugin.program())?.display().to_string())
 }
 
-/// Lines of aligned cells. The text is a library's, so it is escaped.
+fn place(plugin: &Plugin) -> String {
+    path_of(plugin).unwrap_or_else(|| "built in".into())
+}
+
+/// The files of the type `name` that no job gets, since another comes first. They are not loaded.
+fn shadowed(hosting: &Hosting, name: &str) -> Vec<String> {
+    let used = usize::from(name != builtin::NAME);
+    hosting.search.places(name).iter().skip(used).flatten().map(|path| path.display().to_string()).collect()
+}
+
+/// Lines of aligned cells. The text is a collector's, so it is escaped.
 fn table(rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         rows.iter().filter_map(|row| row[..row.len() - 1].get(column)).map(|cell| cell.chars().count()).max()
@@ -44,10 +55,13 @@ pub(super) fn list(hosting: &Hosting) -> Result {
         rows.push(match plugin {
             Ok(plugin) => {
                 let about = &plugin.description;
-                vec![name, about.version.clone(), about.description.clone(), place(&plugin)]
+                vec![name.clone(), about.version.clone(), about.description.clone(), place(&plugin)]
             }
-            Err(error) => vec![name, "broken".into(), error.to_string()],
+            Err(error) => vec![name.clone(), "broken".into(), error.to_string()],
         });
+        for path in shadowed(hosting, &name) {
+            rows.push(vec![name.clone(), "shadowed".into(), "by the one above".into(), path]);
+        }
     }
     print(&table(&rows))
 }
@@ -55,20 +69,21 @@ pub(super) fn list(hosting: &Hosting) -> Result {
 pub(super) fn list_as_json(hosting: &Hosting) -> Result {
     let mut objects = Vec::new();
     for (name, plugin) in find_all(hosting) {
+        let shadows = shadowed(hosting, &name);
         objects.push(match plugin {
             Ok(plugin) => {
                 let about = &plugin.description;
-                let path = plugin.library().map(|library| library.path.display().to_string());
                 json!({
                     "type": name,
                     "version": about.version,
-                    "path": path,
+                    "path": path_of(&plugin),
                     "description": about.description,
                     "section": about.section,
                     "reads_back": about.can_read,
+                    "shadows": shadows,
                 })
             }
-            Err(error) => json!({"type": name, "error": error.to_string()}),
+            Err(error) => json!({"type": name, "error": error.to_string(), "shadows": shadows}),
         });
     }
     let text = format!("{:#}\n", serde_json::Value::from(objects));
@@ -101,10 +116,16 @@ pub(super) fn info(hosting: &Hosting, name: &str) -> Result {
     let about = &plugin.description;
     let head = [
         format!("{} {}: {}", plugin.name, about.version, about.description),
-        format!("library: {}", place(&plugin)),
+        format!("{}: {}", if plugin.program().is_some() { "program" } else { "library" }, place(&plugin)),
     ];
     let settings: Vec<_> =
         about.settings.iter().map(|setting| setting_row(&about.section, setting)).collect();
-    let title = if settings.is_empty() { "It has no settings.\n" } else { "Settings, under [dirty-data]:\n" };
+    let title = if about.takes_any_key {
+        "It declares no settings, and gets any key of its section.\n"
+    } else if settings.is_empty() {
+        "It has no settings.\n"
+    } else {
+        "Settings, under [dirty-data]:\n"
+    };
     print(&(table(&head.map(|line| vec![line])) + title + &table(&settings)))
 }

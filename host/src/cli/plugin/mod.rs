@@ -5,12 +5,15 @@ mod check;
 mod install;
 mod list;
 mod new;
+mod place;
+mod remove;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use dirtygate_collect::plugin::{Hosting, Plugin, SearchPath, child, discover};
+use dirtygate_collect::plugin::{Hosting, Job, Plugin, SearchPath, child, discover};
 use dirtygate_record::error::{Context, Result};
+use tempfile::TempDir;
 
 use super::args::PluginCommand;
 
@@ -20,13 +23,14 @@ pub(super) fn execute(command: PluginCommand) -> Result {
         PluginCommand::List { json: false, dir } => list::list(&hosting(dir)),
         PluginCommand::Info { name, dir } => list::info(&hosting(dir), &name),
         PluginCommand::New { name, lang } => new::create(&name, lang),
-        PluginCommand::Install { path, git, dir } => {
+        PluginCommand::Install { path, git, dir, name } => {
             let origin = match git {
                 Some(url) => install::Origin::Git(url),
                 None => install::Origin::Path(path.unwrap_or_default()),
             };
-            install::install(&hosting(None), origin, dir)
+            install::install(&hosting(None), origin, dir, name)
         }
+        PluginCommand::Remove { name, dir } => remove::remove(&SearchPath::new(dir), &name),
         PluginCommand::Check { path, defines } => check::check(hosting(None), &path, &defines),
         PluginCommand::Serve => child::serve().or_failed("plugin serve is for dirtygate itself to run"),
     }
@@ -38,13 +42,24 @@ fn hosting(dir: Option<PathBuf>) -> Hosting {
         search: SearchPath::new(dir),
         isolated: true,
         timeout: Duration::from_secs(10),
-        program: Hosting::own_program(),
+        command: Hosting::own_command(),
+        job: Job::default(),
+        is_muted: false,
     }
 }
 
-/// Loads a library that no folder names yet, so that its type is the name that it declares.
-fn load(library: &Path, hosting: &Hosting) -> Result<Plugin> {
-    let mut plugin = Plugin::load(&discover::type_of_file(library).unwrap_or_default(), library, hosting)?;
+fn scratch_folder() -> Result<TempDir> {
+    tempfile::tempdir().or_failed("can't make a temporary folder")
+}
+
+/// Loads a collector that is not installed yet. A library's type is the name that it declares. A program's is the
+/// name of its folder, or of its file if that isn't `collector`.
+fn load(path: &Path, hosting: &Hosting) -> Result<Plugin> {
+    let absolute = std::path::absolute(path).or_config(path.display())?;
+    let folder = absolute.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
+    let name = if path.ends_with(discover::PROGRAM) { folder.file_name() } else { path.file_stem() };
+    let name = discover::type_of_file(path).unwrap_or_else(|| name.unwrap_or_default().display().to_string());
+    let mut plugin = Plugin::load(&name, path, hosting)?;
     plugin.name = plugin.description.name.clone();
     Ok(plugin)
 }

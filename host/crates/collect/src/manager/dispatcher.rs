@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use dirtygate_record::error::{Context, Error, ErrorKind, Result};
 
-use super::lane::{Attempt, Lane, Verdict};
+use super::lane::{Attempt, LONGEST_BACKOFF, Lane, Verdict};
 use super::settings::Settings;
 use super::spool::{Batch, DAMAGED, Damage, Progress, Spool};
 use super::tally::Tally;
@@ -44,7 +44,7 @@ struct Answer {
 
 pub(super) struct Dispatcher {
     pub lanes: Vec<Lane>,
-    pub settings: Settings,
+    settings: Settings,
     tally: Arc<Tally>,
     job_id: String,
     purpose: Purpose,
@@ -257,8 +257,9 @@ impl Dispatcher {
                 lane.stop_retrying();
             }
         }
+        // In steps, so that a hurry is noticed during a long pause.
         if let Some(time) = time {
-            std::thread::sleep(time.saturating_duration_since(Instant::now()));
+            std::thread::sleep(time.saturating_duration_since(Instant::now()).min(LONGEST_BACKOFF));
         }
     }
 
@@ -383,6 +384,12 @@ impl Dispatcher {
                 "{failed} entries could not be stored, reaching dirty-data.max-collect-failed-rows; {reason}"
             );
             self.tally.fail(Error::stopped(ErrorKind::CollectFailed, "max-collect-failed-rows", why));
+        }
+    }
+
+    pub fn swap(&mut self) {
+        for lane in &mut self.lanes {
+            lane.swap(&self.settings, &self.tally);
         }
     }
 

@@ -6,11 +6,14 @@ use std::time::{Duration, Instant};
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use dirtygate_record::error::{Error, Result};
 
+use super::batch_size::BatchSize;
 use super::settings::{Selected, Settings};
+use super::tally::Tally;
 use crate::plugin::{Entries, Failure, Instance, Outcome};
 
+const USUAL_BATCH: usize = 1000;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
+pub(super) const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
 /// Doubles from the first to the longest, and never ends: `retry-for` says when to give up.
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(FIRST_BACKOFF)
@@ -40,13 +43,22 @@ struct Outage {
     since: Instant,
     next_try: Instant,
     delays: ExponentialBackoff,
+    /// The end of a pause that the collector has asked for, and the failure that asked.
+    pause: Option<(Instant, Failure)>,
+}
+
+impl Outage {
+    /// The failure that has asked for a pause which still lasts.
+    fn pausing(&self) -> Option<&Failure> {
+        self.pause.as_ref().filter(|(end, _)| Instant::now() < *end).map(|(_, failure)| failure)
+    }
 }
 
 pub(super) struct Lane {
     pub name: String,
     open: Open,
     instance: Option<Box<dyn Instance>>,
-    pub batch_size: usize,
+    pub batch_size: BatchSize,
     pub flush_interval: Duration,
     retry_for: Duration,
     outage: Option<Outage>,
@@ -63,9 +75,12 @@ impl Lane {
     pub fn start(selected: Selected, settings: &Settings) -> Result<Self> {
         let name = selected.plugin.name.clone();
         let config = selected.config.clone();
+        let is_program = selected.plugin.program().is_some();
         let mut lane = Self::new(name, opener(selected), settings);
         if let Some(size) = config.positive("batch-size") {
-            lane.batch_size = size as usize;
+            lane.batch_size = BatchSize::fixed(size as usize);
+        } else if is_program && settings.batch_size.is_none() {
+            lane.batch_size = BatchSize::growing(USUAL_BATCH, settings.hosting.timeout);
         }
         if let Some(millis) = config.positive("batch-flush-interval") {
             lane.flush_interval = Duration::from_millis(millis);
@@ -78,7 +93,7 @@ impl Lane {
         }
         match opened {
             Ok(instance) => lane.instance = Some(instance),
-            Err(Failure::Retry(why)) => {
+            Err(Failure::Retry(why) | Failure::RetryAfter(why, _)) => {
                 tracing::warn!("collector \"{name}\" is unavailable: {}", Error::failed(why))
             }
             Err(hung @ Failure::Hung(_)) => {
@@ -113,7 +128,7 @@ impl Lane {
             name,
             open,
             instance: None,
-            batch_size,
+            batch_size: BatchSize::fixed(batch_size.unwrap_or(USUAL_BATCH)),
             flush_interval,
             retry_for,
             outage: None,
@@ -139,6 +154,11 @@ impl Lane {
     /// Makes the next failure the last.
     pub fn stop_retrying(&mut self) {
         self.retry_for = Duration::ZERO;
+        if let Some(outage) = &mut self.outage
+            && outage.pausing().is_some()
+        {
+            outage.next_try = Instant::now();
+        }
     }
 
     /// Offers the `picked` entries, in order. Those that get no verdict are still owed: the collector is down.
@@ -149,9 +169,17 @@ impl Lane {
         attempt: Attempt,
         verdict: &mut dyn FnMut(u32, Verdict),
     ) {
-        for batch in picked.chunks(self.batch_size) {
+        // A pause that outlasts `retry-for` is kept all the same.
+        if let Some(failure) = self.outage.as_ref().and_then(Outage::pausing).cloned() {
+            return self.give_up(&failure);
+        }
+        let mut rest = picked;
+        while !rest.is_empty() {
+            let batch;
+            (batch, rest) = rest.split_at(self.batch_size.entries.min(rest.len()));
+            let started = Instant::now();
             match self.store(entries, batch, attempt, verdict) {
-                Ok(()) => {}
+                Ok(()) => self.batch_size.note_stored(batch.len(), started.elapsed()),
                 Err(hung @ Failure::Hung(_)) => {
                     let name = &self.name;
                     let hint = "isolation = \"process\" would restart it";
@@ -159,13 +187,14 @@ impl Lane {
                     return;
                 }
                 Err(failure) => {
+                    self.batch_size.note_failed(batch.len(), started.elapsed());
                     self.back_off(&failure);
                     return;
                 }
             }
-        }
-        if self.outage.take().is_some() {
-            tracing::info!("collector \"{}\" is back", self.name);
+            if self.outage.take().is_some() {
+                tracing::info!("collector \"{}\" is back", self.name);
+            }
         }
     }
 
@@ -175,14 +204,23 @@ impl Lane {
         let retry_for = self.retry_for;
         let outage = self.outage.get_or_insert_with(|| {
             tracing::warn!("collector \"{name}\" failed: {failure}; retrying for up to {retry_for:?}");
-            Outage { since: now, next_try: now, delays: BACKOFF.build() }
+            Outage { since: now, next_try: now, delays: BACKOFF.build(), pause: None }
         });
         let left = retry_for.saturating_sub(now - outage.since);
-        if left.is_zero() {
-            self.given_up = Some(Error::failed(format!("collector \"{name}\" is still failing: {failure}")));
+        let mut delay = outage.delays.next().unwrap_or(LONGEST_BACKOFF);
+        if let Failure::RetryAfter(_, wait) = failure {
+            outage.pause = Some((now + *wait, failure.clone()));
+            delay = delay.max(*wait);
         }
-        let delay = outage.delays.next().unwrap_or(LONGEST_BACKOFF);
         outage.next_try = now + delay.min(left);
+        if left.is_zero() {
+            self.give_up(failure);
+        }
+    }
+
+    fn give_up(&mut self, failure: &Failure) {
+        self.given_up =
+            Some(Error::failed(format!("collector \"{}\" is still failing: {failure}", self.name)));
     }
 
     fn store(
@@ -254,6 +292,7 @@ impl Lane {
         match &result {
             Ok(_) | Err(Failure::Refused(_)) => self.instance = Some(instance),
             Err(Failure::Hung(_)) => {}
+            Err(_) if instance.outlives_failure() => self.instance = Some(instance),
             Err(failure) => {
                 if matches!(failure, Failure::Crashed(_)) {
                     tracing::warn!("collector \"{}\" is being restarted: {failure}", self.name);
@@ -265,7 +304,7 @@ impl Lane {
     }
 
     /// Moves to the library that is in this collector's place now, if that one loads and opens.
-    pub fn swap(&mut self, settings: &Settings) {
+    pub fn swap(&mut self, settings: &Settings, tally: &Tally) {
         let name = self.name.clone();
         let opened = settings.select_one(&name).and_then(|selected| {
             let instance = selected.plugin.open(&selected.config).map_err(Error::failed)?;
@@ -275,6 +314,7 @@ impl Lane {
             Ok((selected, instance)) => {
                 let _ = self.close();
                 tracing::info!("collector \"{name}\" is reloaded");
+                tally.note_used(&selected.plugin);
                 self.open = opener(selected);
                 self.instance = Some(instance);
                 // The new library may be the cure for an outage, so it gets all of `retry-for`.

@@ -1,5 +1,6 @@
 //! [`Manager`]: counts records, holds them to the limits, and gets each dirty one to the collectors.
 
+mod batch_size;
 mod dispatcher;
 mod external;
 mod lane;
@@ -30,7 +31,7 @@ use self::limits::{Judge, Meter};
 use self::queue::{Message, Producer};
 pub use self::settings::{Selected, Settings, canonical_type, strip_prefix};
 use self::stamp::Id;
-pub use self::tally::{Counts, Tally};
+pub use self::tally::{Counts, Tally, Used};
 use crate::plugin::Entries;
 use crate::state::StateDir;
 
@@ -108,6 +109,9 @@ impl Manager {
         let tally = Arc::new(Tally::default());
         tally.written.set(run.before.written);
         tally.skipped.set(run.before.skipped);
+        for collector in &selected {
+            tally.note_used(&collector.plugin);
+        }
         let mut meter =
             Meter::new(settings.limits.clone(), run.before.read, run.before.dirty, run.consecutive);
         meter.restore_window(&run.carryover.window);

@@ -66,7 +66,7 @@ fn start(stores: &[Arc<Mutex<Store>>], run: &Run, state_dir: &Path) -> (Dispatch
     for (key, value) in [("batch-size", "3"), ("max-collect-failed-rows", "-1")] {
         section.set(key, Value::Text(value.into()), state_dir);
     }
-    let settings = Settings::read(section, state_dir.into(), None).unwrap();
+    let settings = Settings::read(section, Default::default(), None).unwrap();
     let tally = Arc::new(Tally::default());
     let lanes = stores.iter().cloned().enumerate();
     let lanes = lanes.map(|(index, store)| {

@@ -11,11 +11,14 @@ use dirtygate_record::error::{Context, Error, Result};
 use parking_lot::Mutex;
 
 use super::dispatcher::Dispatcher;
+use super::lane::Lane;
 use super::limits::Meter;
 use crate::plugin::Entries;
 
 /// A batch of this size is full, however few its entries.
 const BATCH_BYTES: usize = 2 << 20;
+/// The same where a collector's batches grow. Its number of entries then never makes a batch full.
+const GROWN_BATCH_BYTES: usize = 16 << 20;
 /// With the batch being filled and the one being delivered, this bounds the queue's memory.
 const BATCHES_QUEUED: usize = 2;
 /// How often the delivering thread looks at the clock while nothing arrives.
@@ -42,7 +45,8 @@ pub(super) struct Producer {
     pub scratch: String,
     open: Entries,
     opened_at: Instant,
-    batch_size: usize,
+    /// `None` if batches grow.
+    batch_size: Option<usize>,
     sender: Sender<Message>,
 }
 
@@ -58,15 +62,22 @@ impl Producer {
     pub fn push(&mut self, entry: &Entry) {
         if self.open.is_empty() {
             self.opened_at = Instant::now();
+            if self.batch_size.is_none() {
+                self.open = Entries::with_room(GROWN_BATCH_BYTES);
+            }
         }
         self.open.push(entry);
-        if self.open.len() >= self.batch_size || self.open.bytes() >= BATCH_BYTES {
+        let is_full = match self.batch_size {
+            Some(size) => self.open.len() >= size || self.open.bytes() >= BATCH_BYTES,
+            None => self.open.bytes() >= GROWN_BATCH_BYTES,
+        };
+        if is_full {
             self.seal();
         }
     }
 
     pub fn append(&mut self, entries: Entries) {
-        if entries.len() >= self.batch_size {
+        if self.batch_size.is_some_and(|size| entries.len() >= size) {
             self.seal();
             self.send_batch(entries);
         } else {
@@ -123,7 +134,7 @@ pub(super) fn start(
             scratch: String::new(),
             open: Entries::default(),
             opened_at: Instant::now(),
-            batch_size: dispatcher.lanes.iter().map(|lane| lane.batch_size).min().unwrap_or(1),
+            batch_size: batch_size_for(&dispatcher.lanes),
             sender,
         }));
         let _ = started.send(Ok(Arc::clone(&producer)));
@@ -133,6 +144,13 @@ pub(super) fn start(
         std::thread::Builder::new().name("dirty".into()).spawn(run).or_failed("can't start a thread")?;
     let prepared = start.recv().or_failed("the collectors did not start")?;
     Ok((prepared?, thread))
+}
+
+fn batch_size_for(lanes: &[Lane]) -> Option<usize> {
+    if lanes.iter().any(|lane| lane.batch_size.grows()) {
+        return None;
+    }
+    lanes.iter().map(|lane| lane.batch_size.entries).min()
 }
 
 fn deliver(mut dispatcher: Dispatcher, receiver: &Receiver<Message>, producer: &Mutex<Producer>) {
@@ -150,11 +168,7 @@ fn deliver(mut dispatcher: Dispatcher, receiver: &Receiver<Message>, producer: &
                 dispatcher.drain();
                 let _ = done.send(());
             }
-            Ok(Message::Swap) => {
-                for lane in &mut dispatcher.lanes {
-                    lane.swap(&dispatcher.settings);
-                }
-            }
+            Ok(Message::Swap) => dispatcher.swap(),
             Ok(Message::Close) | Err(RecvTimeoutError::Disconnected) => return dispatcher.close(),
             Err(RecvTimeoutError::Timeout) => {
                 if let Some(entries) = take_overdue(producer, receiver, interval) {

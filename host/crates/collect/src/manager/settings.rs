@@ -8,7 +8,7 @@ use dirtygate_record::error::Result;
 use dirtygate_record::section::{Section, nearest};
 
 use super::limits::{Limits, reached_at};
-use crate::plugin::{Config, Hosting, Plugin, SearchPath, builtin};
+use crate::plugin::{Config, Hosting, Job, Plugin, SearchPath, builtin};
 
 /// An entry's collectors are the bits of a `u32`.
 const MAX_COLLECTORS: usize = 32;
@@ -21,7 +21,8 @@ pub struct Settings {
     selected: Arc<OnceLock<Result<Vec<Selected>>>>,
     pub limits: Limits,
     pub max_failed: Option<u64>,
-    pub batch_size: usize,
+    /// As the job has set it.
+    pub(super) batch_size: Option<usize>,
     pub flush_interval: Duration,
     pub retry_for: Duration,
     pub spool_max_bytes: u64,
@@ -30,8 +31,6 @@ pub struct Settings {
     pub hosting: Hosting,
     /// The collectors' own sections.
     sections: Section,
-    /// What a collector's default path is relative to.
-    base: PathBuf,
 }
 
 /// A selected collector with its settings.
@@ -73,7 +72,8 @@ fn distinct_types(names: &[String]) -> Vec<String> {
 }
 
 impl Settings {
-    pub fn read(mut section: Section, base: PathBuf, program: Option<PathBuf>) -> Result<Self> {
+    /// `command` is the `dirtygate` command, if it is known.
+    pub fn read(mut section: Section, job: Job, command: Option<PathBuf>) -> Result<Self> {
         let named = section.words("output-type")?;
         let are_types_named = named.is_some();
         let mut names = named.unwrap_or_else(|| vec![builtin::NAME.into()]);
@@ -93,7 +93,7 @@ impl Settings {
             selected: Arc::default(),
             limits: Limits::read(&mut section)?,
             max_failed: reached_at(section.integer("max-collect-failed-rows")?.unwrap_or(0)),
-            batch_size: section.positive("batch-size")?.unwrap_or(1000),
+            batch_size: section.positive("batch-size")?,
             flush_interval: section.duration("flush-interval")?.unwrap_or(seconds(1)),
             retry_for: section.duration("retry-for")?.unwrap_or(seconds(60)),
             spool_max_bytes: section.bytes("spool-max-bytes")?.unwrap_or(1 << 30),
@@ -102,10 +102,11 @@ impl Settings {
                 search: SearchPath::new(section.path("dir")?),
                 isolated: section.choice("isolation", &isolation)?.unwrap_or(false),
                 timeout: section.duration("timeout")?.unwrap_or(seconds(30)),
-                program,
+                command,
+                job,
+                is_muted: false,
             },
             sections: section,
-            base,
         };
         if settings.hosting.timeout.is_zero() {
             return Err(settings.sections.invalid("timeout", "must be longer than 0"));
@@ -150,10 +151,24 @@ impl Settings {
         }
     }
 
+    /// Whether a library that is installed under another name than its own takes its keys under that name. The
+    /// section that it declares comes first, unless that is another collector's in this job.
+    fn has_own_section(&self, plugin: &Plugin) -> bool {
+        let about = &plugin.description;
+        let has_keys =
+            |section: &str| self.sections.keys().any(|key| key.starts_with(&format!("{section}.")));
+        plugin.name != about.name
+            && has_keys(&plugin.name.to_lowercase())
+            && (!has_keys(&about.section) || self.types.contains(&about.name))
+    }
+
     pub(super) fn select_one(&self, name: &str) -> Result<Selected> {
-        let plugin = Plugin::find(name, &self.hosting)?;
+        let mut plugin = Plugin::find(name, &self.hosting)?;
+        if self.has_own_section(&plugin) {
+            plugin.description.section = name.to_lowercase();
+        }
         let section = self.sections.clone().section(&plugin.description.section);
-        let config = plugin.description.configure(section, &self.base)?;
+        let config = plugin.configure(section, &self.hosting.job.folder)?;
         Ok(Selected { plugin: plugin.into(), config })
     }
 }

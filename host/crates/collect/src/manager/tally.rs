@@ -9,6 +9,8 @@ use dirtygate_record::is_same;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::plugin::Plugin;
+
 /// Stray keys could make any number of groups, so past this many a fault is counted by its code alone.
 const MAX_GROUPS: usize = 200;
 
@@ -35,6 +37,21 @@ pub struct Counts {
     pub pending: u64,
     /// Collected entries that no collector kept whole: sampled out, cut or masked.
     pub unrecoverable: u64,
+}
+
+/// A collector that a run has used.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Used {
+    #[serde(rename = "type")]
+    name: String,
+    version: Option<String>,
+}
+
+impl Used {
+    pub fn of(plugin: &Plugin) -> Self {
+        let version = Some(plugin.description.version.clone()).filter(|version| !version.is_empty());
+        Self { name: plugin.name.clone(), version }
+    }
 }
 
 #[derive(Default)]
@@ -69,6 +86,7 @@ pub struct Tally {
     pub spool_bytes: Counter,
     /// This process's entries, by the field and the code of their first fault.
     groups: Mutex<Vec<(String, String, u64)>>,
+    used: Mutex<Vec<Used>>,
     pub(super) failure: OnceLock<Error>,
     /// An entry is in no collector and not on disk, so no checkpoint may move past it.
     pub(super) dropped: AtomicBool,
@@ -118,6 +136,19 @@ impl Tally {
         let mut groups = self.groups.lock().clone();
         groups.sort_by_key(|&(_, _, count)| std::cmp::Reverse(count));
         groups
+    }
+
+    /// The job's collectors in its order, and then each version that one has been swapped for.
+    pub fn used(&self) -> Vec<Used> {
+        self.used.lock().clone()
+    }
+
+    pub(super) fn note_used(&self, plugin: &Plugin) {
+        let mut used = self.used.lock();
+        let new = Used::of(plugin);
+        if !used.contains(&new) {
+            used.push(new);
+        }
     }
 
     pub(super) fn fail(&self, error: Error) {

@@ -18,6 +18,9 @@ use serde::{Deserialize, Serialize};
 use super::loader::{self, Table};
 use super::{Description, Entries, Failure, Instance, Library, Outcome, entries};
 
+/// What runs the child where a program that embeds the host has named nothing else.
+pub(super) const COMMAND_ON_PATH: &str = "dirtygate";
+
 #[derive(Serialize, Deserialize)]
 enum Request {
     Load {
@@ -90,7 +93,14 @@ impl Child {
             let process = command.arg0("dirtygate").process_group(0).spawn()?;
             io::Result::Ok(Self { process, socket, timeout, body: Vec::new() })
         };
-        spawn().map_err(|error| Failure::Retry(format!("can't be run by {}: {error}", program.display())))
+        spawn().map_err(|error| {
+            if program == COMMAND_ON_PATH && error.kind() == io::ErrorKind::NotFound {
+                let why = "can't be isolated: isolation = \"process\" needs the dirtygate command on PATH, or \
+                           its path given to Builder::program";
+                return Failure::Retry(why.into());
+            }
+            Failure::Retry(format!("can't be run by {}: {error}", program.display()))
+        })
     }
 
     pub fn load(&mut self, library: &Library) -> Result<Description, Failure> {
@@ -124,14 +134,17 @@ impl Child {
         self.call(&Request::Mute)
     }
 
+    /// Waits for each answer without limit from now on.
+    pub(super) fn lift_timeout(&self) {
+        let _ = self.socket.set_read_timeout(None);
+    }
+
     /// Hands the stored entries of a job to `take` in batches, until it returns false.
     pub fn read(
         &mut self,
         job_name: &str,
         take: &mut dyn FnMut(Entries) -> bool,
     ) -> Result<Outcome, Failure> {
-        // A search may go on for long without finding anything.
-        let _ = self.socket.set_read_timeout(None);
         send(&self.socket, &Request::Read { job_name: job_name.into() }, &[])
             .map_err(|error| self.end(&error))?;
         loop {
@@ -201,7 +214,7 @@ pub fn serve() -> io::Result<()> {
     let Request::Load { paths } = receive(&socket, &mut Vec::new())? else {
         return Err(io::ErrorKind::InvalidData.into());
     };
-    let table = Table::load(&paths).map_err(Failure::Refused);
+    let table = Table::load("", &paths).map_err(Failure::Refused);
     send(&socket, &table.clone().map(Table::describe), &[])?;
     let Ok(table) = table else { return Ok(()) };
     serve_requests(&socket, table)

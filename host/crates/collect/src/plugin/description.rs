@@ -16,6 +16,9 @@ pub struct Description {
     pub settings: Vec<Declared>,
     /// It offers the extension that gives entries back.
     pub can_read: bool,
+    /// It is a program that declares no settings.
+    #[serde(default)]
+    pub takes_any_key: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,6 +50,7 @@ impl Config {
     fn read_path(&mut self, section: &mut Section, name: &str) -> Result<Option<String>> {
         let Some(path) = section.path(name)? else { return Ok(None) };
         let path = std::path::absolute(path).or_config(section.full_key(name))?;
+        let path = dirtygate_record::stdout::follow(path);
         self.paths.push((section.full_key(name), path.clone()));
         match path.to_str() {
             Some(text) => Ok(Some(text.to_owned())),
@@ -72,7 +76,10 @@ impl Config {
 
 impl Description {
     /// Checks `section` against the declared settings. A default path is relative to `base`.
-    pub fn configure(&self, mut section: Section, base: &Path) -> Result<Config> {
+    pub(super) fn configure(&self, mut section: Section, base: &Path) -> Result<Config> {
+        if self.takes_any_key {
+            return Ok(Config { pairs: section.pairs()?, ..Config::default() });
+        }
         let mut config = Config::default();
         let mut missing = None;
         for declared in &self.settings {

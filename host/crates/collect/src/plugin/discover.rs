@@ -1,4 +1,4 @@
-//! Finds a collector's library by its type name.
+//! Finds a collector's library or program by its type name.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,10 +7,15 @@ use std::{env, fs};
 use dirtygate_record::error::{Error, Result};
 use dirtygate_record::section::nearest;
 
-use super::library::is_plain;
+use super::library::{is_collector, is_plain};
 
 /// The shipped collectors that the demo doesn't build.
-const IN_FULL_BUILD: [&str; 2] = ["mysql", "kafka"];
+const IN_FULL_BUILD: [&str; 3] = ["mysql", "kafka", "http"];
+/// The name of a collector that is a program, in its type's folder.
+pub const PROGRAM: &str = "collector";
+/// A collector that is shipped under a name which users may have taken has a file name that starts like this. So
+/// unpacking a package overwrites none of theirs, and theirs comes first wherever it is.
+const YIELDING: &str = "libdirtygate_shipped_";
 const FOLDER: &str = "dirty-data-collector";
 const FLINKX_FOLDER: &str = "dirtydata-collector";
 
@@ -28,7 +33,7 @@ impl SearchPath {
         Self(from_environment().into_iter().chain(beside).chain(user_folder()).collect())
     }
 
-    /// Every type that has a library in some folder.
+    /// Every type that has a collector in some folder.
     pub fn types(&self) -> BTreeSet<String> {
         let paths = self.0.iter().flat_map(|folder| children(folder));
         let names =
@@ -38,28 +43,37 @@ impl SearchPath {
 
     pub fn find(&self, name: &str) -> Result<PathBuf> {
         check_type_name(name)?;
-        for folder in &self.0 {
-            let mut found: Vec<PathBuf> = libraries_in(&folder.join(name)).collect();
-            if found.is_empty() {
-                let loose = [format!("lib{name}.so"), format!("{name}.so")].map(|file| folder.join(file));
-                found.extend(loose.into_iter().filter(|path| path.is_file()));
+        match self.places(name).first().map(Vec::as_slice) {
+            Some([found]) => Ok(found.clone()),
+            Some([first, second, ..]) => {
+                let first = first.display();
+                let second = second.display();
+                Err(Error::config(format!(
+                    "collector \"{name}\" has two libraries, {first} and {second}; remove one"
+                )))
             }
-            match found.as_slice() {
-                [] => {}
-                [library] => return Ok(library.clone()),
-                [first, second, ..] => {
-                    let first = first.display();
-                    let second = second.display();
-                    return Err(Error::config(format!(
-                        "collector \"{name}\" has two libraries, {first} and {second}; remove one"
-                    )));
-                }
-            }
+            _ => Err(self.not_found(name)),
         }
-        Err(self.not_found(name))
     }
 
-    fn not_found(&self, name: &str) -> Error {
+    /// The files of the type `name`, by place. A job gets that of the first place, which shadows the others.
+    pub fn places(&self, name: &str) -> Vec<Vec<PathBuf>> {
+        let mut places = Vec::new();
+        let mut last_places = Vec::new();
+        let mut searched = BTreeSet::new();
+        for folder in self.0.iter().filter(|folder| searched.insert(folder.canonicalize().ok())) {
+            let found = collectors_in(&folder.join(name));
+            let (programs, libraries): (Vec<_>, Vec<_>) =
+                found.into_iter().partition(|path| path.ends_with(PROGRAM));
+            let (yielding, libraries) = libraries.into_iter().partition(|path| is_yielding(path));
+            let loose = [format!("lib{name}.so"), format!("{name}.so")].map(|file| folder.join(file));
+            places.extend([libraries, programs, loose.into_iter().filter(|path| path.is_file()).collect()]);
+            last_places.push(yielding);
+        }
+        places.into_iter().chain(last_places).filter(|place| !place.is_empty()).collect()
+    }
+
+    pub fn not_found(&self, name: &str) -> Error {
         let types = self.types();
         let hint = match nearest(name, types.iter().map(String::as_str)) {
             Some(near) => format!(" (did you mean \"{near}\"?)"),
@@ -78,7 +92,7 @@ impl SearchPath {
     }
 }
 
-/// Where `plugin install` puts a library: the first folder searched that is meant for it.
+/// Where `plugin install` puts a collector: the first folder searched that is meant for it.
 pub fn install_folder() -> Option<PathBuf> {
     let writable = |folder: &PathBuf| rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_ok();
     let package = package_root().map(|root| root.join(FOLDER)).filter(writable);
@@ -99,13 +113,35 @@ pub fn type_of_file(path: &Path) -> Option<String> {
     Some(stem.strip_prefix("lib").unwrap_or(stem).into())
 }
 
-/// The type that a folder has by its name, if it holds a library.
+/// Whether the file at `path` is to be run, and not loaded.
+pub fn is_program(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_named_as_library = name.split('.').skip(1).any(|ending| ending == "so");
+    name == PROGRAM || !is_named_as_library && is_collector(path) != Some(true)
+}
+
+pub fn is_yielding(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(YIELDING.as_bytes()))
+}
+
+/// The type that a folder has by its name, if it holds a collector.
 fn type_of_folder(folder: &Path) -> Option<String> {
-    libraries_in(folder).next()?;
+    collectors_in(folder).first()?;
     Some(folder.file_name()?.to_str()?.to_owned())
 }
 
-pub fn libraries_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+/// The libraries in `folder`, and then its program.
+pub fn collectors_in(folder: &Path) -> Vec<PathBuf> {
+    let mut found: Vec<_> = libraries_in(folder).collect();
+    let program = folder.join(PROGRAM);
+    if program.is_file() {
+        found.retain(|library| !is_plain(library));
+        found.push(program);
+    }
+    found
+}
+
+fn libraries_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     // A hidden file is an editor's or an archiver's, such as `._libcsv.so`.
     let is_library = |path: &PathBuf| type_of_file(path).is_some_and(|name| !name.starts_with('.'));
     let found = children(folder).into_iter().filter(is_library).filter(|path| path.is_file());

@@ -83,6 +83,13 @@ impl Entries {
         Self { text, slots, ..Self::default() }
     }
 
+    /// Empty, with room for entries that take about `bytes`. Room that isn't used costs no memory.
+    pub fn with_room(bytes: usize) -> Self {
+        let text = String::with_capacity(bytes);
+        let slots = Vec::with_capacity(bytes / size_of::<Slot>() / 2);
+        Self { text, slots, ..Self::default() }
+    }
+
     /// Makes room for `count` more like those that it has, within reason.
     pub fn reserve_like(&mut self, count: usize) {
         let text_per_entry = self.text.len() / self.len().max(1);

@@ -20,6 +20,8 @@ pub struct Library {
     pub path: PathBuf,
     /// In load order: the collector is last. Each has its file's name.
     copies: Vec<(OsString, File)>,
+    /// It carries Go's runtime.
+    pub(super) is_go: bool,
 }
 
 /// Why a library is loaded.
@@ -32,15 +34,14 @@ enum Role {
 impl Library {
     /// The error finishes the sentence "PATH …".
     pub fn pin(path: &Path) -> Result<Self, String> {
-        let mut copies = Vec::new();
-        copy_with_needs(path, Role::Collector, &mut Vec::new(), &mut copies)?;
-        Ok(Self { path: path.into(), copies })
+        let mut library = Self { path: path.into(), copies: Vec::new(), is_go: false };
+        copy_with_needs(path, Role::Collector, &mut Vec::new(), &mut library)?;
+        Ok(library)
     }
 
     /// Paths by which this process and its children can open the copies.
     pub(super) fn copy_paths(&self) -> Vec<PathBuf> {
-        let own = std::fs::read_link("/proc/self").unwrap_or_else(|_| "self".into());
-        let folder = Path::new("/proc").join(own).join("fd");
+        let folder = dirtygate_record::stdout::descriptors();
         self.copies.iter().map(|(_, copy)| folder.join(copy.as_raw_fd().to_string())).collect()
     }
 
@@ -52,8 +53,18 @@ impl Library {
 
 /// Whether `path` is a sound library that is not a collector, such as one that a collector needs.
 pub fn is_plain(path: &Path) -> bool {
-    path.metadata().is_ok_and(|metadata| metadata.len() <= MAX_BYTES)
-        && std::fs::read(path).is_ok_and(|bytes| vet(&bytes).is_ok_and(|elf| !exports_entry(&elf)))
+    is_collector(path) == Some(false)
+}
+
+/// `None` if `path` is not a sound ELF file.
+pub(super) fn is_collector(path: &Path) -> Option<bool> {
+    path.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MAX_BYTES)?;
+    let bytes = std::fs::read(path).ok()?;
+    Some(exports_entry(&vet(&bytes).ok()?))
+}
+
+fn has_go_runtime(elf: &Elf) -> bool {
+    elf.section_headers.iter().any(|section| elf.shdr_strtab.get_at(section.sh_name) == Some(".go.buildinfo"))
 }
 
 fn exports_entry(elf: &Elf) -> bool {
@@ -64,7 +75,7 @@ fn copy_with_needs(
     path: &Path,
     role: Role,
     seen: &mut Vec<PathBuf>,
-    copies: &mut Vec<(OsString, File)>,
+    library: &mut Library,
 ) -> Result<(), String> {
     let bytes = read_trusted(path)?;
     let elf = vet(&bytes)?;
@@ -76,16 +87,17 @@ fn copy_with_needs(
     for needed in &elf.libraries {
         let beside = path.with_file_name(needed);
         if beside.is_file() && !seen.contains(&beside) {
-            copy_with_needs(&beside, Role::Dependency, seen, copies)
+            copy_with_needs(&beside, Role::Dependency, seen, library)
                 .map_err(|why| format!("needs {needed}, which {why}"))?;
         }
     }
     let name = path.file_name().unwrap_or_default();
-    copies.push((name.into(), copy_into_memory(name, &bytes)?));
+    library.is_go |= has_go_runtime(&elf);
+    library.copies.push((name.into(), copy_into_memory(name, &bytes)?));
     Ok(())
 }
 
-fn unreadable(error: io::Error) -> String {
+pub(super) fn unreadable(error: io::Error) -> String {
     format!("can't be read: {error}")
 }
 

@@ -1,32 +1,34 @@
-//! Loads a library into this process and calls it. All of the host library's `unsafe` is here.
+//! Loads a library into this process and calls it.
 
 #![allow(unsafe_code)]
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use abi_stable::library::AbiHeaderRef;
 use dirtygate_plugin_api::convert::slice;
 use dirtygate_plugin_api::layout::RootRef;
 use dirtygate_plugin_api::testing::Outcome as Recorded;
-use dirtygate_plugin_api::{Entry, abi, abi_read};
+use dirtygate_plugin_api::{Entry, abi, abi_read, abi_retry};
 use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
 
 use super::library::ENTRY_SYMBOL;
-use super::{Declared, Description, Entries, Failure, Outcome};
-
-/// Entries that are read back are handed on in batches of about this size.
-const READ_BATCH_BYTES: usize = 256 << 10;
+use super::{Declared, Description, Entries, Failure, Outcome, READ_BATCH_BYTES, exits};
 
 /// A loaded collector's table, checked. Libraries are never unloaded, so it lives for good.
 #[derive(Clone, Copy)]
-pub(super) struct Table(&'static abi::Table);
+pub(super) struct Table {
+    /// The type name that it was found by.
+    name: &'static str,
+    abi: &'static abi::Table,
+}
 
 // SAFETY: the ABI makes the table and all that it points to immutable, and callable from any thread.
 unsafe impl Send for Table {}
@@ -36,6 +38,8 @@ pub(super) static IS_MUTED: AtomicBool = AtomicBool::new(false);
 thread_local! {
     /// The warnings of the present `write` that did not reach the log.
     static UNPRINTED: RefCell<HashSet<String>> = RefCell::default();
+    /// The pause that the present call has asked for.
+    static ASKED_WAIT: Cell<Option<Duration>> = const { Cell::new(None) };
 }
 
 static HOST: abi::Host = abi::Host { log, extension };
@@ -59,8 +63,15 @@ unsafe extern "C" fn log(level: u32, message: abi::Str) {
     }
 }
 
-unsafe extern "C" fn extension(_name: abi::Str) -> *const abi::Opaque {
-    ptr::null()
+unsafe extern "C" fn extension(name: abi::Str) -> *const abi::Opaque {
+    static RETRYING: abi_retry::Retrying = abi_retry::Retrying { wait };
+    // SAFETY: the collector keeps the bytes alive for the call.
+    let is_retrying = unsafe { name.bytes() } == abi_retry::NAME.as_bytes();
+    if is_retrying { ptr::from_ref(&RETRYING).cast() } else { ptr::null() }
+}
+
+extern "C" fn wait(milliseconds: u64) {
+    ASKED_WAIT.set(Some(Duration::from_millis(milliseconds)));
 }
 
 /// A collector's text, which is not trusted to be UTF-8.
@@ -84,7 +95,11 @@ fn load_for_good(path: &Path) -> Result<&'static Handle, String> {
 
 impl Table {
     /// Loads `paths` in order; the last is the collector. The error finishes the sentence "PATH …".
-    pub fn load(paths: &[PathBuf]) -> Result<Self, String> {
+    pub fn load(name: &'static str, paths: &[PathBuf]) -> Result<Self, String> {
+        Ok(Self { name, abi: exits::inside(name, || Self::load_checked(paths))? })
+    }
+
+    fn load_checked(paths: &[PathBuf]) -> Result<&'static abi::Table, String> {
         let mut loaded = None;
         for path in paths {
             loaded = Some(load_for_good(path)?);
@@ -120,14 +135,14 @@ impl Table {
             if (*table).open.is_none() || (*table).write.is_none() {
                 return Err("is not a whole collector: its table lacks open or write".into());
             }
-            Ok(Self(&*table))
+            Ok(&*table)
         }
     }
 
     pub fn describe(self) -> Description {
         // SAFETY: the collector keeps its table's strings and settings alive for good.
         unsafe {
-            let settings = slice(self.0.settings, self.0.settings_len).iter().map(|setting| Declared {
+            let settings = slice(self.abi.settings, self.abi.settings_len).iter().map(|setting| Declared {
                 name: text(setting.name).to_lowercase(),
                 help: text(setting.help),
                 default: text(setting.default_value),
@@ -135,13 +150,14 @@ impl Table {
                 required: setting.flags & abi::DG_REQUIRED != 0,
                 secret: setting.flags & abi::DG_SECRET != 0,
             });
-            let section = if self.0.section.len == 0 { self.0.name } else { self.0.section };
+            let section = if self.abi.section.len == 0 { self.abi.name } else { self.abi.section };
             Description {
-                name: text(self.0.name),
-                version: text(self.0.version),
+                name: text(self.abi.name),
+                version: text(self.abi.version),
                 section: text(section).to_lowercase(),
-                description: text(self.0.description),
+                description: text(self.abi.description),
                 settings: settings.collect(),
+                takes_any_key: false,
                 can_read: !self.extension(abi_read::NAME).is_null(),
             }
         }
@@ -149,13 +165,13 @@ impl Table {
 
     /// The collector's table for an optional feature, or null.
     pub fn extension(self, name: &str) -> *const abi::Opaque {
-        let Some(extension) = self.0.extension else { return ptr::null() };
+        let Some(extension) = self.abi.extension else { return ptr::null() };
         // SAFETY: the name is live for the call.
         unsafe { extension(name.into()) }
     }
 
     pub fn open(self, config: &[(String, String)]) -> Result<Instance, Failure> {
-        let open = self.0.open.expect("checked by load");
+        let open = self.abi.open.expect("checked by load");
         let pair = |(key, value): &(String, String)| abi::Pair {
             key: key.as_str().into(),
             value: value.as_str().into(),
@@ -163,20 +179,22 @@ impl Table {
         let pairs: Vec<_> = config.iter().map(pair).collect();
         let mut state = ptr::null_mut();
         // SAFETY: every pointer is live for the call, and `HOST` for good.
-        call(|reply| unsafe { open(&HOST, pairs.as_ptr(), pairs.len(), &mut state, reply) })?;
+        self.call(|reply| unsafe { open(&HOST, pairs.as_ptr(), pairs.len(), &mut state, reply) })?;
         Ok(Instance { table: self, state })
     }
-}
 
-fn call(function: impl FnOnce(&abi::Reply) -> i32) -> Result<Outcome, Failure> {
-    let (status, recorded, message) = Recorded::record(function);
-    let message =
-        if message.is_empty() { format!("it returned status {status} and no reason") } else { message };
-    match status {
-        abi::DG_OK => Ok(Outcome { refused: recorded.refused, partial: recorded.partial }),
-        abi::DG_REFUSED => Err(Failure::Refused(message)),
-        abi::DG_CRASHED => Err(Failure::Crashed(message)),
-        _ => Err(Failure::Retry(message)),
+    fn call(self, function: impl FnOnce(&abi::Reply) -> i32) -> Result<Outcome, Failure> {
+        let (status, recorded, message) = exits::inside(self.name, || Recorded::record(function));
+        let wait = ASKED_WAIT.take();
+        let message =
+            if message.is_empty() { format!("it returned status {status} and no reason") } else { message };
+        match status {
+            abi::DG_OK => Ok(Outcome { refused: recorded.refused, partial: recorded.partial }),
+            abi::DG_REFUSED => Err(Failure::Refused(message)),
+            abi::DG_CRASHED => Err(Failure::Crashed(message)),
+            _ if let Some(wait) = wait => Err(Failure::RetryAfter(message, wait)),
+            _ => Err(Failure::Retry(message)),
+        }
     }
 }
 
@@ -192,9 +210,9 @@ impl Instance {
         entries: impl Iterator<Item = Entry<'a>>,
         repeat: bool,
     ) -> Result<Outcome, Failure> {
-        let write = self.table.0.write.expect("checked by load");
+        let write = self.table.abi.write.expect("checked by load");
         // SAFETY: the collector keeps its table's strings alive for good.
-        let is_log = unsafe { self.table.0.name.bytes() } == b"log";
+        let is_log = unsafe { self.table.abi.name.bytes() } == b"log";
         let mut logged = Vec::new();
         let mut passed = Vec::with_capacity(entries.size_hint().0);
         for entry in entries {
@@ -206,7 +224,7 @@ impl Instance {
         let flags = if repeat { abi::DG_BATCH_REPEAT } else { 0 };
         let batch = abi::Batch { entries: passed.as_ptr(), len: passed.len(), flags };
         // SAFETY: `state` came from this table's `open`; the entries point into `'a`.
-        let mut outcome = call(|reply| unsafe { write(self.state, &batch, reply) });
+        let mut outcome = self.table.call(|reply| unsafe { write(self.state, &batch, reply) });
 
         // The `log` collector's store is the host's log, and only the host knows what got there.
         let unprinted = UNPRINTED.take();
@@ -230,13 +248,15 @@ impl Instance {
         let mut context = ReadContext { entries: Entries::default(), take };
         let visitor = abi_read::Visitor { context: (&raw mut context).cast(), visit };
         // SAFETY: `state` came from this table's `open`, and the rest is live for the call.
-        let outcome = call(|reply| unsafe { (reading.read)(self.state, job_name.into(), &visitor, reply) })?;
+        let outcome = self
+            .table
+            .call(|reply| unsafe { (reading.read)(self.state, job_name.into(), &visitor, reply) })?;
         (context.take)(context.entries);
         Ok(outcome)
     }
 
     pub fn close(self) -> Result<Outcome, Failure> {
-        call(|reply| match self.table.0.close {
+        self.table.call(|reply| match self.table.abi.close {
             // SAFETY: `state` came from this table's `open`, and `self` is consumed.
             Some(close) => unsafe { close(self.state, reply) },
             None => abi::DG_OK,

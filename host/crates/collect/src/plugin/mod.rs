@@ -1,13 +1,15 @@
-//! Collectors as the host sees them: found by type name, vetted, loaded, and run on a thread or in a child
-//! process.
+//! Collectors as the host sees them: found by type name, vetted, and run. A library runs on a thread or in a child
+//! process, and a program once for each call.
 
 pub mod builtin;
 pub mod child;
 mod description;
 pub mod discover;
 pub mod entries;
+pub mod exits;
 mod library;
 mod loader;
+mod program;
 mod thread;
 
 use std::fmt;
@@ -16,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dirtygate_record::error::Error;
+use dirtygate_record::section::Section;
 use serde::{Deserialize, Serialize};
 
 use self::child::Child;
@@ -24,6 +27,10 @@ pub use self::discover::SearchPath;
 pub use self::entries::Entries;
 pub use self::library::Library;
 use self::loader::Table;
+use self::program::Program;
+
+/// Entries that are read back are handed on in batches of about this size.
+const READ_BATCH_BYTES: usize = 256 << 10;
 
 /// What a collector said about single entries, by their place in the call.
 #[derive(Default, Serialize, Deserialize)]
@@ -35,6 +42,8 @@ pub struct Outcome {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Failure {
     Retry(String),
+    /// Like `Retry`, and the collector has asked for a pause.
+    RetryAfter(String, Duration),
     Refused(String),
     /// The instance is gone, and another can be opened.
     Crashed(String),
@@ -45,7 +54,7 @@ pub enum Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Retry(why) | Self::Refused(why) | Self::Crashed(why) => {
+            Self::Retry(why) | Self::RetryAfter(why, _) | Self::Refused(why) | Self::Crashed(why) => {
                 f.write_str(&dirtygate_record::secret::hide(why))
             }
             Self::Hung(timeout) => write!(f, "it hung, with no answer in {timeout:?} (dirty-data.timeout)"),
@@ -58,9 +67,23 @@ pub trait Instance: Send {
     /// Stores the entries whose indexes are `picked`.
     fn write(&mut self, entries: &Arc<Entries>, picked: &[u32], repeat: bool) -> Result<Outcome, Failure>;
 
+    /// Whether it is still of use after a `write` has failed.
+    fn outlives_failure(&self) -> bool {
+        false
+    }
+
     fn close(self: Box<Self>) -> Result<Outcome, Failure> {
         Ok(Outcome::default())
     }
+}
+
+/// The job that collectors run for.
+#[derive(Clone, Debug, Default)]
+pub struct Job {
+    pub name: String,
+    /// Where a program runs, and what a collector's default path is relative to.
+    pub folder: PathBuf,
+    pub has_masks: bool,
 }
 
 /// How collectors are run.
@@ -70,12 +93,15 @@ pub struct Hosting {
     pub isolated: bool,
     pub timeout: Duration,
     /// The `dirtygate` command, for child processes. With it, a library is first tried in one.
-    pub program: Option<PathBuf>,
+    pub command: Option<PathBuf>,
+    pub job: Job,
+    /// What a collector in another process logs is left out.
+    pub is_muted: bool,
 }
 
 impl Hosting {
     /// This very program, even if its file has been replaced since it started.
-    pub fn own_program() -> Option<PathBuf> {
+    pub fn own_command() -> Option<PathBuf> {
         Some("/proc/self/exe".into())
     }
 }
@@ -83,7 +109,8 @@ impl Hosting {
 enum Code {
     Builtin,
     InProcess(Table),
-    Isolated { library: Library, program: PathBuf },
+    Isolated { library: Library, command: PathBuf },
+    Program(Program),
 }
 
 /// A collector that is ready to be opened.
@@ -92,47 +119,34 @@ pub struct Plugin {
     pub name: String,
     pub description: Description,
     code: Code,
-    timeout: Duration,
+    hosting: Hosting,
 }
 
 impl Plugin {
     pub fn find(name: &str, hosting: &Hosting) -> Result<Self, Error> {
         if name == builtin::NAME {
+            let description = builtin::describe();
             return Ok(Self {
                 name: name.into(),
-                description: builtin::describe(),
+                description,
                 code: Code::Builtin,
-                timeout: hosting.timeout,
+                hosting: hosting.clone(),
             });
         }
         Self::load(name, &hosting.search.find(name)?, hosting)
     }
 
+    /// Loads the library or the program at `path`.
     pub fn load(name: &str, path: &Path, hosting: &Hosting) -> Result<Self, Error> {
-        let refuse =
-            |why: &dyn fmt::Display| Error::config(format!("collector \"{name}\": {} {why}", path.display()));
-        let mut program = hosting.program.clone();
-        if program.is_none() && hosting.isolated {
-            program = Some("dirtygate".into());
-        }
-        // The process that tries the library starts up while the library is copied.
-        let probe = program.as_deref().map(|program| Child::spawn(program, hosting.timeout));
-        let library = Library::pin(path).map_err(|why| refuse(&why))?;
-        let mut probed = None;
-        if let Some(spawned) = probe {
-            let mut child = spawned.map_err(|why| refuse(&why))?;
-            probed = Some(child.load(&library).map_err(|why| refuse(&why))?);
-        }
-        let (description, code) = match (probed, program) {
-            (Some(description), Some(program)) if hosting.isolated => {
-                (description, Code::Isolated { library, program })
-            }
-            _ => {
-                let table = Table::load(&library.copy_paths()).map_err(|why| refuse(&why))?;
-                (table.describe(), Code::InProcess(table))
-            }
+        let loaded = if discover::is_program(path) {
+            Program::load(name, path, hosting)
+                .map(|(program, description)| (Code::Program(program), description))
+        } else {
+            load_library(name, path, hosting)
         };
-        Ok(Self { name: name.into(), description, code, timeout: hosting.timeout })
+        let (code, description) =
+            loaded.map_err(|why| Error::config(format!("collector \"{name}\": {} {why}", path.display())))?;
+        Ok(Self { name: name.into(), description, code, hosting: hosting.clone() })
     }
 
     /// The vetted library, if it runs in a child process.
@@ -143,13 +157,32 @@ impl Plugin {
         }
     }
 
-    /// A child process with the library loaded, its log muted, and no instance open.
-    pub fn quiet_child(&self) -> Result<Child, Failure> {
-        let Code::Isolated { library, program } = &self.code else {
+    /// Its file, if it is a program.
+    pub fn program(&self) -> Option<&Path> {
+        match &self.code {
+            Code::Program(program) => Some(&program.path),
+            _ => None,
+        }
+    }
+
+    /// Checks the collector's `section` of a job. A default path is relative to `base`.
+    pub fn configure(&self, section: Section, base: &Path) -> Result<Config, Error> {
+        let config = self.description.configure(section, base)?;
+        if self.program().is_some() {
+            program::check_settings(&config, &self.description.section)?;
+        }
+        Ok(config)
+    }
+
+    /// A child process with the library loaded, and no instance open.
+    pub fn child(&self) -> Result<Child, Failure> {
+        let Code::Isolated { library, command } = &self.code else {
             return Err(Failure::Refused("it does not run in a process of its own".into()));
         };
-        let mut child = Child::start(program, library, self.timeout)?;
-        child.mute()?;
+        let mut child = Child::start(command, library, self.hosting.timeout)?;
+        if self.hosting.is_muted {
+            child.mute()?;
+        }
         Ok(child)
     }
 
@@ -179,7 +212,7 @@ impl Plugin {
     }
 
     /// Hands the stored entries of a job to `take` in batches, until it returns false.
-    fn read_batches(
+    pub fn read_batches(
         &self,
         config: &Config,
         job_name: &str,
@@ -193,21 +226,26 @@ impl Plugin {
                 let closed = instance.close();
                 read.and(closed)
             }
-            Code::Isolated { library, program } => {
-                let mut child = Child::start(program, library, self.timeout)?;
+            Code::Isolated { .. } => {
+                let mut child = self.child()?;
                 child.open(&config.pairs, &config.secrets)?;
+                // A search may go on for long without finding anything.
+                child.lift_timeout();
                 child.read(job_name, take)
             }
+            Code::Program(program) => program.read(config, job_name, take),
         }
     }
 
     pub fn open(&self, config: &Config) -> Result<Box<dyn Instance>, Failure> {
+        let timeout = self.hosting.timeout;
         Ok(match &self.code {
             Code::Builtin => Box::new(builtin::Builtin::open(&config.pairs)),
-            Code::InProcess(table) => Box::new(thread::OnThread::open(*table, &config.pairs, self.timeout)?),
-            Code::Isolated { library, program } => {
-                let mut child = Child::start(program, library, self.timeout)?;
-                let hung = Failure::Hung(self.timeout).to_string();
+            Code::InProcess(table) => Box::new(thread::OnThread::open(*table, &config.pairs, timeout)?),
+            Code::Program(program) => program.open(config),
+            Code::Isolated { .. } => {
+                let mut child = self.child()?;
+                let hung = Failure::Hung(timeout).to_string();
                 child.open(&config.pairs, &config.secrets).map_err(|failure| match failure {
                     // Most likely its server is silent, which is an outage and not a wrong setting.
                     Failure::Crashed(why) if why == hung => Failure::Retry(why),
@@ -217,4 +255,27 @@ impl Plugin {
             }
         })
     }
+}
+
+/// The error finishes the sentence "PATH …".
+fn load_library(name: &str, path: &Path, hosting: &Hosting) -> Result<(Code, Description), String> {
+    let command = match &hosting.command {
+        None if hosting.isolated => Some(child::COMMAND_ON_PATH.into()),
+        command => command.clone(),
+    };
+    // The process that tries the library starts up while the library is copied.
+    let probe = command.as_deref().map(|command| Child::spawn(command, hosting.timeout));
+    let library = Library::pin(path)?;
+    if let (Some(spawned), Some(command)) = (probe, command) {
+        let description =
+            spawned.and_then(|mut child| child.load(&library)).map_err(|why| why.to_string())?;
+        // Go exits by a system call of its own, which nothing in the same process can catch.
+        if hosting.isolated || library.is_go {
+            return Ok((Code::Isolated { library, command }, description));
+        }
+    }
+    let name = String::from(name).leak();
+    exits::watch(name);
+    let table = Table::load(name, &library.copy_paths())?;
+    Ok((Code::InProcess(table), table.describe()))
 }

@@ -18,7 +18,7 @@ use dirtygate_connector::{
 };
 use dirtygate_record::error::{Context, Error, ErrorKind, Result};
 use dirtygate_record::section::Section;
-use dirtygate_record::{Syntax, fold};
+use dirtygate_record::{Syntax, fold, stdout};
 
 use self::file::FileWriter;
 use self::pipe::PipeWriter;
@@ -39,9 +39,10 @@ pub enum Output {
 impl Output {
     /// By what is at `path` now.
     pub fn of(path: PathBuf) -> Self {
-        let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
-            .iter()
-            .any(|special| path.starts_with(special));
+        let path = stdout::follow(path);
+        let is_special = |special: &&str| path.starts_with(special);
+        let is_descriptor = path.starts_with(stdout::descriptors())
+            || ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(is_special);
         match path.metadata() {
             Ok(found) if is_descriptor || !found.is_file() => Self::Device(path),
             // Renaming over a link would replace the link, and leave its file as it was.
@@ -143,7 +144,8 @@ impl WriterSettings for Settings {
                 vec![Claim { what: "writer.path", path: path.clone(), extent: Extent::File }]
             }
             Output::Stdout => {
-                vec![Claim { what: "standard output", path: "/dev/stdout".into(), extent: Extent::File }]
+                let path = stdout::follow("/dev/stdout".into());
+                vec![Claim { what: "standard output", path, extent: Extent::File }]
             }
         }
     }

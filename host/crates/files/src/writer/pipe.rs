@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -50,7 +49,7 @@ impl Writer for PipeWriter {
 
     fn prepare(&mut self, _: Beginning) -> Result {
         let file = match &self.path {
-            None => io::stdout().as_fd().try_clone_to_owned().map(File::from),
+            None => dirtygate_record::stdout::open(),
             Some(path) => File::options().append(true).open(path),
         };
         self.file = Some(file.map_err(|error| self.failed(&error))?);
