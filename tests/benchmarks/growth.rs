@@ -31,7 +31,10 @@ pub fn run(bench: &Bench) -> Vec<Row> {
         let workload = format!("{} {what}", 10 * size);
         eprintln!("{workload}");
         let [small, large] = [size, 10 * size].map(|size| measure(bench, size));
-        rows.extend([Row::growth(&workload, large, small, 15.0), Row::memory(&workload, large, 128.0)]);
+        rows.extend([
+            Row::slowdown(&workload, large, ("a tenth", small), 15.0),
+            Row::memory(&workload, large, 128.0),
+        ]);
     }
     rows
 }

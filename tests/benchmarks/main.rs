@@ -32,6 +32,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("storm", storm::run),
     ("json", json::run),
     ("storm-mysql", storm::into_mysql),
+    ("storm-program", storm::into_program),
     ("collect", collect::run),
     ("start", start::run),
     ("report", report::run),

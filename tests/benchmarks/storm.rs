@@ -1,4 +1,4 @@
-//! Half a million orders that are all dirty: beside DuckDB and qsv, and into the `mysql` collector.
+//! Half a million orders that are all dirty: beside DuckDB and qsv, into the `mysql` collector, and into a program.
 
 use std::process::Command;
 
@@ -51,6 +51,25 @@ pub fn run(bench: &Bench) -> Vec<Row> {
         Row::speed(&workload, ours, (version, qsv), 2.5),
         Row::memory(&workload, ours, 64.0),
     ]
+}
+
+/// The program is what `plugin new --lang python` makes.
+pub fn into_program(bench: &Bench) -> Vec<Row> {
+    let (sandbox, orders) = (&bench.sandbox(), Orders::csv(bench.scaled(500_000), 1.0));
+    let (spoiled, clean) = (orders.set_up(sandbox), orders.clean());
+    sandbox.dirtygate(&["plugin", "new", "lines", "--lang", "python"]).run().ok();
+    let args = ["run", "job.toml", "-D", "dirty-data.dir=.", "-D", "dirty-data.output-type=lines"];
+    let program = Contender::dirtygate("program", &args)
+        .before(|| remove(sandbox, &["clean.csv", "lines.jsonl", ".dirtygate"]))
+        .check(|| {
+            let record_no =
+                |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["record_no"].as_u64();
+            let lines = sandbox.read("lines.jsonl");
+            assert!(lines.lines().filter_map(record_no).eq(spoiled.iter().copied()), "the entries are wrong");
+        });
+    let [ours, csv] = bench.race(sandbox, [program, dirtygate(sandbox, &[], &spoiled, &clean)]);
+    let workload = format!("Storm, {} entries into a Python program", orders.rows);
+    vec![Row::slowdown(&workload, ours, ("the csv collector", csv), 5.0), Row::memory(&workload, ours, 64.0)]
 }
 
 pub fn into_mysql(bench: &Bench) -> Vec<Row> {

@@ -38,13 +38,13 @@ impl Row {
         }
     }
 
-    /// The target of taking at most `times` as long as a tenth of the size does.
-    pub fn growth(workload: &str, ours: Figures, tenth: Figures, times: f64) -> Self {
-        let growth = ours.seconds / tenth.seconds;
+    /// The target of taking at most `times` as long as a baseline.
+    pub fn slowdown(workload: &str, ours: Figures, (name, baseline): (&str, Figures), times: f64) -> Self {
+        let growth = ours.seconds / baseline.seconds;
         Self {
             workload: workload.into(),
             ours: format!("{:.3} s ({growth:.1} times as long)", ours.seconds),
-            peer: format!("a tenth: {:.3} s", tenth.seconds),
+            peer: format!("{name}: {:.3} s", baseline.seconds),
             ratio: None,
             target: format!("at most {times} times as long"),
             met: growth <= times,

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use dirtygate_tests::{Sandbox, assert_has, build_rust, frozen_rust, root};
+use dirtygate_tests::{HttpServer, Response, Sandbox, assert_has, library, root};
+use dirtygate_tests::{build_rust, frozen_host, frozen_rust};
 
 use crate::{DIRTY_LINES, FAULTY, INPUT, ISOLATED, faulty_job, small_job};
 
@@ -41,6 +42,22 @@ fn a_collector_built_from_the_first_header_still_works() {
 #[test]
 fn a_collector_built_from_the_first_plugin_api_still_works() {
     assert_works(frozen_rust(), "frozen");
+}
+
+#[test]
+fn a_collector_built_from_todays_plugin_api_works_in_the_first_host() {
+    let mut statuses = [200, 429].into_iter();
+    let server =
+        HttpServer::start(move |_| Response::status(statuses.next().unwrap()).header("Retry-After", "1"));
+    let (sandbox, host, library) = (Sandbox::new(), frozen_host(), library("http"));
+    let url = format!("url=http://127.0.0.1:{}/", server.port);
+    // A pause is asked for through an extension that this host lacks.
+    for start in ["0 \n", "1 http://127.0.0.1"] {
+        let host = sandbox.dirtygate(&[library.to_str().unwrap(), &url, "timeout-ms=60000"]).program(&host);
+        let run = host.env("NO_PROXY", "*").env("no_proxy", "*").run().ok();
+        assert!(run.stdout.starts_with(start), "{run}");
+    }
+    assert_eq!(server.stored()[0]["dirty_data"], "x,Bo");
 }
 
 #[test]

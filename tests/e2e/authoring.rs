@@ -1,34 +1,65 @@
 //! From nothing to a running collector, with only the package.
 
 use std::fs;
+use std::path::PathBuf;
 
-use dirtygate_tests::{Sandbox, root};
+use dirtygate_tests::{Sandbox, assert_has, root};
+use serde_json::Value;
 
-use crate::{COLUMNS, DIRTY_LINES, INPUT};
+use crate::{CLEAN, COLUMNS, DIRTY_LINES, INPUT};
+
+/// Makes, tests, checks and installs a collector, and runs a job with it. Returns the check's last line, the job's
+/// sandbox and the unpacked package.
+fn from_new_to_a_job(language: &str, name: &str, test: &str) -> (String, Sandbox, PathBuf) {
+    let sandbox = Sandbox::with_job(COLUMNS, INPUT);
+    let package = sandbox.unpack();
+    let script = format!(
+        "dirtygate plugin new {name} --lang {language}\n(cd {name} && {test} 2>&1)\n\
+         dirtygate plugin install {name}\ndirtygate plugin check {name}"
+    );
+    let run = sandbox.author(&package, &script).run().ok().never_shows("warning");
+    assert_has(&run.stdout.replace('_', " "), &["each "]);
+    assert_has(&sandbox.read(format!("{name}/README.md")), &[&format!("{name}.path")]);
+    fs::remove_dir_all(sandbox.path(name)).unwrap();
+
+    let keys = format!("'{name}'\n{name}.path = 'kept.txt'");
+    sandbox.write("job.toml", sandbox.read("job.toml").replace("'csv'", &keys));
+    sandbox.job().program(package.join("bin/dirtygate")).run().ok().counts(3, 2);
+    (run.stdout.lines().last().unwrap().into(), sandbox, package)
+}
+
+fn assert_serves_report_and_replay(language: &str, name: &str, test: &str) {
+    let (verdict, sandbox, package) = from_new_to_a_job(language, name, test);
+    assert_has(&verdict, &["every entry came back"]);
+    let script = "dirtygate report job.toml --json
+        dirtygate export job.toml --to fix.csv
+        sed -i 's/12.x0/12.50/; s/four/4/' fix.csv
+        dirtygate replay job.toml --from fix.csv";
+    let report: Value = serde_json::from_str(&sandbox.author(&package, script).run().ok().stdout).unwrap();
+    assert_eq!(report["dirty"], 2);
+    assert_eq!(sandbox.read("clean.csv"), format!("{CLEAN}2,12.50\n4,4.00\n"));
+}
 
 #[test]
-fn a_new_collector_passes_its_test_and_the_check_and_stores_every_dirty_record() {
-    let cases = [
-        ("rust", "my-notes", "src/lib.rs", "cargo test --release"),
-        ("c", "Notes_2", "collector.c", "make test"),
-    ];
-    for (language, name, source, test) in cases {
-        let sandbox = Sandbox::new();
-        let package = sandbox.unpack();
-        let script = format!(
-            "dirtygate plugin new {name} --lang {language}\n(cd {name} && {test})\n\
-             dirtygate plugin check {name}\ndirtygate plugin install {name}"
-        );
-        let run = sandbox.author(&package, &script).run().ok().never_shows("warning");
-        assert!(run.stdout.replace('_', " ").contains("each record becomes a line"), "{run}");
-        assert!(sandbox.read(format!("{name}/{source}")).lines().count() < 50);
-        assert!(sandbox.read(format!("{name}/README.md")).contains(&format!("{name}.path")));
+fn a_new_python_collector_stores_and_gives_back() {
+    assert_serves_report_and_replay("python", "my_notes", "python3 -m unittest -v");
+}
 
-        let user = Sandbox::with_job(COLUMNS, INPUT);
-        let settings = [format!("dirty-data.output-type={name}"), format!("dirty-data.{name}.path=kept.txt")];
-        user.job().program(package.join("bin/dirtygate")).set(&settings).run().ok().counts(3, 2);
-        assert_eq!(user.read("kept.txt"), DIRTY_LINES);
-    }
+#[test]
+fn a_new_go_collector_stores_and_gives_back() {
+    assert_serves_report_and_replay("go", "Notes-3", "go test -v");
+}
+
+#[test]
+fn a_new_rust_collector_stores_and_gives_back() {
+    assert_serves_report_and_replay("rust", "my-notes", "cargo test --release");
+}
+
+#[test]
+fn a_new_c_collector_stores() {
+    let (verdict, sandbox, _) = from_new_to_a_job("c", "Notes_2", "make test");
+    assert_has(&verdict, &["can't read entries back"]);
+    assert_eq!(sandbox.read("kept.txt"), DIRTY_LINES);
 }
 
 #[test]
@@ -41,21 +72,40 @@ fn new_overwrites_nothing_and_takes_no_reserved_name() {
     assert_eq!((sandbox.names().len(), sandbox.read("mine/collector.c").as_str()), (1, "my work"));
 }
 
-/// Runs the guide's `sh` blocks in order, and writes each block that has a `title` to that file. A `text`
+/// Runs the `sh` blocks of a page's `text` in order, and writes each block that has a `title` to that file. A `text`
 /// block must be in the output.
-#[test]
-fn the_guide_works_as_written() {
-    let guide = fs::read_to_string(root().join("docs/writing-a-collector.md")).unwrap();
+fn assert_works_as_written(text: &str) -> Sandbox {
     let (mut script, mut outputs) = (String::new(), Vec::new());
-    for (info, code) in guide.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()) {
+    for (info, code) in text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()) {
         match info.split_once(" title=") {
             Some((_, file)) => script += &format!("cat >{file} <<'END'\n{code}END\n"),
             None if info == "sh" => script += code,
             None if info == "text" => outputs.push(code),
-            None => panic!("no test runs the guide's {info:?} block"),
+            None => panic!("no test runs the {info:?} block"),
         }
     }
     let sandbox = Sandbox::new();
     let run = sandbox.author(&sandbox.unpack(), &script).run().ok();
-    dirtygate_tests::assert_has(&run.stdout, &outputs);
+    assert_has(&run.stdout, &outputs);
+    sandbox
+}
+
+fn page(name: &str) -> String {
+    fs::read_to_string(root().join("docs").join(name)).unwrap()
+}
+
+#[test]
+fn the_guide_to_programs_works_as_written() {
+    let sandbox = assert_works_as_written(&page("writing-a-collector.md"));
+    assert!(sandbox.read("sqlite/collector").lines().count() < 20);
+}
+
+#[test]
+fn the_guide_to_libraries_works_as_written() {
+    assert_works_as_written(&page("collector-libraries.md"));
+}
+
+#[test]
+fn the_java_program_for_chunjuns_users_works_as_written() {
+    assert_works_as_written(page("chunjun.md").split_once("## Your own collectors").unwrap().1);
 }

@@ -19,6 +19,16 @@ fn the_manager_works_as_it_did() {
 }
 
 #[test]
+fn a_program_that_needs_the_command_and_lacks_it_is_told_so() {
+    let sandbox = Sandbox::new();
+    frozen(&sandbox, "manager", &[])
+        .env("PATH", sandbox.dir())
+        .run()
+        .exits(101)
+        .says(&["dirtygate command on PATH"]);
+}
+
+#[test]
 fn the_command_can_be_built_into_another_program() {
     let sandbox = small_job();
     let job = frozen(&sandbox, "command", &["run", "job.toml"]);

@@ -2,15 +2,9 @@
 
 use dirtygate_tests::Sandbox;
 
-use crate::{CLEAN, FAULTY, INPUT, ISOLATED, faulty_job, records};
+use crate::{FAULTY, INPUT, ISOLATED, job_with_fault as job, records};
 
 const SHORT_TIMEOUT: &str = "dirty-data.timeout=3s";
-
-fn job(fault: &str, input: &str) -> Sandbox {
-    let sandbox = faulty_job(input);
-    sandbox.compile_fault(fault, FAULTY, &[]);
-    sandbox
-}
 
 #[test]
 fn a_crash_or_a_hang_costs_a_restart_and_no_entry() {
@@ -59,11 +53,6 @@ fn a_hang_in_the_hosts_process_ends_the_job_and_names_the_collector() {
     let sandbox = job("hang", &records("xxxxxx"));
     let run = sandbox.run(&[SHORT_TIMEOUT]).exits(1).says(&["\"faulty\"", "hung", "isolation"]);
     assert_eq!((run.summary().collected, run.summary().pending), (4, 2));
-}
-
-#[test]
-fn what_an_isolated_collector_prints_stays_out_of_the_data() {
-    assert_eq!(job("print", INPUT).run(&[ISOLATED, "writer.path=-"]).ok().says(&["chatter"]).stdout, CLEAN);
 }
 
 #[test]

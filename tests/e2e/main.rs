@@ -20,6 +20,7 @@ mod formats;
 mod frozen_library;
 mod header;
 mod hot_swap;
+mod http_collector;
 mod isolation;
 mod job;
 mod limits;
@@ -31,9 +32,12 @@ mod paths;
 mod pipes;
 mod plugin_check;
 mod plugin_install;
+mod plugin_managing;
+mod programs;
 mod real_files;
 mod sdk;
 mod secrets;
+mod spoiling;
 mod streams;
 mod summary;
 mod tables;
@@ -67,6 +71,13 @@ const ISOLATED: &str = "dirty-data.isolation=process";
 fn faulty_job(input: &str) -> Sandbox {
     let sandbox = Sandbox::with_limits(COLUMNS, "max-rows = -1\ndir = 'plugins'\nbatch-size = 2", input);
     sandbox.write("job.toml", sandbox.read("job.toml").replace("'csv'", "'faulty'"));
+    sandbox
+}
+
+/// A `faulty_job` whose collector is built, with this `fault`.
+fn job_with_fault(fault: &str, input: &str) -> Sandbox {
+    let sandbox = faulty_job(input);
+    sandbox.compile_fault(fault, FAULTY, &[]);
     sandbox
 }
 

@@ -1,8 +1,28 @@
 //! `plugin check`: the shipped collectors pass it, and faulty ones don't.
 
-use dirtygate_tests::{KafkaServer, MysqlServer, Sandbox, assert_has, library};
+use dirtygate_tests::{HttpServer, KafkaServer, MysqlServer, Response, Run, Sandbox, assert_has, library};
 
 use crate::FAULTY;
+
+const PROVEN: &str = "every entry came back as it was given";
+const UNPROVEN: &str = "nothing shows that it stores them";
+
+fn last_line(run: &Run) -> &str {
+    run.stdout.lines().last().unwrap()
+}
+
+#[track_caller]
+fn assert_fails(run: &Run, check: &str, why: &str) {
+    let is_failure = |line: &str| line.starts_with(&format!("FAIL  {check}")) && line.contains(why);
+    assert!(run.code == 1 && run.stdout.lines().any(is_failure), "expected {check}: {why}\n{run}");
+    assert_has(last_line(run), &["failed"]);
+}
+
+fn check_lossy(fault: &str, flags: &[&str]) -> Run {
+    let sandbox = Sandbox::new();
+    sandbox.compile_lossy(fault, "lossy.so", flags);
+    sandbox.dirtygate(&["plugin", "check", "lossy.so"]).run()
+}
 
 #[test]
 fn the_shipped_collectors_conform_and_leave_no_file() {
@@ -14,12 +34,22 @@ fn the_shipped_collectors_conform_and_leave_no_file() {
     ];
     let broker = KafkaServer::shared();
     let kafka = [format!("kafka.brokers={}", broker.brokers), format!("kafka.topic={}", broker.topic(1))];
-    for (name, settings) in [("log", &[][..]), ("csv", &[]), ("mysql", &jdbc), ("kafka", &kafka)] {
+    let service = HttpServer::start(|_| Response::status(200));
+    let http = [format!("http.url=http://127.0.0.1:{}/", service.port)];
+    let cases = [
+        ("log", &[][..], UNPROVEN),
+        ("csv", &[], PROVEN),
+        ("mysql", &jdbc, PROVEN),
+        ("kafka", &kafka, "not checked"),
+        ("http", &http, UNPROVEN),
+    ];
+    for (name, settings, verdict) in cases {
         let sandbox = Sandbox::new();
+        let check = sandbox.dirtygate(&["plugin", "check", library(name).to_str().unwrap()]).set(settings);
         let run =
-            sandbox.dirtygate(&["plugin", "check", library(name).to_str().unwrap()]).set(settings).run();
-        let report = run.ok().never_shows(MysqlServer::PASSWORD).stdout;
-        assert!(report.lines().all(|line| line.starts_with("ok ")), "{report}");
+            check.env("NO_PROXY", "*").env("no_proxy", "*").run().ok().never_shows(MysqlServer::PASSWORD);
+        assert!(last_line(&run).ends_with(verdict), "{run}");
+        let report = run.stdout;
         let checks = ["empty batch", "huge batch", "UTF-8", "NULs", "attribute", "reopened", "two instances"];
         assert_has(&report, &checks);
         assert!(sandbox.names().is_empty(), "{name} left {:?}", sandbox.names());
@@ -43,9 +73,82 @@ fn each_fault_fails_the_check_that_is_meant_for_it() {
         sandbox.compile_fault(fault, FAULTY, &[]);
         let run =
             sandbox.dirtygate(&["plugin", "check", FAULTY]).set(&["dirty-data.timeout=3s"]).run().exits(1);
-        let is_failure = |line: &str| line.starts_with(&format!("FAIL  {check}")) && line.contains(why);
-        assert!(run.stdout.lines().any(is_failure), "{fault}\n{run}");
+        assert_fails(&run, check, why);
     }
+}
+
+#[test]
+fn a_collector_that_loses_entries_fails() {
+    let cases = [
+        ("drops-all", "stores one entry"),
+        ("memory-only", "stores one entry"),
+        ("empties-on-open", "stores one entry"),
+        ("drops-past-1000", "takes a huge batch"),
+        ("drops-a-batch", "takes many batches"),
+        ("drops-equal", "takes equal records"),
+        ("drops-huge", "stores or refuses a huge entry"),
+        ("drops-repeats", "takes a repeated batch"),
+        ("buffers", "has stored a batch once it answers"),
+        ("own-offset", "runs two instances at once"),
+        ("hides-errors", "says so when it can't write"),
+        ("forgets-old", "still has every entry at the end"),
+    ];
+    for (fault, check) in cases {
+        assert_fails(&check_lossy(fault, &[]), check, "did not come back");
+    }
+}
+
+#[test]
+fn a_collector_that_changes_entries_fails() {
+    let cases = [
+        ("no-attributes", "stores one entry", "attributes"),
+        ("whole-seconds", "takes a huge batch", "create_time"),
+        ("cuts-long", "stores or refuses a huge entry", "dirty_data"),
+        ("cuts-message", "takes long messages", "error_message"),
+        ("no-raw", "takes bytes that aren't UTF-8", "raw bytes"),
+        ("cuts-at-nul", "takes NULs", "field_name"),
+        ("cuts-at-line-end", "takes quotes, line breaks", "error_message"),
+        ("trims", "takes text that looks like", "dirty_data"),
+        ("zero-for-none", "takes empty fields", "line_no"),
+        ("32-bits", "takes the first and very late positions", "byte_offset"),
+    ];
+    for (fault, check, part) in cases {
+        assert_fails(&check_lossy(fault, &[]), check, part);
+    }
+}
+
+#[test]
+fn a_program_that_loses_or_changes_entries_fails() {
+    let cases = [
+        ("head -n 5000 >>kept", "takes a huge batch", "did not come back"),
+        ("cat >kept", "takes many batches", "did not come back"),
+        ("sed s/Bo/bo/ >>kept", "stores one entry", "dirty_data"),
+    ];
+    for (store, check, why) in cases {
+        let sandbox = Sandbox::new();
+        let script = format!(
+            r#"#!/bin/sh
+            [ $1 = describe ] && exec echo '{{"reads": true}}'
+            [ $1 = read ] && exec cat kept
+            cat >batch.$$; <batch.$$ {store}; echo "{{\"done\": $(wc -l <batch.$$)}}""#
+        );
+        sandbox.write_program("lossy/collector", script);
+        assert_fails(&sandbox.dirtygate(&["plugin", "check", "lossy"]).run(), check, why);
+    }
+}
+
+#[test]
+fn what_is_not_proven_is_never_called_ok() {
+    assert!(last_line(&check_lossy("none", &[]).ok()).ends_with(PROVEN));
+
+    let honest = check_lossy("drops-huge", &["-DSAYS_SO"]).ok();
+    assert_has(&honest.stdout, &["not checked  stores or refuses a huge entry"]);
+    assert!(last_line(&honest).ends_with(", 1 not checked"), "{honest}");
+
+    let sandbox = Sandbox::new();
+    sandbox.compile_fault("none", FAULTY, &[]);
+    let unread = sandbox.dirtygate(&["plugin", "check", FAULTY]).run().ok().never_shows("ok    stores");
+    assert_has(last_line(&unread), &["not checked", UNPROVEN]);
 }
 
 #[test]

@@ -85,7 +85,10 @@ fn cargo_install_and_plugin_install_from_a_git_url_run_the_example_job() {
     assert!(run.summary().dirty > 0);
     assert_eq!(sandbox.rows("out/dirty.csv").len() as u64, run.summary().dirty + 1);
     let list = sandbox.dirtygate(&["plugin", "list"]).program(&program).run().ok().stdout;
-    assert_has(&list, &["collector/csv/", "collector/kafka/", "collector/log/", "collector/mysql/"]);
+    assert_has(
+        &list,
+        &["collector/csv/", "collector/http/", "collector/kafka/", "collector/log/", "collector/mysql/"],
+    );
 
     // The source is gone, and the installed host still has all that a new collector needs.
     fs::remove_dir_all(&repository).unwrap();

@@ -26,9 +26,13 @@ fn cargo_settings() -> [(&'static str, OsString); 4] {
     ]
 }
 
+fn build(folder: &Path) {
+    succeed(Command::new("cargo").args(["build", "--release"]).current_dir(folder).envs(cargo_settings()));
+}
+
 /// Builds the crate `dirtygate-collector-NAME` in `folder`, and returns its library.
 pub fn build_rust(folder: &Path, name: &str) -> PathBuf {
-    succeed(Command::new("cargo").args(["build", "--release"]).current_dir(folder).envs(cargo_settings()));
+    build(folder);
     target_folder().join(format!("collectors/release/libdirtygate_collector_{name}.so"))
 }
 
@@ -40,6 +44,16 @@ pub fn frozen_rust() -> &'static Path {
         sandbox.copy(root().join("tests/frozen/rust"), "frozen");
         build_rust(&sandbox.path("frozen"), "frozen")
     })
+}
+
+/// The program that loads a collector as the first host does.
+pub fn frozen_host() -> PathBuf {
+    let sandbox = Sandbox::new();
+    for folder in ["host", "rust"] {
+        sandbox.copy(root().join("tests/frozen").join(folder), folder);
+    }
+    build(&sandbox.path("host"));
+    target_folder().join("collectors/release/dirtygate-frozen-host")
 }
 
 impl Sandbox {
@@ -54,9 +68,18 @@ impl Sandbox {
 
     /// Compiles `tests/faults/collector.c`, with this `fault`, as the library `name`.
     pub fn compile_fault(&self, fault: &str, name: &str, flags: &[&str]) {
+        self.compile_with_fault("collector.c", fault, name, flags);
+    }
+
+    /// Compiles `tests/faults/lossy.c`, with this `fault`, as the library `name`.
+    pub fn compile_lossy(&self, fault: &str, name: &str, flags: &[&str]) {
+        self.compile_with_fault("lossy.c", fault, name, flags);
+    }
+
+    fn compile_with_fault(&self, source: &str, fault: &str, name: &str, flags: &[&str]) {
         let include = format!("-I{}", root().join("plugin-api/include").display());
         let fault = format!("-DFAULT=\"{fault}\"");
-        self.compile(root().join("tests/faults/collector.c"), name, &[&[&*include, &fault], flags].concat());
+        self.compile(root().join("tests/faults").join(source), name, &[&[&*include, &fault], flags].concat());
     }
 
     /// Unpacks what `dist/build --package` makes into the home folder, and returns the unpacked folder.
@@ -78,7 +101,11 @@ impl Sandbox {
     pub fn author(&self, package: &Path, script: &str) -> Invocation<'_> {
         if script.contains("cargo") {
             // The first build of the dependencies may take longer than a command is given.
-            frozen_rust();
+            static API: OnceLock<()> = OnceLock::new();
+            API.get_or_init(|| {
+                self.copy(root().join("plugin-api"), self.home().join("plugin-api"));
+                build(&self.home().join("plugin-api"));
+            });
         }
         let path = format!("{}:{}", package.join("bin").display(), env::var("PATH").unwrap());
         let shell = self.shell(&format!("set -e\n{script}")).env("PATH", path);

@@ -3,6 +3,7 @@
 
 mod collector;
 mod entry;
+mod http_server;
 mod invocation;
 mod kafka_client;
 mod kafka_server;
@@ -15,8 +16,9 @@ mod sandbox;
 
 use std::path::{Path, PathBuf};
 
-pub use crate::collector::{build_rust, frozen_rust, target_folder};
+pub use crate::collector::{build_rust, frozen_host, frozen_rust, target_folder};
 pub use crate::entry::{Entry, read_entries};
+pub use crate::http_server::{HttpServer, Request, Response};
 pub use crate::invocation::{Background, Invocation};
 pub use crate::kafka_client::{KafkaClient, Message, Transaction};
 pub use crate::kafka_server::{KafkaServer, kafka_java};
@@ -40,7 +42,8 @@ pub fn dist(path: &str) -> PathBuf {
 
 /// The library of a shipped collector.
 pub fn library(name: &str) -> PathBuf {
-    dist(&format!("dirty-data-collector/{name}/libdirtygate_collector_{name}.so"))
+    let kind = if name == "http" { "shipped" } else { "collector" };
+    dist(&format!("dirty-data-collector/{name}/libdirtygate_{kind}_{name}.so"))
 }
 
 /// Asserts that `text` holds each of the `words`.

@@ -22,6 +22,7 @@ pub struct Summary {
     pub collect_failed: u64,
     pub pending: u64,
     pub unrecoverable: u64,
+    pub collectors: Vec<serde_json::Value>,
 }
 
 /// A command that has ended. Its assertions chain, and show the whole run when they fail.

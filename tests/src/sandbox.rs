@@ -83,6 +83,14 @@ impl Sandbox {
         fs::write(self.path_with_folders(name), content).unwrap();
     }
 
+    /// Writes a file that can be run, making its folders.
+    pub fn write_program(&self, name: &str, content: impl AsRef<[u8]>) {
+        let source = self.root.path().join("program");
+        fs::write(&source, content).unwrap();
+        // By another process, for the reason in `copy`.
+        succeed(Command::new("install").arg("-D").arg(source).arg(self.path(name)));
+    }
+
     /// Copies a file or a folder in as `name`.
     pub fn copy(&self, from: impl AsRef<Path>, name: impl AsRef<Path>) {
         // By another process: a program can't be run while a fork of this one has it open for writing.

@@ -18,9 +18,21 @@ pub fn register(secret: &str) {
     }
 }
 
-/// Whether a client property or an undeclared key holds a secret, going by its name.
+/// Whether a client property, a header or an undeclared key holds a secret, going by its name.
 pub fn is_secret_key(key: &str) -> bool {
-    ["password", "secret", "token", "jaas", "key.pem"].iter().any(|word| key.contains(word))
+    const WORDS: [&str; 10] = [
+        "password",
+        "secret",
+        "token",
+        "jaas",
+        "key.pem",
+        "authorization",
+        "cookie",
+        "api-key",
+        "api_key",
+        "apikey",
+    ];
+    WORDS.iter().any(|word| key.contains(word))
 }
 
 pub fn hide(text: &str) -> Cow<'_, str> {
