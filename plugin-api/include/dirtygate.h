@@ -379,6 +379,18 @@ typedef struct {
   int32_t (*read)(void *instance, dg_str job_name, const dg_visitor *visitor, const dg_reply *reply);
 } dg_reading;
 
+/**
+ * What the host's `extension` returns for the name `dirtygate.retry.1`, unless the host is older than this
+ * feature. The host owns it, for the life of the process.
+ */
+typedef struct {
+  /**
+   * Asks for no further `write` within this time. Call it in a `write` that then returns `DG_RETRY`, from
+   * the calling thread.
+   */
+  void (*wait)(uint64_t milliseconds);
+} dg_retrying;
+
 /* A dg_str for a string literal, as an initializer. */
 #define DG_STR(literal) {(const uint8_t *)(literal), sizeof(literal) - 1}
 

@@ -90,7 +90,9 @@ fn another_4xx_refuses_the_batch_in_the_services_words_unless_a_value_is_masked(
 
     let masked =
         Sandbox::with_job("id = 'int'\namount = { type = 'int', mask = 'logs' }", "id,amount\n1,12.x0\n");
-    job(&masked, &server).set(&[NO_LIMIT]).run().ok().says(&["422"]).never_shows("12.x0");
+    job(&masked, &server).set(&[NO_LIMIT]).run().ok().never_shows("12.x0");
+    server.answer_with(|_| Response::status(403).body("12.x0 is not for us"));
+    job(&masked, &server).set(&[NO_RETRY]).run().exits(1).says(&["403"]).never_shows("12.x0");
 }
 
 #[test]

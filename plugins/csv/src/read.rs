@@ -10,7 +10,7 @@ use dirtygate_plugin_api::Entry;
 
 use crate::file::DirtyFile;
 use crate::header::{Cells, Header, seek};
-use crate::row::is_formula;
+use crate::row::needs_guard;
 
 type Visit<'a> = &'a mut dyn FnMut(&Entry) -> ControlFlow<()>;
 
@@ -163,5 +163,5 @@ impl Decoder {
 
 /// A cell without the `'` that kept a spreadsheet from running it.
 fn unguarded(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(cell)
+    cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)
 }

@@ -44,7 +44,9 @@ impl<'a> Encoder<'a> {
     pub fn encode(&mut self, entry: &Entry<'a>, out: &mut Vec<u8>) {
         let job = [entry.job_id, entry.job_name, entry.operator_name];
         self.job.put(job, out, |job, out| job.iter().for_each(|text| cell(text, out)));
-        cell(entry.dirty_data, out);
+        // Without its bytes beside it, the record is read back just as it stands.
+        let has_bytes = entry.raw.is_some() || is_formula(entry.dirty_data);
+        cell_with(has_bytes && needs_guard(entry.dirty_data), entry.dirty_data, out);
         cell(entry.error_message, out);
         cell(entry.field_name, out);
         self.time.put(entry.create_time, out, |micros, out| {
@@ -61,7 +63,7 @@ impl<'a> Encoder<'a> {
         }
         cell(entry.error_code, out);
         cell(entry.errors, out);
-        if entry.raw.is_some() || is_formula(entry.dirty_data) {
+        if has_bytes {
             // Base64 has no brackets, so a cell that starts with `+` calls nothing, and it must stay exact.
             out.extend_from_slice(BASE64_STANDARD.encode(entry.bytes()).as_bytes());
         }
@@ -73,20 +75,29 @@ impl<'a> Encoder<'a> {
 }
 
 /// Whether a spreadsheet would run this cell.
-pub fn is_formula(text: &str) -> bool {
+fn is_formula(text: &str) -> bool {
     matches!(text.as_bytes().first(), Some(b'\t' | b'\r'))
         || matches!(text.trim_ascii_start().as_bytes().first(), Some(b'=' | b'+' | b'-' | b'@'))
 }
 
+/// Whether a cell gets a leading `'`: it is a formula, or would be taken for one that has its `'` already.
+pub fn needs_guard(text: &str) -> bool {
+    is_formula(text.trim_start_matches('\''))
+}
+
 /// Appends a cell and the comma after it.
 fn cell(text: &str, out: &mut Vec<u8>) {
+    cell_with(needs_guard(text), text, out);
+}
+
+fn cell_with(guard: bool, text: &str, out: &mut Vec<u8>) {
     let bytes = text.as_bytes();
     // A fold, unlike `any`, compiles to vector instructions.
     let quoted = bytes.iter().fold(false, |any, byte| any | matches!(byte, b',' | b'"' | b'\n' | b'\r'));
     if quoted {
         out.push(b'"');
     }
-    if is_formula(text) {
+    if guard {
         out.push(b'\'');
     }
     if quoted {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// A batch is at most this many times the one before.
-const FASTEST_GROWTH: f64 = 8.0;
+const FASTEST_GROWTH: f64 = 100.0;
 const SHRINKING: usize = 4;
 
 #[derive(Clone, Copy)]
@@ -50,12 +50,12 @@ mod tests {
     #[test]
     fn it_grows_only_as_far_as_half_the_timeout() {
         let mut size = BatchSize::growing(1000, TIMEOUT);
-        size.note_stored(1000, Duration::from_millis(50));
-        assert_eq!(size.entries, 8000);
-        size.note_stored(8000, Duration::from_secs(10));
-        assert_eq!(size.entries, 12_000);
+        size.note_stored(1000, Duration::from_secs(3));
+        assert_eq!(size.entries, 5000);
+        size.note_stored(5000, Duration::from_millis(50));
+        assert_eq!(size.entries, 500_000);
         size.note_stored(3, Duration::from_secs(20));
-        assert_eq!(size.entries, 12_000);
+        assert_eq!(size.entries, 500_000);
     }
 
     #[test]

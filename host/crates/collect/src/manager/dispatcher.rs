@@ -198,11 +198,11 @@ impl Dispatcher {
         self.tally.spool_bytes.set(self.waiting.iter().map(|waiting| waiting.bytes).sum());
     }
 
-    pub fn accept(&mut self, entries: Entries) {
+    pub fn accept(&mut self, entries: impl Into<Arc<Entries>>) {
+        let entries = entries.into();
         let owed = self.lanes_where(|_| true);
         let progress = vec![Progress { owed, ..Progress::default() }; entries.len()];
-        let mut batch =
-            Batch { job_id: self.job_id.clone(), first: self.made, entries: Arc::new(entries), progress };
+        let mut batch = Batch { job_id: self.job_id.clone(), first: self.made, entries, progress };
         self.made += batch.progress.len() as u64;
         let mut attempt = self.first_attempt;
         loop {

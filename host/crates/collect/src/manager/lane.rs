@@ -58,6 +58,7 @@ pub(super) struct Lane {
     pub name: String,
     open: Open,
     instance: Option<Box<dyn Instance>>,
+    pub is_program: bool,
     pub batch_size: BatchSize,
     pub flush_interval: Duration,
     retry_for: Duration,
@@ -77,6 +78,7 @@ impl Lane {
         let config = selected.config.clone();
         let is_program = selected.plugin.program().is_some();
         let mut lane = Self::new(name, opener(selected), settings);
+        lane.is_program = is_program;
         if let Some(size) = config.positive("batch-size") {
             lane.batch_size = BatchSize::fixed(size as usize);
         } else if is_program && settings.batch_size.is_none() {
@@ -128,6 +130,7 @@ impl Lane {
             name,
             open,
             instance: None,
+            is_program: false,
             batch_size: BatchSize::fixed(batch_size.unwrap_or(USUAL_BATCH)),
             flush_interval,
             retry_for,

@@ -17,8 +17,10 @@ use crate::plugin::Entries;
 
 /// A batch of this size is full, however few its entries.
 const BATCH_BYTES: usize = 2 << 20;
-/// The same where a collector's batches grow. Its number of entries then never makes a batch full.
-const GROWN_BATCH_BYTES: usize = 16 << 20;
+/// The same for a program, which is slow to start. Only one such batch is in memory at a time.
+const LARGE_BATCH_BYTES: usize = 20 << 20;
+/// No number of entries makes a batch full for a collector whose batches grow.
+const GROWING: usize = usize::MAX;
 /// With the batch being filled and the one being delivered, this bounds the queue's memory.
 const BATCHES_QUEUED: usize = 2;
 /// How often the delivering thread looks at the clock while nothing arrives.
@@ -45,8 +47,9 @@ pub(super) struct Producer {
     pub scratch: String,
     open: Entries,
     opened_at: Instant,
-    /// `None` if batches grow.
-    batch_size: Option<usize>,
+    batch_size: usize,
+    /// If batches may be large, the last one comes back here. An allocator is slow to let go of so much.
+    spares: Option<Receiver<Entries>>,
     sender: Sender<Message>,
 }
 
@@ -60,26 +63,35 @@ impl Producer {
     }
 
     pub fn push(&mut self, entry: &Entry) {
+        self.add(entry);
+        self.seal_if_full();
+    }
+
+    fn add(&mut self, entry: &Entry) {
         if self.open.is_empty() {
             self.opened_at = Instant::now();
-            if self.batch_size.is_none() {
-                self.open = Entries::with_room(GROWN_BATCH_BYTES);
+            if let Some(spares) = &self.spares {
+                self.open = spares.try_recv().unwrap_or_else(|_| Entries::large(LARGE_BATCH_BYTES));
             }
         }
         self.open.push(entry);
-        let is_full = match self.batch_size {
-            Some(size) => self.open.len() >= size || self.open.bytes() >= BATCH_BYTES,
-            None => self.open.bytes() >= GROWN_BATCH_BYTES,
-        };
-        if is_full {
+    }
+
+    fn seal_if_full(&mut self) {
+        let most_bytes = if self.spares.is_some() { LARGE_BATCH_BYTES } else { BATCH_BYTES };
+        if self.open.len() >= self.batch_size || self.open.bytes() >= most_bytes {
             self.seal();
         }
     }
 
     pub fn append(&mut self, entries: Entries) {
-        if self.batch_size.is_some_and(|size| entries.len() >= size) {
+        if entries.len() >= self.batch_size {
             self.seal();
             self.send_batch(entries);
+        } else if self.batch_size == GROWING {
+            // A checkpoint is mostly due after the wait for a large batch. A rest would then cost a call of its own.
+            entries.iter().for_each(|entry| self.add(&entry));
+            self.seal_if_full();
         } else {
             for entry in entries.iter() {
                 self.push(&entry);
@@ -127,6 +139,7 @@ pub(super) fn start(
             }
         };
         let (sender, receiver) = bounded(BATCHES_QUEUED);
+        let (spare, spares) = bounded(1);
         let producer = Arc::new(Mutex::new(Producer {
             meter,
             stop: None,
@@ -135,10 +148,11 @@ pub(super) fn start(
             open: Entries::default(),
             opened_at: Instant::now(),
             batch_size: batch_size_for(&dispatcher.lanes),
+            spares: dispatcher.lanes.iter().any(|lane| lane.is_program).then_some(spares),
             sender,
         }));
         let _ = started.send(Ok(Arc::clone(&producer)));
-        deliver(dispatcher, &receiver, &producer);
+        deliver(dispatcher, &receiver, &producer, &spare);
     };
     let thread =
         std::thread::Builder::new().name("dirty".into()).spawn(run).or_failed("can't start a thread")?;
@@ -146,20 +160,33 @@ pub(super) fn start(
     Ok((prepared?, thread))
 }
 
-fn batch_size_for(lanes: &[Lane]) -> Option<usize> {
+/// How many entries make a batch full.
+fn batch_size_for(lanes: &[Lane]) -> usize {
     if lanes.iter().any(|lane| lane.batch_size.grows()) {
-        return None;
+        return GROWING;
     }
-    lanes.iter().map(|lane| lane.batch_size.entries).min()
+    lanes.iter().map(|lane| lane.batch_size.entries).min().unwrap_or(1)
 }
 
-fn deliver(mut dispatcher: Dispatcher, receiver: &Receiver<Message>, producer: &Mutex<Producer>) {
+fn deliver(
+    mut dispatcher: Dispatcher,
+    receiver: &Receiver<Message>,
+    producer: &Mutex<Producer>,
+    spare: &Sender<Entries>,
+) {
     let interval = dispatcher.lanes.iter().map(|lane| lane.flush_interval).min().unwrap_or_default();
     let tick = TICK.min(interval).max(Duration::from_millis(1));
+    let accept = |dispatcher: &mut Dispatcher, entries| {
+        let entries = Arc::new(entries);
+        dispatcher.accept(Arc::clone(&entries));
+        if let Some(empty) = Arc::into_inner(entries).and_then(Entries::into_spare) {
+            let _ = spare.try_send(empty);
+        }
+    };
     loop {
         dispatcher.catch_up();
         match receiver.recv_timeout(tick) {
-            Ok(Message::Batch(entries)) => dispatcher.accept(entries),
+            Ok(Message::Batch(entries)) => accept(&mut dispatcher, entries),
             Ok(Message::Filler) => {}
             Ok(Message::Barrier(done)) => {
                 let _ = done.send(());
@@ -172,7 +199,7 @@ fn deliver(mut dispatcher: Dispatcher, receiver: &Receiver<Message>, producer: &
             Ok(Message::Close) | Err(RecvTimeoutError::Disconnected) => return dispatcher.close(),
             Err(RecvTimeoutError::Timeout) => {
                 if let Some(entries) = take_overdue(producer, receiver, interval) {
-                    dispatcher.accept(entries);
+                    accept(&mut dispatcher, entries);
                 }
             }
         }

@@ -5,11 +5,14 @@ use std::ptr;
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::is_same;
 
+const NO_NUMBER: u64 = u64::MAX;
 const TEXTS: usize = 13;
 const FIELD: usize = 5;
 const CODE: usize = 8;
 /// This many fields and codes are each stored once.
 const KNOWN_NAMES: usize = 16;
+/// A large batch remembers where this many messages are.
+const KNOWN_MESSAGES: usize = 1024;
 
 #[derive(Clone, Copy, Default)]
 struct Span {
@@ -27,7 +30,8 @@ struct Slot {
     texts: [Span; TEXTS],
     raw: Option<Span>,
     create_time: i64,
-    numbers: [Option<u64>; 3],
+    /// Each is `NO_NUMBER` if it is missing, which takes half the room of an `Option`.
+    numbers: [u64; 3],
     incomplete: bool,
 }
 
@@ -37,9 +41,11 @@ pub struct Entries {
     raw: Vec<u8>,
     slots: Vec<Slot>,
     names: Vec<Span>,
-    /// The size of the entries' attributes, which hold the input's header. They are mostly stored once here,
-    /// but a collector and the spool have them for each entry.
-    attribute_bytes: usize,
+    /// Where recent messages are, by their hash. Empty unless the batch is to be large.
+    messages: Vec<Span>,
+    /// The size of the entries' attributes, which hold the input's header, and of the messages that were known.
+    /// They are mostly stored once here, but a collector and the spool have them for each entry.
+    shared_bytes: usize,
 }
 
 /// An entry's texts, in the order that the spool's format fixes.
@@ -61,6 +67,14 @@ fn texts<'a, 'b>(entry: &'b mut Entry<'a>) -> [&'b mut &'a str; TEXTS] {
     ]
 }
 
+fn numbers_of(entry: &Entry) -> [u64; 3] {
+    [entry.record_no, entry.line_no, entry.byte_offset].map(|number| number.unwrap_or(NO_NUMBER))
+}
+
+fn number_from(stored: u64) -> Option<u64> {
+    (stored != NO_NUMBER).then_some(stored)
+}
+
 impl Entries {
     pub fn len(&self) -> usize {
         self.slots.len()
@@ -73,7 +87,7 @@ impl Entries {
     /// About how much memory they take, here or on their way.
     pub fn bytes(&self) -> usize {
         let here = self.text.len() + self.raw.len() + self.slots.len() * size_of::<Slot>();
-        here.max(self.attribute_bytes)
+        here.max(self.shared_bytes)
     }
 
     /// Empty, with room for as much as this one holds.
@@ -84,10 +98,19 @@ impl Entries {
     }
 
     /// Empty, with room for entries that take about `bytes`. Room that isn't used costs no memory.
-    pub fn with_room(bytes: usize) -> Self {
+    pub fn large(bytes: usize) -> Self {
         let text = String::with_capacity(bytes);
-        let slots = Vec::with_capacity(bytes / size_of::<Slot>() / 2);
-        Self { text, slots, ..Self::default() }
+        let slots = Vec::with_capacity(bytes / size_of::<Slot>());
+        Self { text, slots, messages: vec![Span::default(); KNOWN_MESSAGES], ..Self::default() }
+    }
+
+    /// Empty, with the memory of this one if it is [large](Self::large).
+    pub fn into_spare(self) -> Option<Self> {
+        let Self { mut text, mut slots, mut messages, .. } = self;
+        text.clear();
+        slots.clear();
+        messages.fill(Span::default());
+        (!messages.is_empty()).then(|| Self { text, slots, messages, ..Self::default() })
     }
 
     /// Makes room for `count` more like those that it has, within reason.
@@ -130,11 +153,27 @@ impl Entries {
         span
     }
 
+    /// For a message, which many entries of a storm have in common.
+    #[inline(always)]
+    fn message(&mut self, text: &str) -> Span {
+        if self.messages.is_empty() {
+            return self.store(text);
+        }
+        let place = crc32fast::hash(text.as_bytes()) as usize % KNOWN_MESSAGES;
+        let known = self.messages[place];
+        if self.text[known.range()] == *text {
+            self.shared_bytes += text.len();
+        } else {
+            self.messages[place] = self.store(text);
+        }
+        self.messages[place]
+    }
+
     /// Copies `entry` in. A name that the entry before it has too is stored once.
     pub fn push(&mut self, entry: &Entry) {
         let last = self.slots.last().map_or([Span::default(); TEXTS], |last| last.texts);
         let data = self.store(entry.dirty_data);
-        let message = self.store(entry.error_message);
+        let message = self.message(entry.error_message);
         let spans = [
             self.share(entry.job_id, last[0]),
             self.share(entry.job_name, last[1]),
@@ -145,7 +184,7 @@ impl Entries {
             self.store(entry.entry_id),
             self.share(entry.source, last[7]),
             self.name(entry.error_code),
-            self.store(entry.errors),
+            self.message(entry.errors),
             self.share(entry.attributes, last[10]),
             if ptr::eq(entry.display_data, entry.dirty_data) { data } else { self.store(entry.display_data) },
             if ptr::eq(entry.display_message, entry.error_message) {
@@ -160,8 +199,8 @@ impl Entries {
             self.raw.extend_from_slice(bytes);
             raw = Some(Span { start, end: self.raw.len() as u32 });
         }
-        self.attribute_bytes += entry.attributes.len();
-        let numbers = [entry.record_no, entry.line_no, entry.byte_offset];
+        self.shared_bytes += entry.attributes.len();
+        let numbers = numbers_of(entry);
         let Entry { create_time, incomplete, .. } = *entry;
         self.slots.push(Slot { texts: spans, raw, create_time, numbers, incomplete });
     }
@@ -175,7 +214,7 @@ impl Entries {
         }
         entry.raw = slot.raw.map(|span| &self.raw[span.range()]);
         entry.create_time = slot.create_time;
-        [entry.record_no, entry.line_no, entry.byte_offset] = slot.numbers;
+        [entry.record_no, entry.line_no, entry.byte_offset] = slot.numbers.map(number_from);
         entry.incomplete = slot.incomplete;
         entry
     }
@@ -205,8 +244,8 @@ pub fn encode(mut entry: Entry, out: &mut Vec<u8>) {
     let has_raw = if entry.raw.is_some() { HAS_RAW } else { 0 };
     out.push(incomplete | has_raw);
     out.extend_from_slice(&entry.create_time.to_le_bytes());
-    for number in [entry.record_no, entry.line_no, entry.byte_offset] {
-        out.extend_from_slice(&number.unwrap_or(u64::MAX).to_le_bytes());
+    for number in numbers_of(&entry) {
+        out.extend_from_slice(&number.to_le_bytes());
     }
     let raw = entry.raw.unwrap_or_default();
     for bytes in texts(&mut entry).into_iter().map(|text| text.as_bytes()).chain([raw]) {
@@ -229,8 +268,7 @@ pub fn decode<'a>(bytes: &mut &'a [u8]) -> Option<Entry<'a>> {
     entry.incomplete = flags & INCOMPLETE != 0;
     entry.create_time = i64::from_le_bytes(fixed(bytes)?);
     for number in [&mut entry.record_no, &mut entry.line_no, &mut entry.byte_offset] {
-        let stored = u64::from_le_bytes(fixed(bytes)?);
-        *number = if stored == u64::MAX { None } else { Some(stored) };
+        *number = number_from(u64::from_le_bytes(fixed(bytes)?));
     }
     for text in texts(&mut entry) {
         *text = str::from_utf8(sized(bytes)?).ok()?;
