@@ -1,47 +1,49 @@
 //! The JSON form of an entry, which programs and the `http` collector get too.
 
+use std::ops::Range;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{Batch, Entry, Error, OwnedEntry, Result};
 
-#[derive(Serialize)]
-struct Written<'a> {
-    job_id: &'a str,
-    job_name: &'a str,
-    operator_name: &'a str,
-    dirty_data: &'a str,
-    error_message: &'a str,
-    field_name: Option<&'a str>,
-    create_time: String,
-    entry_id: &'a str,
-    source: &'a str,
-    record_no: Option<u64>,
-    line_no: Option<u64>,
-    byte_offset: Option<u64>,
-    error_code: &'a str,
-    errors: Nested<'a>,
-    raw_base64: Option<String>,
-    attributes: Nested<'a>,
-    display_data: &'a str,
-    display_message: &'a str,
-    incomplete: bool,
+/// Appends `prefix`, which is JSON already, and then `value`. Returns where the value is.
+fn put(out: &mut Vec<u8>, prefix: &str, value: impl Serialize) -> Range<usize> {
+    out.extend_from_slice(prefix.as_bytes());
+    let start = out.len();
+    serde_json::to_writer(&mut *out, &value).expect("plain data");
+    start..out.len()
 }
 
-/// A part that an entry has as JSON text already. Text that isn't one line of JSON is kept, as a string.
-struct Nested<'a>(&'a str);
-
-impl Serialize for Nested<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let text = self.0;
-        match serde_json::from_str::<&RawValue>(text) {
-            Ok(json) if text.starts_with(['[', '{']) && !text.contains('\n') => json.serialize(serializer),
-            _ if text.is_empty() => serializer.serialize_none(),
-            _ => serializer.serialize_str(text),
-        }
+/// Like `put`, for a text that is mostly equal to an `earlier` one.
+fn put_again(out: &mut Vec<u8>, prefix: &str, text: &str, earlier: (&str, Range<usize>)) {
+    if text == earlier.0 {
+        out.extend_from_slice(prefix.as_bytes());
+        out.extend_from_within(earlier.1);
+    } else {
+        put(out, prefix, text);
     }
+}
+
+/// Like `put`, for a part that an entry has as JSON text. Text that is no list or object is kept, as a string.
+fn put_nested(out: &mut Vec<u8>, prefix: &str, text: &str, is_json: impl Fn(&str) -> bool) {
+    if text.starts_with(['[', '{']) && is_json(text) {
+        out.extend_from_slice(prefix.as_bytes());
+        out.extend_from_slice(text.as_bytes());
+    } else {
+        put(out, prefix, unless_empty(text));
+    }
+}
+
+fn unless_empty(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
+fn is_one_line_of_json(text: &str) -> bool {
+    !text.contains('\n') && serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 #[derive(Deserialize)]
@@ -78,38 +80,47 @@ fn nested_text(json: Option<&RawValue>) -> String {
 impl Entry<'_> {
     /// The entry as one line of JSON, without a line break. [`OwnedEntry::from_json`] reads it.
     pub fn to_json(&self) -> String {
-        serde_json::to_string(&self.written()).expect("plain data")
+        let mut json = Vec::new();
+        self.push_json(&mut json, is_one_line_of_json);
+        String::from_utf8(json).expect("JSON is text")
     }
 
     /// Appends [`to_json`](Self::to_json) and a line break to `out`.
     pub fn push_json_line(&self, out: &mut Vec<u8>) {
-        serde_json::to_writer(&mut *out, &self.written()).expect("plain data");
+        self.push_json(out, is_one_line_of_json);
         out.push(b'\n');
     }
 
-    fn written(&self) -> Written<'_> {
+    /// The same for the host, which has made `errors` and `attributes` and need not parse them.
+    #[doc(hidden)]
+    pub fn push_own_json_line(&self, out: &mut Vec<u8>) {
+        self.push_json(out, |_| true);
+        out.push(b'\n');
+    }
+
+    /// A derived `Serialize` would escape the keys for each entry, and they are a quarter of the line.
+    fn push_json(&self, out: &mut Vec<u8>, is_json: impl Fn(&str) -> bool) {
         let time = Timestamp::from_microsecond(self.create_time).unwrap_or_default();
-        Written {
-            job_id: self.job_id,
-            job_name: self.job_name,
-            operator_name: self.operator_name,
-            dirty_data: self.dirty_data,
-            error_message: self.error_message,
-            field_name: Some(self.field_name).filter(|name| !name.is_empty()),
-            create_time: format!("{time:.6}"),
-            entry_id: self.entry_id,
-            source: self.source,
-            record_no: self.record_no,
-            line_no: self.line_no,
-            byte_offset: self.byte_offset,
-            error_code: self.error_code,
-            errors: Nested(self.errors),
-            raw_base64: self.raw.map(|raw| BASE64_STANDARD.encode(raw)),
-            attributes: Nested(self.attributes),
-            display_data: self.display_data,
-            display_message: self.display_message,
-            incomplete: self.incomplete,
-        }
+        put(out, r#"{"job_id":"#, self.job_id);
+        put(out, r#","job_name":"#, self.job_name);
+        put(out, r#","operator_name":"#, self.operator_name);
+        let data = put(out, r#","dirty_data":"#, self.dirty_data);
+        let message = put(out, r#","error_message":"#, self.error_message);
+        put(out, r#","field_name":"#, unless_empty(self.field_name));
+        put(out, r#","create_time":"#, format_args!("{time:.6}"));
+        put(out, r#","entry_id":"#, self.entry_id);
+        put(out, r#","source":"#, self.source);
+        put(out, r#","record_no":"#, self.record_no);
+        put(out, r#","line_no":"#, self.line_no);
+        put(out, r#","byte_offset":"#, self.byte_offset);
+        put(out, r#","error_code":"#, self.error_code);
+        put_nested(out, r#","errors":"#, self.errors, &is_json);
+        put(out, r#","raw_base64":"#, self.raw.map(|raw| BASE64_STANDARD.encode(raw)));
+        put_nested(out, r#","attributes":"#, self.attributes, &is_json);
+        put_again(out, r#","display_data":"#, self.display_data, (self.dirty_data, data));
+        put_again(out, r#","display_message":"#, self.display_message, (self.error_message, message));
+        put(out, r#","incomplete":"#, self.incomplete);
+        out.push(b'}');
     }
 }
 

@@ -18,7 +18,7 @@ use crate::plugin::Entries;
 /// A batch of this size is full, however few its entries.
 const BATCH_BYTES: usize = 2 << 20;
 /// The same for a program, which is slow to start. Only one such batch is in memory at a time.
-const LARGE_BATCH_BYTES: usize = 20 << 20;
+const LARGE_BATCH_BYTES: usize = 18 << 20;
 /// No number of entries makes a batch full for a collector whose batches grow.
 const GROWING: usize = usize::MAX;
 /// With the batch being filled and the one being delivered, this bounds the queue's memory.

@@ -185,7 +185,7 @@ impl Instance for Writer {
             while piece.len() < PIECE_BYTES
                 && let Some(&index) = unsent.next()
             {
-                entries.get(index as usize).push_json_line(piece);
+                entries.get(index as usize).push_own_json_line(piece);
             }
         };
         let mut answer = Answer::new(picked.len());
