@@ -54,10 +54,12 @@ fn in_an_outage_the_entries_wait_and_no_secret_is_shown() {
         let elsewhere = HttpServer::start(|_| Response::status(200));
         let location = format!("http://127.0.0.1:{}/moved", elsewhere.port);
         let response = move |_: &_| {
-            Response::status(status).header("Location", &location).body("s3cret-token key-9876 is wrong")
+            Response::status(status)
+                .header("Location", &location)
+                .body("/hook/k3y-in-path s3cret-token, key-9876")
         };
         let (sandbox, server) = (small_job(), HttpServer::start(response));
-        let secrets = ["dirty-data.http.token=s3cret-token", "dirty-data.http.headers.X-API-Key=key-9876"];
+        let secrets = ["dirty-data.http.token=s3cret-token\n", "dirty-data.http.headers.X-API-Key=key-9876"];
         let run = job(&sandbox, &server).set(&[NO_RETRY]).set(&secrets).run().exits(1);
         let run = run.says(&[&format!("answered {status}")]);
         let run = run.never_shows("s3cret").never_shows("9876").never_shows("k3y-in-path");
@@ -108,6 +110,22 @@ fn a_batch_that_is_too_large_is_split_and_only_an_entry_that_is_too_large_is_ref
         assert_eq!((run.summary().collected, run.summary().collect_failed), (300, 8));
         assert_eq!(stored_lines(&server), input.split_once('\n').unwrap().1);
     }
+}
+
+#[test]
+fn a_split_batch_gets_past_a_rate_limit() {
+    let input = records(&"x".repeat(64));
+    let mut count = 0;
+    let server = HttpServer::start(move |request| {
+        count += 1;
+        match (request.entries().len(), count % 4) {
+            (_, 0) if count > 4 => Response::status(429).header("Retry-After", "0"),
+            (9.., _) => Response::status(413),
+            _ => Response::status(200),
+        }
+    });
+    job(&Sandbox::with_job(COLUMNS, &input), &server).set(&[NO_RETRY]).run().ok();
+    assert_eq!(stored_lines(&server), input.split_once('\n').unwrap().1);
 }
 
 #[test]

@@ -86,6 +86,7 @@ fn a_collector_that_loses_entries_fails() {
         ("drops-past-1000", "takes a huge batch"),
         ("drops-a-batch", "takes many batches"),
         ("drops-equal", "takes equal records"),
+        ("keyed-by-position", "takes equal positions"),
         ("drops-huge", "stores or refuses a huge entry"),
         ("drops-repeats", "takes a repeated batch"),
         ("buffers", "has stored a batch once it answers"),
@@ -105,6 +106,8 @@ fn a_collector_that_changes_entries_fails() {
         ("whole-seconds", "takes a huge batch", "create_time"),
         ("cuts-long", "stores or refuses a huge entry", "dirty_data"),
         ("cuts-message", "takes long messages", "error_message"),
+        ("cuts-code", "takes long messages", "error_code"),
+        ("stores-masked", "keeps what a mask hides", "dirty_data"),
         ("no-raw", "takes bytes that aren't UTF-8", "raw bytes"),
         ("cuts-at-nul", "takes NULs", "field_name"),
         ("cuts-at-line-end", "takes quotes, line breaks", "error_message"),
@@ -120,7 +123,7 @@ fn a_collector_that_changes_entries_fails() {
 #[test]
 fn a_program_that_loses_or_changes_entries_fails() {
     let cases = [
-        ("head -n 5000 >>kept", "takes a huge batch", "did not come back"),
+        ("head -n 32767 >>kept", "takes a huge batch", "did not come back"),
         ("cat >kept", "takes many batches", "did not come back"),
         ("sed s/Bo/bo/ >>kept", "stores one entry", "dirty_data"),
     ];
@@ -133,7 +136,11 @@ fn a_program_that_loses_or_changes_entries_fails() {
             cat >batch.$$; <batch.$$ {store}; echo "{{\"done\": $(wc -l <batch.$$)}}""#
         );
         sandbox.write_program("lossy/collector", script);
-        assert_fails(&sandbox.dirtygate(&["plugin", "check", "lossy"]).run(), check, why);
+        assert_fails(
+            &sandbox.dirtygate(&["plugin", "check", "lossy"]).set(&["dirty-data.timeout=1h"]).run(),
+            check,
+            why,
+        );
     }
 }
 

@@ -95,6 +95,55 @@ fn remove_takes_nothing_that_was_not_installed() {
 }
 
 #[test]
+fn a_file_that_has_changed_since_it_was_installed_is_never_overwritten_or_removed() {
+    let sandbox = Sandbox::new();
+    write_notes(&sandbox, "1");
+    sandbox.write("notes/store.txt", "");
+    plugin(&sandbox, &["install", "notes"]).ok();
+    sandbox.write("first/notes/store.txt", "entries");
+    write_notes(&sandbox, "2");
+    for origin in ["notes", "first/notes/collector", "first/notes"] {
+        plugin(&sandbox, &["install", origin]).ok().says(&["\"notes\" 2"]);
+    }
+    sandbox.write("notes/store.txt", "a trial's entries");
+    plugin(&sandbox, &["install", "notes"]).exits(1).says(&["store.txt", "would be overwritten"]);
+    plugin(&sandbox, &["remove", "notes"]).ok().says(&["is kept"]);
+    assert_eq!(sandbox.read("first/notes/store.txt"), "entries");
+}
+
+#[test]
+fn install_does_not_write_through_a_link_to_somebodys_source() {
+    let sandbox = Sandbox::new();
+    write_notes(&sandbox, "1");
+    sandbox.write_program("other/collector", "#!/bin/sh\n");
+    sandbox.compile_fault("none", "any.so", &[]);
+    sandbox.shell("mkdir first && ln -s ../notes first/notes").run().ok();
+    for origin in ["other", "any.so"] {
+        plugin(&sandbox, &["install", origin, "--as", "notes"]).exits(2).says(&["is a link"]);
+    }
+    plugin(&sandbox, &["install", "notes"]).ok().says(&["\"notes\" 1"]);
+}
+
+#[test]
+fn a_program_is_installed_with_its_hidden_files_and_is_tried_in_its_new_place() {
+    let sandbox = Sandbox::new();
+    sandbox.write_program("notes/collector", "#!/bin/sh\nexec \"$(dirname \"$0\")/.venv/run\"\n");
+    sandbox.write_program("notes/.venv/run", "#!/bin/sh\n");
+    plugin(&sandbox, &["install", "notes"]).ok();
+    plugin(&sandbox, &["install", "notes/collector", "--as", "alone"]).exits(2).says(&["needs a file"]);
+}
+
+#[test]
+fn a_go_program_that_is_no_collector_is_left_alone() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tools/go.mod", "module tools\n");
+    sandbox.write("tools/main.go", "package main\n\nfunc main() {}\n");
+    plugin(&sandbox, &["install", "tools"]).exits(2).says(&["no collector"]);
+    sandbox.compile_fault("none", "tools/any.so", &[]);
+    plugin(&sandbox, &["install", "tools"]).ok().says(&["\"faulty\""]);
+}
+
+#[test]
 fn the_summary_has_each_collectors_version() {
     let run = small_job().run(&["dirty-data.output-type=print,csv"]).ok();
     let used = ["log", "csv"].map(|name| json!({"type": name, "version": env!("CARGO_PKG_VERSION")}));

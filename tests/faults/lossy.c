@@ -39,6 +39,7 @@ static int is_dropped(const dg_batch *batch, size_t index) {
     return IS("drops-all") || (IS("drops-past-1000") && index >= 1000) || (IS("drops-a-batch") && batches == 20) ||
            (IS("drops-huge") && entry->dirty_data.len > 1 << 20) ||
            (IS("drops-repeats") && batch->flags & DG_BATCH_REPEAT) ||
+           (IS("keyed-by-position") && index > 0 && entry->record_no == entry[-1].record_no) ||
            (IS("drops-equal") && index > 0 && is_same(entry->dirty_data, entry[-1].dirty_data));
 }
 
@@ -49,6 +50,8 @@ static dg_entry changed(dg_entry entry) {
     if (IS("cuts-at-line-end")) cut_at(&entry.error_message, '\n');
     while (IS("trims") && entry.dirty_data.len && entry.dirty_data.ptr[entry.dirty_data.len - 1] == ' ')
         entry.dirty_data.len--;
+    if (IS("stores-masked")) entry.dirty_data = entry.display_data;
+    if (IS("cuts-code") && entry.error_code.len > 8) entry.error_code.len = 8;
     if (IS("no-raw")) entry.raw = (dg_str){NULL, 0};
     if (IS("no-attributes")) entry.attributes = (dg_str)DG_STR("{}");
     if (IS("whole-seconds")) entry.create_time -= entry.create_time % 1000000;

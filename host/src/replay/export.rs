@@ -170,11 +170,12 @@ pub(crate) fn export(job: &Job, options: &Export, handle: &Handle) -> Result<Sum
     };
 
     records.warn(&totals);
+    let is_descriptor = to.starts_with(dirtygate_record::stdout::descriptors());
     tracing::info!(
         "exported {} records; fix them, then: dirtygate replay {} --from {}",
         totals.visited,
         job.path.display(),
-        to.display()
+        if is_descriptor { Path::new("FILE") } else { to }.display()
     );
     let dirty = totals.visited + totals.lost.values().sum::<u64>();
     Ok(stored::summary(job, 0, dirty, Ending::Finished))

@@ -1,6 +1,5 @@
 //! The service's address and headers, and one request to it.
 
-use std::io::ErrorKind;
 use std::time::Instant;
 
 use dirtygate_plugin_api::{Config, Error, Result};
@@ -9,11 +8,19 @@ use ureq::http::{HeaderMap, HeaderName, HeaderValue, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 use ureq::{Agent, Body};
 
+pub struct Request<'a> {
+    pub body: &'a [u8],
+    pub is_repeat: bool,
+    pub deadline: Instant,
+    /// The body is held back until the service has agreed to its length.
+    pub asks_first: bool,
+}
+
 pub struct Endpoint {
     agent: Agent,
     url: Uri,
     /// All of the address that a message shows.
-    origin: String,
+    pub origin: String,
     headers: HeaderMap,
 }
 
@@ -33,52 +40,26 @@ impl Endpoint {
         Ok(Self { agent: agent.into(), url, origin, headers: headers(config)? })
     }
 
-    pub fn origin(&self) -> &str {
-        &self.origin
+    /// `text` without the address's path and query, which are often a webhook's password.
+    pub fn hide_path(&self, text: &str) -> String {
+        let parts = [self.url.path(), self.url.query().unwrap_or_default()];
+        parts.iter().filter(|part| part.len() > 1).fold(text.into(), |text, part| text.replace(part, "***"))
     }
 
-    /// Any status is a response. An error means that none has come, which is an outage.
-    pub fn post(&self, body: &[u8], is_repeat: bool, deadline: Instant) -> Result<Response<Body>> {
-        let response = match self.send(body, is_repeat, deadline, false) {
-            // A service may refuse a body by its length, and hang up before the answer can be read.
-            Err(ureq::Error::Io(error))
-                if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) =>
-            {
-                self.send(body, true, deadline, true)
-            }
-            response => response,
-        };
-        response.map_err(|error| {
-            let hint = match error {
-                ureq::Error::NativeTls(_) => "; SSL_CERT_FILE names a file of authorities to trust",
-                ureq::Error::Timeout(_) => {
-                    "; http.timeout-ms and http.batch-size say how long it has for how much"
-                }
-                _ => "",
-            };
-            Error::retry(format!("can't post to {}: {error}{hint}", self.origin))
-        })
-    }
-
-    fn send(
-        &self,
-        body: &[u8],
-        is_repeat: bool,
-        deadline: Instant,
-        asks_first: bool,
-    ) -> std::result::Result<Response<Body>, ureq::Error> {
-        let patience = deadline.saturating_duration_since(Instant::now());
-        let mut request = self.agent.post(&self.url).config().timeout_global(Some(patience)).build();
+    /// Any status is a response. An error means that none has come.
+    pub fn post(&self, request: &Request) -> std::result::Result<Response<Body>, ureq::Error> {
+        let patience = request.deadline.saturating_duration_since(Instant::now());
+        let mut post = self.agent.post(&self.url).config().timeout_global(Some(patience)).build();
         for (name, value) in &self.headers {
-            request = request.header(name, value);
+            post = post.header(name, value);
         }
-        if is_repeat {
-            request = request.header("Dirtygate-Repeat", "1");
+        if request.is_repeat {
+            post = post.header("Dirtygate-Repeat", "1");
         }
-        if asks_first {
-            request = request.header(EXPECT, "100-continue");
+        if request.asks_first {
+            post = post.header(EXPECT, "100-continue");
         }
-        request.send(body)
+        post.send(request.body)
     }
 }
 

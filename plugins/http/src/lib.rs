@@ -3,18 +3,32 @@
 mod answer;
 mod endpoint;
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use dirtygate_plugin_api::{Batch, Collector, Config, Error, Result, Setting, export};
 
-use crate::answer::Answer;
-use crate::endpoint::Endpoint;
+use crate::answer::{Answer, Outage};
+use crate::endpoint::{Endpoint, Request};
+
+/// Even after `Retry-After: 0`.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
 struct Http {
     endpoint: Endpoint,
     patience: Duration,
     /// The smallest body that the service has called too large.
     too_large: usize,
+}
+
+/// One call of `write`.
+struct Delivery<'a> {
+    lines: Lines<'a>,
+    deadline: Instant,
+    /// Whether the service may have some of the entries already.
+    is_repeat: bool,
+    /// How many it has taken in this call, in parts. An outage would have them sent again.
+    taken: usize,
 }
 
 /// A batch as JSON Lines, any run of which can be a request's body.
@@ -44,12 +58,12 @@ impl Collector for Http {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     const DESCRIPTION: &str = env!("CARGO_PKG_DESCRIPTION");
     const SETTINGS: &[Setting] = &[
-        // The path or the query of a webhook's address is often its password.
-        Setting::text("url", "Where to post: an http:// or https:// address.").required().secret(),
+        Setting::text("url", "Where to post: an http:// or https:// address.").required(),
         Setting::text("token", "A bearer token.").secret(),
         Setting::map("headers", "More headers for each request."),
         Setting::integer("batch-size", "The most entries in one request."),
-        Setting::integer("timeout-ms", "How long the service may take over a batch.").default("20000"),
+        Setting::integer("timeout-ms", "How long the service may take over a batch, split or not.")
+            .default("20000"),
     ];
 
     fn open(config: &Config) -> Result<Self> {
@@ -61,33 +75,72 @@ impl Collector for Http {
     }
 
     fn write(&mut self, batch: &Batch) -> Result {
-        let lines = Lines::new(batch);
-        self.post(&lines, 0, batch.entries().len(), Instant::now() + self.patience)
+        let deadline = Instant::now() + self.patience;
+        let mut delivery =
+            Delivery { lines: Lines::new(batch), deadline, is_repeat: batch.is_repeat(), taken: 0 };
+        self.post(&mut delivery, 0..batch.entries().len())
     }
 }
 
 impl Http {
-    /// Posts the lines from `first` up to `end`: in one request, or in halves if that is too large.
-    fn post(&mut self, lines: &Lines, first: usize, end: usize, deadline: Instant) -> Result {
-        let body = &lines.bytes[lines.starts[first]..lines.starts[end]];
-        let count = end - first;
-        if count == 0 {
-            return Ok(());
-        }
-        if count == 1 || body.len() < self.too_large {
-            let response = self.endpoint.post(body, lines.batch.is_repeat(), deadline)?;
-            match Answer::of(response, self.endpoint.origin(), !lines.has_masks)? {
-                Answer::Stored => return Ok(()),
-                Answer::TooLarge(_) if count > 1 => self.too_large = body.len(),
-                Answer::TooLarge(why) | Answer::Refused(why) => {
-                    (first..end).for_each(|index| lines.batch.refuse(index, &why));
-                    return Ok(());
+    /// Posts the entries in `part`: in one request, or in halves if that is too large.
+    fn post(&mut self, delivery: &mut Delivery, part: Range<usize>) -> Result {
+        let bytes = delivery.lines.starts[part.end] - delivery.lines.starts[part.start];
+        let can_split = part.len() > 1;
+        while !part.is_empty() {
+            if can_split && bytes >= self.too_large {
+                let middle = part.start.midpoint(part.end);
+                self.post(delivery, part.start..middle)?;
+                return self.post(delivery, middle..part.end);
+            }
+            match self.ask(delivery, &part) {
+                Answer::Stored => {
+                    delivery.taken += part.len();
+                    break;
                 }
+                Answer::TooLarge(_) | Answer::HungUp(_) if can_split => self.too_large = bytes,
+                Answer::TooLarge(why) | Answer::Refused(why) => {
+                    part.for_each(|index| delivery.lines.batch.refuse(index, &why));
+                    break;
+                }
+                Answer::HungUp(why) => return Err(Error::retry(why)),
+                Answer::Outage(outage) => delivery.sit_out(outage)?,
             }
         }
-        let middle = first + count / 2;
-        self.post(lines, first, middle, deadline)?;
-        self.post(lines, middle, end, deadline)
+        Ok(())
+    }
+
+    fn ask(&self, delivery: &mut Delivery, part: &Range<usize>) -> Answer {
+        let Delivery { lines, deadline, is_repeat, .. } = delivery;
+        let body = &lines.bytes[lines.starts[part.start]..lines.starts[part.end]];
+        let mut request = Request { body, is_repeat: *is_repeat, deadline: *deadline, asks_first: false };
+        let mut answer = Answer::of(self.endpoint.post(&request), &self.endpoint, !lines.has_masks);
+        // A service may refuse a body by its length, and hang up before its answer can be read.
+        if let Answer::HungUp(_) = answer {
+            *is_repeat = true;
+            request = Request { is_repeat: true, asks_first: true, ..request };
+            answer = Answer::of(self.endpoint.post(&request), &self.endpoint, !lines.has_masks);
+        }
+        answer
+    }
+}
+
+impl Delivery<'_> {
+    /// Waiting is the host's job. But it would start a split batch over, and so might never get to its end.
+    fn sit_out(&mut self, Outage { mut why, wait }: Outage) -> Result {
+        if self.taken > 0 {
+            let left = self.deadline.saturating_duration_since(Instant::now());
+            if let Some(wait) = wait.map(|wait| wait.max(SHORTEST_PAUSE)).filter(|wait| *wait < left) {
+                std::thread::sleep(wait);
+                self.is_repeat = true;
+                return Ok(());
+            }
+            why += "; the batch was too large and had been split, so set a smaller http.batch-size";
+        }
+        Err(match wait {
+            Some(wait) => Error::retry_after(wait, why),
+            None => Error::retry(why),
+        })
     }
 }
 

@@ -128,3 +128,20 @@ fn its_batches_grow_while_entries_wait_unless_the_job_sets_their_size() {
     assert!(grown.iter().sum::<u32>() == 20_000 && grown.iter().any(|&size| size > 4000), "{grown:?}");
     assert_eq!(sizes(&["dirty-data.batch-size=1500"]).iter().max(), Some(&1500));
 }
+
+#[test]
+fn a_program_that_fails_on_a_large_batch_gets_smaller_ones() {
+    let sandbox = Sandbox::with_job(COLUMNS, records(&"x".repeat(20_000)));
+    let write = format!("cat >batch; [ $(wc -l <batch) -le 3000 ] || exit 1; exec <batch; {STORE}");
+    sandbox.write_program(PROGRAM, script("exit 64", &write));
+    sandbox.run(&["dirty-data.dir=plugins", "dirty-data.output-type=faulty"]).ok();
+    assert_eq!(kept(&sandbox), sandbox.read("in.csv").split_once('\n').unwrap().1);
+}
+
+#[test]
+fn a_slip_in_its_description_gets_a_warning() {
+    let sandbox = faulty_job(INPUT);
+    let about = json!({"read": true, "settings": [{"name": "file", "type": "path"}]});
+    sandbox.write_program(PROGRAM, script(&format!("echo '{about}'"), STORE));
+    sandbox.run(&[]).ok().says(&["\"read\", which is unknown", "\"type\", which is unknown"]);
+}

@@ -33,6 +33,7 @@ fn a_read_that_fails_or_prints_nonsense_is_no_empty_report() {
         ("cat kept.jsonl; echo Bye", "line 3"),
         ("head -c 100 kept.jsonl", "line 1"),
         ("sleep 1000", "hung"),
+        ("yes ''", "hung"),
     ];
     for (read, words) in cases {
         sandbox.write_program(PROGRAM, sound.replace("read) cat kept.jsonl", &format!("read) {read}")));

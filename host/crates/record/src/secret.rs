@@ -11,8 +11,10 @@ static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
 const SHORTEST_IN_A_WORD: usize = 4;
 
 pub fn register(secret: &str) {
+    // One that is read from a file ends with a line break, and is mostly quoted without.
+    let secret = secret.trim();
     let mut secrets = SECRETS.write();
-    if !secret.trim().is_empty() && !secrets.iter().any(|known| known == secret) {
+    if !secret.is_empty() && !secrets.iter().any(|known| known == secret) {
         secrets.push(secret.into());
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     }

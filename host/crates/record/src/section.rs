@@ -235,7 +235,8 @@ impl Section {
         let mut pairs = Vec::new();
         for key in keys {
             let value = self.list(&key)?.unwrap_or_default().join(",");
-            if crate::secret::is_secret_key(&key) {
+            let is_switch = matches!(value.as_str(), "true" | "false" | "1" | "0");
+            if crate::secret::is_secret_key(&key) && !is_switch {
                 crate::secret::register(&value);
             }
             pairs.push((key, value));

@@ -71,6 +71,12 @@ fn tool_for(folder: &Path, depth: usize) -> Option<Tool> {
             .filter(is_source)
             .any(|path| mentions(&path, word))
     };
+    // Any other Go program would be built and run for nothing.
+    let speaks_as_program = || {
+        let says_done = || source_mentions(r#"done\""#) || source_mentions(r#""done""#);
+        collectors_in(folder).iter().all(|file| is_program(file))
+            && (source_mentions("DIRTYGATE_") || depth == 0 && says_done())
+    };
     let manifest = folder.join("Cargo.toml");
     let is_go = folder.join("go.mod").is_file();
     if mentions(&manifest, "cdylib") && mentions(&manifest, "plugin-api") {
@@ -79,7 +85,7 @@ fn tool_for(folder: &Path, depth: usize) -> Option<Tool> {
         Some(Tool::Make)
     } else if is_go && source_mentions("dirtygate") && source_mentions("import \"C\"") {
         Some(Tool::GoLibrary)
-    } else if is_go && source_mentions("package main") && (depth == 0 || source_mentions("DIRTYGATE_")) {
+    } else if is_go && source_mentions("package main") && speaks_as_program() {
         Some(Tool::GoProgram)
     } else if folder.join(PROGRAM).is_file() {
         Some(Tool::None)

@@ -80,6 +80,13 @@ fn install_one(Vetted { plugin, home }: &Vetted, collectors: &Path, hosting: &Ho
     let folder = collectors.join(name);
     let mut old = discover::collectors_in(&folder);
     old.retain(|path| !discover::is_yielding(path));
+    let has_program = plugin.program().is_some() || old.iter().any(|path| path.ends_with(PROGRAM));
+    if has_program && folder.is_symlink() && home.as_ref() != folder.canonicalize().ok().as_ref() {
+        return Err(Error::config(format!(
+            "{} is a link, and what it leads to would be overwritten; `dirtygate plugin remove {name}` removes the link",
+            folder.display()
+        )));
+    }
     let found_before = hosting.search.find(name).ok();
     let replaced = old.first().or(found_before.as_ref()).map(|path| {
         let version = Plugin::load(name, path, hosting).map(|old| old.description.version);
@@ -99,6 +106,11 @@ fn install_one(Vetted { plugin, home }: &Vetted, collectors: &Path, hosting: &Ho
     let path = placed.or_failed(&place)?;
     for outdated in old.iter().filter(|other| **other != path) {
         fs::remove_file(outdated).or_failed(&place)?;
+    }
+
+    if plugin.program().is_some() {
+        let hint = "it works where it was, so it needs a file that was not installed with it";
+        Plugin::load(name, &path, hosting).map_err(|error| error.with_hint(hint))?;
     }
 
     let version = &plugin.description.version;

@@ -11,7 +11,6 @@ use super::settings::{Selected, Settings};
 use super::tally::Tally;
 use crate::plugin::{Entries, Failure, Instance, Outcome};
 
-const USUAL_BATCH: usize = 1000;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 pub(super) const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
 /// Doubles from the first to the longest, and never ends: `retry-for` says when to give up.
@@ -82,7 +81,7 @@ impl Lane {
         if let Some(size) = config.positive("batch-size") {
             lane.batch_size = BatchSize::fixed(size as usize);
         } else if is_program && settings.batch_size.is_none() {
-            lane.batch_size = BatchSize::growing(USUAL_BATCH, settings.hosting.timeout);
+            lane.batch_size = BatchSize::growing(settings.hosting.timeout);
         }
         if let Some(millis) = config.positive("batch-flush-interval") {
             lane.flush_interval = Duration::from_millis(millis);
@@ -131,7 +130,7 @@ impl Lane {
             open,
             instance: None,
             is_program: false,
-            batch_size: BatchSize::fixed(batch_size.unwrap_or(USUAL_BATCH)),
+            batch_size: BatchSize::fixed(batch_size.unwrap_or(BatchSize::USUAL)),
             flush_interval,
             retry_for,
             outage: None,

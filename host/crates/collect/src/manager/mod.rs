@@ -24,6 +24,7 @@ use dirtygate_record::error::{Error, Result};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use serde::{Deserialize, Serialize};
 
+pub use self::batch_size::BatchSize;
 use self::dispatcher::Dispatcher;
 pub use self::external::{EXTERNAL_SOURCE, External, MAX_EXTERNAL_BYTES};
 use self::lane::Lane;

@@ -1,5 +1,8 @@
 //! What `plugin check` tries, in order.
 
+use std::time::Instant;
+
+use dirtygate_collect::BatchSize;
 use dirtygate_collect::plugin::Failure;
 use dirtygate_collect::stamp::{self, Id};
 use dirtygate_plugin_api::OwnedEntry;
@@ -51,9 +54,10 @@ pub(super) fn for_trial(trial: &Trial) -> Vec<Case> {
     }
     cases.extend([
         ("stores one entry", Usual(|trial| plain(trial, 1))),
-        ("takes a huge batch", Usual(|trial| plain(trial, 20_000))),
         ("takes many batches", Usual(many_batches)),
         ("takes equal records", Usual(equal_records)),
+        ("takes equal positions in two sources", Usual(equal_positions)),
+        ("keeps what a mask hides from logs", Usual(masked)),
         ("stores or refuses a huge entry", Odd(huge_entry)),
         ("takes long messages and names", Odd(long_parts)),
         ("takes bytes that aren't UTF-8", Odd(raw_bytes)),
@@ -68,6 +72,8 @@ pub(super) fn for_trial(trial: &Trial) -> Vec<Case> {
         ("can be reopened", Usual(|trial| (0..3).try_for_each(|_| plain(trial, 2)))),
         ("runs two instances at once", Usual(two_at_once)),
         ("keeps jobs apart", Usual(two_jobs)),
+        // Late, since each later check reads it again.
+        ("takes a huge batch", Usual(huge_batch)),
     ]);
     if trial.unwritable.is_some() {
         cases.push(("says so when it can't write", Other(unwritable)));
@@ -134,6 +140,41 @@ fn equal_records(trial: &mut Trial) -> Step {
     trial.store(entries)
 }
 
+/// A job may read many files, or the partitions of a topic.
+fn equal_positions(trial: &mut Trial) -> Step {
+    let first = trial.entry();
+    let mut second = first.clone();
+    second.source = "Other.csv".into();
+    second.entry_id = Id::random().with_record(first.record_no.unwrap_or(0)).as_str().into();
+    trial.store(vec![first, second])
+}
+
+/// Replay would write what is stored.
+fn masked(trial: &mut Trial) -> Step {
+    amid_others(trial, |entry| {
+        entry.display_data = "***,Bo".into();
+        entry.display_message = "id: *** is not an integer".into();
+    })
+}
+
+/// A program gets as large a batch as a job would come to give it.
+fn huge_batch(trial: &mut Trial) -> Step {
+    if trial.plugin.library().is_some() {
+        return plain(trial, 20_000);
+    }
+    let mut size = BatchSize::growing(trial.timeout);
+    let mut is_first = true;
+    loop {
+        let (count, started) = (size.entries, Instant::now());
+        match plain(trial, count) {
+            Ok(()) if is_first => size.note_stored(count, started.elapsed()),
+            Err(_) if count > BatchSize::USUAL => size.note_failed(count, started.elapsed()),
+            stored => return stored,
+        }
+        is_first = false;
+    }
+}
+
 fn huge_entry(trial: &mut Trial) -> Step {
     amid_others(trial, |entry| entry.dirty_data = "é".repeat(2 << 20))
 }
@@ -145,6 +186,11 @@ fn long_parts(trial: &mut Trial) -> Step {
         entry.attributes = json!({"header": "column,".repeat(10_000)}).to_string();
     })?;
     amid_others(trial, |entry| {
+        stamp::errors(&mut entry.errors, [(Some("id"), "null", "is missing"); 1000]);
+    })?;
+    amid_others(trial, |entry| {
+        entry.job_name += &"-Long".repeat(20);
+        entry.error_code = "too-large".into();
         entry.source = "folder/".repeat(100);
         entry.operator_name = "Reader".repeat(40);
         entry.field_name = "Column".repeat(40);
@@ -216,7 +262,7 @@ fn extreme_positions(trial: &mut Trial) -> Step {
 }
 
 fn unknown_attribute(trial: &mut Trial) -> Step {
-    amid_others(trial, |entry| entry.attributes = r#"{"from-a-later-host":"1"}"#.into())
+    amid_others(trial, |entry| entry.attributes = r#"{"From-A-Later-Host":"1"}"#.into())
 }
 
 /// A batch that may be a repeat can be one wholly, partly, or not at all.
@@ -287,7 +333,7 @@ fn two_jobs(trial: &mut Trial) -> Step {
 
 fn unwritable(trial: &mut Trial) -> Step<Verdict> {
     let config = trial.unwritable.clone().unwrap_or_default();
-    let mut blocked = Trial::new(trial.plugin, config, None);
+    let mut blocked = Trial::new(trial.plugin, config, None, trial.timeout);
     let entries = blocked.entries(2);
     let answer = trial
         .plugin

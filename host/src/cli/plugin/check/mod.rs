@@ -93,7 +93,7 @@ fn run_checks(plugin: &Plugin, defines: &[String], folder: &Path, timeout: Durat
     let mut score = Score::default();
     score.report(&format!("loads as collector \"{}\"", plugin.name), &Verdict::Ok)?;
 
-    let mut trial = Trial::new(plugin, config, unwritable);
+    let mut trial = Trial::new(plugin, config, unwritable, timeout);
     let mut has_hung = false;
     for case in cases::for_trial(&trial) {
         let verdict = if has_hung { Verdict::NotChecked("it has hung".into()) } else { case.run(&mut trial) };

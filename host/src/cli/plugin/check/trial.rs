@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use dirtygate_collect::plugin::{Config, Entries, Failure, Instance, Outcome, Plugin};
 use dirtygate_collect::stamp::{self, Id};
@@ -36,6 +37,8 @@ pub(super) struct Trial<'a> {
     pub config: Config,
     /// Settings under which it can't make its files.
     pub unwritable: Option<Config>,
+    /// For one call.
+    pub timeout: Duration,
     pub claims: Claims,
     /// The entries that earlier checks have seen come back.
     pub proven: Vec<OwnedEntry>,
@@ -44,9 +47,18 @@ pub(super) struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(plugin: &'a Plugin, config: Config, unwritable: Option<Config>) -> Self {
+    pub fn new(plugin: &'a Plugin, config: Config, unwritable: Option<Config>, timeout: Duration) -> Self {
         let claims = Claims::default();
-        Self { plugin, config, unwritable, claims, proven: Vec::new(), job_id: Id::random(), made: 0 }
+        Self {
+            plugin,
+            config,
+            unwritable,
+            timeout,
+            claims,
+            proven: Vec::new(),
+            job_id: Id::random(),
+            made: 0,
+        }
     }
 
     /// The next entries of the run. No two parts of one are equal, so that a mix-up shows.
@@ -191,8 +203,10 @@ pub(super) fn offer(
     let mut batch = Entries::default();
     for owned in entries {
         let mut entry = owned.as_entry();
-        entry.display_data = entry.dirty_data;
-        entry.display_message = entry.error_message;
+        if entry.display_data.is_empty() {
+            entry.display_data = entry.dirty_data;
+            entry.display_message = entry.error_message;
+        }
         batch.push(&entry);
     }
     let all: Vec<u32> = (0..batch.len() as u32).collect();

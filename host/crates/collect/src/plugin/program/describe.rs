@@ -2,7 +2,7 @@
 
 use dirtygate_plugin_api::abi;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::process::{self, Limits, Patience};
 use super::{LONGEST_ANSWER, Program};
@@ -21,6 +21,8 @@ struct About {
     help: Option<String>,
     reads: Option<bool>,
     settings: Option<Vec<Setting>>,
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -33,6 +35,8 @@ struct Setting {
     default: Value,
     required: Option<bool>,
     secret: Option<bool>,
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -76,6 +80,14 @@ impl From<Setting> for Declared {
 /// The error finishes the sentence "PATH …".
 pub(super) fn describe(program: &Program) -> Result<Description, String> {
     let about = ask(program)?;
+    // A key may be for a later host, and is likelier a slip.
+    let in_settings = about.settings.iter().flatten().flat_map(|setting| setting.unknown.keys());
+    for key in about.unknown.keys().filter(|key| *key != "done").chain(in_settings) {
+        tracing::warn!(
+            "collector \"{}\" describes itself with {key:?}, which is unknown and ignored",
+            program.name
+        );
+    }
     Ok(Description {
         name: program.name.clone(),
         version: text_of(about.version),

@@ -212,7 +212,7 @@ impl Output {
         Ok(self.bytes.len() - before)
     }
 
-    /// Hands on the lines that the last `new` bytes have completed, and says whether there was one.
+    /// Hands on the lines that the last `new` bytes have completed, and says whether one wasn't blank.
     fn take_lines(&mut self, new: usize, take_line: TakeLine) -> Result<bool, String> {
         let searched = self.bytes.len() - new;
         let mut start = 0;
@@ -220,8 +220,9 @@ impl Output {
             take_line(&self.bytes[start..searched + end])?;
             start = searched + end + 1;
         }
+        let has_text = !self.bytes[..start].trim_ascii().is_empty();
         self.bytes.drain(..start);
-        Ok(start > 0)
+        Ok(has_text)
     }
 
     fn keep_end(&mut self) {
