@@ -9,6 +9,8 @@ use rdkafka::message::{BorrowedMessage, Message};
 use serde_json::{Map, Value};
 
 const PREFIX: &str = "dirtygate.";
+/// A longer record goes without its text, which could make it too large for the topic.
+const LONGEST_TEXT: usize = 64 << 10;
 
 type Object = Map<String, Value>;
 
@@ -24,6 +26,11 @@ impl<'a> Letter<'a> {
         let attributes = serde_json::from_str(entry.attributes).unwrap_or_default();
         let mut headers = own_headers(&attributes);
         headers.extend(entry_headers(entry));
+        // The value is the record's bytes, and in another encoding they don't give its text.
+        let text = entry.dirty_data;
+        if text.len() <= LONGEST_TEXT && entry.raw.is_some_and(|raw| String::from_utf8_lossy(raw) != text) {
+            headers.push((format!("{PREFIX}dirty_data").into(), Some(text.into())));
+        }
         Self { key: bytes_in(&attributes, "key"), value: entry.bytes(), headers }
     }
 
@@ -125,7 +132,8 @@ pub fn visit_entry(message: &BorrowedMessage, visit: impl FnOnce(&Entry) -> bool
         .collect();
     let field = |name: &str| fields.get(name.as_bytes()).copied().unwrap_or_default();
     let value = message.payload().unwrap_or_default();
-    let text = String::from_utf8_lossy(value);
+    let text =
+        fields.get(&b"dirty_data"[..]).map_or_else(|| String::from_utf8_lossy(value), |&text| text.into());
     let mut entry = Entry::default();
     [entry.job_id, entry.job_name, entry.operator_name, entry.error_message, entry.field_name] =
         ["job_id", "job_name", "operator_name", "error_message", "field_name"].map(field);

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use dirtygate_tests::Summary;
+
 use super::{Load, STATE};
 
 fn stopped() -> Load {
@@ -39,7 +41,8 @@ fn cron_can_always_pass_resume() {
     let first = load.resume().run().ok();
     let modified = || load.sandbox.path("clean.csv").metadata().unwrap().modified().unwrap();
     let (before, again) = (modified(), load.resume().run().says(&["nothing to do"]));
-    assert_eq!((again.summary(), modified()), (first.summary(), before));
+    let with_no_collector = Summary { collectors: Vec::new(), ..first.summary().clone() };
+    assert_eq!((again.summary(), modified()), (&with_no_collector, before));
     load.assert_whole(again);
 
     load.sandbox.write("orders.csv", &load.clean);
