@@ -1,8 +1,7 @@
 //! Finds the collectors in a folder of source code, and builds them with their own tools.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -170,10 +169,7 @@ fn build_all(projects: &[Project], scratch: &Path) -> Result<Vec<PathBuf>> {
                 let program = home.join(PROGRAM);
                 fs::create_dir_all(&home).or_failed(home.display())?;
                 run_in(folder, "go", &["build", "-buildvcs=false", "-o", &program.to_string_lossy()])?;
-                // Whatever the umask, it is to be run.
-                for path in [&home, &program] {
-                    fs::set_permissions(path, Permissions::from_mode(0o755)).or_failed(path.display())?;
-                }
+                super::place::make_runnable(&program).or_failed(program.display())?;
                 files.push(program);
             }
             Tool::GoLibrary => {

@@ -1,7 +1,6 @@
 //! `plugin new`: a working collector to start from. A library has the interface copied in beside it.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::Path;
 
 use dirtygate_collect::canonical_type;
@@ -137,10 +136,7 @@ fn write_file(name: &str, path: &str, text: &str) -> Result {
     fs::create_dir_all(path.parent().unwrap_or(&path)).or_failed(&place)?;
     fs::write(&path, text.replace("@NAME@", name)).or_failed(&place)?;
     if path.ends_with(discover::PROGRAM) {
-        // Whatever the umask, a program is run only if no other user can change it.
-        for path in [&path, Path::new(name)] {
-            fs::set_permissions(path, Permissions::from_mode(0o755)).or_failed(&place)?;
-        }
+        super::place::make_runnable(&path).or_failed(&place)?;
     }
     Ok(())
 }

@@ -123,6 +123,14 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
     Ok(link.persist(to)?)
 }
 
+/// Lets a new `program` be run whatever the umask: no other user may change it or its folder.
+pub(super) fn make_runnable(program: &Path) -> io::Result<()> {
+    for path in [program, program.parent().unwrap_or(program)] {
+        fs::set_permissions(path, Permissions::from_mode(EXECUTABLE))?;
+    }
+    Ok(())
+}
+
 fn make_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(EXECUTABLE).create(folder)
 }

@@ -101,7 +101,7 @@ impl Settings {
             hosting: Hosting {
                 search: SearchPath::new(section.path("dir")?),
                 isolated: section.choice("isolation", &isolation)?.unwrap_or(false),
-                timeout: section.duration("timeout")?.unwrap_or(seconds(30)),
+                timeout: section.duration("timeout")?.unwrap_or(Hosting::DEFAULT_TIMEOUT),
                 command,
                 job,
                 is_muted: false,

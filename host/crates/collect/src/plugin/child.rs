@@ -140,7 +140,7 @@ impl Child {
     }
 
     /// Hands the stored entries of a job to `take` in batches, until it returns false.
-    pub fn read(
+    pub(super) fn read(
         &mut self,
         job_name: &str,
         take: &mut dyn FnMut(Entries) -> bool,

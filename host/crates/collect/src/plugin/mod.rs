@@ -100,10 +100,19 @@ pub struct Hosting {
 }
 
 impl Hosting {
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
     /// This very program, even if its file has been replaced since it started.
     pub fn own_command() -> Option<PathBuf> {
         Some("/proc/self/exe".into())
     }
+}
+
+/// How long a library in a child process may be silent while it reads back.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReadLimit {
+    None,
+    Timeout,
 }
 
 enum Code {
@@ -157,6 +166,11 @@ impl Plugin {
         }
     }
 
+    /// For one call.
+    pub fn timeout(&self) -> Duration {
+        self.hosting.timeout
+    }
+
     /// Its file, if it is a program.
     pub fn program(&self) -> Option<&Path> {
         match &self.code {
@@ -179,7 +193,7 @@ impl Plugin {
         let Code::Isolated { library, command } = &self.code else {
             return Err(Failure::Refused("it does not run in a process of its own".into()));
         };
-        let mut child = Child::start(command, library, self.hosting.timeout)?;
+        let mut child = Child::start(command, library, self.timeout())?;
         if self.hosting.is_muted {
             child.mute()?;
         }
@@ -194,7 +208,10 @@ impl Plugin {
         mut visit: impl FnMut(&Entries) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let (sender, batches) = crossbeam_channel::bounded(4);
-        let read = move || self.read_batches(config, job_name, &mut |entries| sender.send(entries).is_ok());
+        // A search may go on for long without finding anything.
+        let read = move || {
+            self.read_batches(config, job_name, ReadLimit::None, &mut |entries| sender.send(entries).is_ok())
+        };
         std::thread::scope(|scope| {
             let reading = scope.spawn(read);
             for entries in batches {
@@ -216,6 +233,7 @@ impl Plugin {
         &self,
         config: &Config,
         job_name: &str,
+        limit: ReadLimit,
         take: &mut dyn FnMut(Entries) -> bool,
     ) -> Result<Outcome, Failure> {
         match &self.code {
@@ -229,8 +247,9 @@ impl Plugin {
             Code::Isolated { .. } => {
                 let mut child = self.child()?;
                 child.open(&config.pairs, &config.secrets)?;
-                // A search may go on for long without finding anything.
-                child.lift_timeout();
+                if limit == ReadLimit::None {
+                    child.lift_timeout();
+                }
                 child.read(job_name, take)
             }
             Code::Program(program) => program.read(config, job_name, take),
@@ -238,7 +257,7 @@ impl Plugin {
     }
 
     pub fn open(&self, config: &Config) -> Result<Box<dyn Instance>, Failure> {
-        let timeout = self.hosting.timeout;
+        let timeout = self.timeout();
         Ok(match &self.code {
             Code::Builtin => Box::new(builtin::Builtin::open(&config.pairs)),
             Code::InProcess(table) => Box::new(thread::OnThread::open(*table, &config.pairs, timeout)?),

@@ -162,7 +162,7 @@ fn huge_batch(trial: &mut Trial) -> Step {
     if trial.plugin.library().is_some() {
         return plain(trial, 20_000);
     }
-    let mut size = BatchSize::growing(trial.timeout);
+    let mut size = BatchSize::growing(trial.plugin.timeout());
     let mut is_first = true;
     loop {
         let (count, started) = (size.entries, Instant::now());
@@ -333,7 +333,7 @@ fn two_jobs(trial: &mut Trial) -> Step {
 
 fn unwritable(trial: &mut Trial) -> Step<Verdict> {
     let config = trial.unwritable.clone().unwrap_or_default();
-    let mut blocked = Trial::new(trial.plugin, config, None, trial.timeout);
+    let mut blocked = Trial::new(trial.plugin, config, None);
     let entries = blocked.entries(2);
     let answer = trial
         .plugin

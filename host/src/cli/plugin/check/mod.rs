@@ -5,7 +5,6 @@ mod compare;
 mod trial;
 
 use std::path::Path;
-use std::time::Duration;
 
 use dirtygate_collect::plugin::{Config, Failure, Hosting, Plugin};
 use dirtygate_plugin_api::abi::DG_PATH;
@@ -87,19 +86,19 @@ fn configure_unwritable(plugin: &Plugin, defines: &[String], folder: &Path) -> R
     Ok(config.paths.iter().any(|(_, path)| path.starts_with(&file)).then_some(config))
 }
 
-fn run_checks(plugin: &Plugin, defines: &[String], folder: &Path, timeout: Duration) -> Result<Score> {
+fn run_checks(plugin: &Plugin, defines: &[String], folder: &Path) -> Result<Score> {
     let config = configure(plugin, defines, folder)?;
     let unwritable = configure_unwritable(plugin, defines, folder)?;
     let mut score = Score::default();
     score.report(&format!("loads as collector \"{}\"", plugin.name), &Verdict::Ok)?;
 
-    let mut trial = Trial::new(plugin, config, unwritable, timeout);
+    let mut trial = Trial::new(plugin, config, unwritable);
+    let hung = Failure::Hung(plugin.timeout()).to_string();
     let mut has_hung = false;
     for case in cases::for_trial(&trial) {
         let verdict = if has_hung { Verdict::NotChecked("it has hung".into()) } else { case.run(&mut trial) };
         score.report(case.name, &verdict)?;
-        has_hung |=
-            matches!(verdict, Verdict::Failed(why) if why.ends_with(&Failure::Hung(timeout).to_string()));
+        has_hung |= matches!(verdict, Verdict::Failed(why) if why.ends_with(&hung));
     }
     score.sum_up(plugin)?;
     Ok(score)
@@ -110,7 +109,7 @@ pub(super) fn check(mut hosting: Hosting, path: &Path, defines: &[String]) -> Re
     let (timeouts, defines): (Vec<_>, Vec<_>) =
         defines.iter().cloned().partition(|define| define.starts_with("dirty-data.timeout="));
     let timeout = crate::config::collector_section(&timeouts, "dirty-data")?.duration("timeout")?;
-    hosting.timeout = timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(Duration::from_secs(30));
+    hosting.timeout = timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(Hosting::DEFAULT_TIMEOUT);
     hosting.is_muted = true;
     hosting.job.name = JOB_NAME.into();
     let mut failed = 0;
@@ -118,7 +117,7 @@ pub(super) fn check(mut hosting: Hosting, path: &Path, defines: &[String]) -> Re
         let folder = super::scratch_folder()?;
         hosting.job.folder = folder.path().into();
         let plugin = super::load(&built.path, &hosting)?;
-        failed += run_checks(&plugin, &defines, folder.path(), hosting.timeout)?.failed;
+        failed += run_checks(&plugin, &defines, folder.path())?.failed;
     }
     match failed {
         0 => Ok(()),

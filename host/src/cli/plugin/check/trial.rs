@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use dirtygate_collect::plugin::{Config, Entries, Failure, Instance, Outcome, Plugin};
+use dirtygate_collect::plugin::{Config, Entries, Failure, Instance, Outcome, Plugin, ReadLimit};
 use dirtygate_collect::stamp::{self, Id};
 use dirtygate_plugin_api::OwnedEntry;
 
@@ -37,8 +36,6 @@ pub(super) struct Trial<'a> {
     pub config: Config,
     /// Settings under which it can't make its files.
     pub unwritable: Option<Config>,
-    /// For one call.
-    pub timeout: Duration,
     pub claims: Claims,
     /// The entries that earlier checks have seen come back.
     pub proven: Vec<OwnedEntry>,
@@ -47,18 +44,9 @@ pub(super) struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(plugin: &'a Plugin, config: Config, unwritable: Option<Config>, timeout: Duration) -> Self {
+    pub fn new(plugin: &'a Plugin, config: Config, unwritable: Option<Config>) -> Self {
         let claims = Claims::default();
-        Self {
-            plugin,
-            config,
-            unwritable,
-            timeout,
-            claims,
-            proven: Vec::new(),
-            job_id: Id::random(),
-            made: 0,
-        }
+        Self { plugin, config, unwritable, claims, proven: Vec::new(), job_id: Id::random(), made: 0 }
     }
 
     /// The next entries of the run. No two parts of one are equal, so that a mix-up shows.
@@ -182,15 +170,8 @@ impl<'a> Trial<'a> {
 
     /// Reads in a new process, where nothing that is only in memory can help.
     fn read(&self, job_name: &str, take: &mut dyn FnMut(Entries) -> bool) -> Step {
-        let read = if self.plugin.library().is_some() {
-            // A job waits for a library's `read` without limit, and a check must end.
-            self.plugin.child().and_then(|mut child| {
-                child.open(&self.config.pairs, &self.config.secrets)?;
-                child.read(job_name, take)
-            })
-        } else {
-            self.plugin.read_batches(&self.config, job_name, take)
-        };
+        // A job waits for a library's `read` without limit, and a check must end.
+        let read = self.plugin.read_batches(&self.config, job_name, ReadLimit::Timeout, take);
         read.map(drop).map_err(|failure| format!("read: {failure}"))
     }
 }
