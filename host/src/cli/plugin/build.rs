@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use dirtygate_collect::plugin::discover::{PROGRAM, collectors_in, is_program, without_plain};
+use dirtygate_collect::plugin::discover::{PROGRAM, children, collectors_in, is_program, without_plain};
 use dirtygate_record::error::{Context, Error, Result};
 
 /// What is in these folders is not meant to be installed.
@@ -48,13 +48,6 @@ pub(super) fn run(command: &mut Command, what: &str) -> Result<String> {
         return Err(Error::failed(format!("can't {what}: {tool} ended with {}", output.status)));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into())
-}
-
-fn children(folder: &Path) -> Vec<PathBuf> {
-    let mut children: Vec<_> =
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|child| child.path()).collect();
-    children.sort();
-    children
 }
 
 /// `depth` is 0 for the folder that the user has named.

@@ -1,8 +1,8 @@
 //! `plugin install`: vets collectors, puts them where jobs find them, and says what that changes.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, io};
 
 use dirtygate_collect::plugin::discover::{self, PROGRAM};
 use dirtygate_collect::plugin::{Hosting, Plugin};
@@ -20,6 +20,13 @@ struct Vetted {
     plugin: Plugin,
     /// The folder of a program that is installed with all that lies beside it.
     home: Option<PathBuf>,
+}
+
+/// The collector that had the type's name before: in the same folder, or else wherever jobs found it.
+struct Earlier {
+    path: PathBuf,
+    version: String,
+    is_replaced: bool,
 }
 
 /// `name` is the type to install it as, in place of its own.
@@ -75,7 +82,8 @@ fn clone(url: &str, scratch: &Path) -> Result<PathBuf> {
     Ok(clone)
 }
 
-fn install_one(Vetted { plugin, home }: &Vetted, collectors: &Path, hosting: &Hosting) -> Result {
+fn install_one(vetted: &Vetted, collectors: &Path, hosting: &Hosting) -> Result {
+    let Vetted { plugin, home } = vetted;
     let name = &plugin.name;
     let folder = collectors.join(name);
     let mut old = discover::collectors_in(&folder);
@@ -87,52 +95,60 @@ fn install_one(Vetted { plugin, home }: &Vetted, collectors: &Path, hosting: &Ho
             folder.display()
         )));
     }
-    let found_before = hosting.search.find(name).ok();
-    let replaced = old.first().or(found_before.as_ref()).map(|path| {
-        let version = Plugin::load(name, path, hosting).map(|old| old.description.version);
-        (path.clone(), version.unwrap_or_default())
+    let earlier = old.first().cloned().or_else(|| hosting.search.find(name).ok()).map(|path| {
+        let version = Plugin::load(name, &path, hosting).map(|earlier| earlier.description.version);
+        Earlier { path, version: version.unwrap_or_default(), is_replaced: !old.is_empty() }
     });
 
-    let placed = match (plugin.library(), plugin.program()) {
-        (Some(library), _) => {
-            // A library that is there already keeps its name, so that the type never has two.
-            let path = old.first().filter(|path| !path.ends_with(PROGRAM)).cloned();
-            let path = path.unwrap_or_else(|| folder.join(format!("libdirtygate_collector_{name}.so")));
-            place_library(library, &folder, &path).map(|()| path)
-        }
-        (None, program) => place_program(program.unwrap_or(&folder), home.as_deref(), &folder),
-    };
-    let place = format!("can't install to {}", folder.display());
-    let path = placed.or_failed(&place)?;
-    for outdated in old.iter().filter(|other| **other != path) {
-        fs::remove_file(outdated).or_failed(&place)?;
-    }
-
+    let path = replace(vetted, &folder, &old).or_failed(format!("can't install to {}", folder.display()))?;
     if plugin.program().is_some() {
         let hint = "it works where it was, so it needs a file that was not installed with it";
         Plugin::load(name, &path, hosting).map_err(|error| error.with_hint(hint))?;
     }
+    announce(plugin, &path, earlier, collectors, hosting);
+    Ok(())
+}
 
-    let version = &plugin.description.version;
+/// Puts the collector in `folder`, in place of the `old` ones there, and returns its path.
+fn replace(Vetted { plugin, home }: &Vetted, folder: &Path, old: &[PathBuf]) -> io::Result<PathBuf> {
+    let path = match (plugin.library(), plugin.program()) {
+        (Some(library), _) => {
+            // A library that is there already keeps its name, so that the type never has two.
+            let path = old.first().filter(|path| !path.ends_with(PROGRAM)).cloned();
+            let path =
+                path.unwrap_or_else(|| folder.join(format!("libdirtygate_collector_{}.so", plugin.name)));
+            place_library(library, folder, &path)?;
+            path
+        }
+        (None, program) => place_program(program.unwrap_or(folder), home.as_deref(), folder)?,
+    };
+    for outdated in old.iter().filter(|other| **other != path) {
+        fs::remove_file(outdated)?;
+    }
+    Ok(path)
+}
+
+/// Says what has changed for jobs, now that `plugin` is at `path` under `collectors`.
+fn announce(plugin: &Plugin, path: &Path, earlier: Option<Earlier>, collectors: &Path, hosting: &Hosting) {
+    let (name, version) = (&plugin.name, &plugin.description.version);
     tracing::info!("installed collector \"{name}\"{} as {}", spaced(version), path.display());
     let found = hosting.search.find(name).ok();
-    let is_found = found.as_ref().is_some_and(|found| found.canonicalize().ok() == path.canonicalize().ok());
-    if let Some((old_path, old_version)) = replaced.filter(|_| is_found || !old.is_empty()) {
-        let verb = if old.is_empty() { "shadows" } else { "replaces" };
-        tracing::info!("it {verb} \"{name}\"{}, {}", spaced(&old_version), old_path.display());
-        if is_older(version, &old_version) {
-            tracing::warn!("version {version} is older than {old_version}, which it {verb}");
+    let is_found = found.as_ref().is_some_and(|found| is_same_place(found, path));
+    if let Some(earlier) = earlier.filter(|earlier| is_found || earlier.is_replaced) {
+        let verb = if earlier.is_replaced { "replaces" } else { "shadows" };
+        tracing::info!("it {verb} \"{name}\"{}, {}", spaced(&earlier.version), earlier.path.display());
+        if is_older(version, &earlier.version) {
+            tracing::warn!("version {version} is older than {}, which it {verb}", earlier.version);
         }
     }
-    let is_searched = hosting
-        .search
-        .0
-        .iter()
-        .any(|searched| searched.canonicalize().ok() == collectors.canonicalize().ok());
+    let is_searched = hosting.search.0.iter().any(|searched| is_same_place(searched, collectors));
     if let Some(found) = found.filter(|_| is_searched && !is_found) {
         tracing::warn!("jobs still get {}, which shadows it", found.display());
     }
-    Ok(())
+}
+
+fn is_same_place(path: &Path, other: &Path) -> bool {
+    path.canonicalize().ok() == other.canonicalize().ok()
 }
 
 fn spaced(version: &str) -> String {

@@ -157,7 +157,8 @@ pub fn without_plain(mut libraries: Vec<PathBuf>) -> Vec<PathBuf> {
     libraries
 }
 
-fn children(folder: &Path) -> BTreeSet<PathBuf> {
+/// What `folder` holds, in order. Nothing if it can't be listed.
+pub fn children(folder: &Path) -> BTreeSet<PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|child| child.path()).collect()
 }
 
