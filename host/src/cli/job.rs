@@ -171,7 +171,10 @@ fn listen(handle: &Arc<Handle>, job: &Job, summary_path: Option<PathBuf>) -> Res
 }
 
 /// The closing lines on standard error.
-fn close(Summary { job_name, ending, counts, .. }: &Summary, groups: &[(String, String, u64)]) {
+fn close(
+    Summary { job_name, ending, counts, ignored_lines, .. }: &Summary,
+    groups: &[(String, String, u64)],
+) {
     if counts.unrecoverable > 0 {
         // Whatever the log's level, since that may be the very cause.
         let why = "no collector kept them whole, as they were sampled out, cut, masked or not logged";
@@ -185,6 +188,7 @@ fn close(Summary { job_name, ending, counts, .. }: &Summary, groups: &[(String, 
     ];
     let if_any = [
         (counts.skipped, "skipped"),
+        (*ignored_lines, if *ignored_lines == 1 { "line ignored" } else { "lines ignored" }),
         (counts.collect_failed, "failed to collect"),
         (counts.pending, "pending"),
     ];

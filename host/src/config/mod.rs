@@ -11,7 +11,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use dirtygate_check::{Column, Schema};
+use dirtygate_check::{Column, Schema, Type};
 use dirtygate_collect::plugin::{self, Hosting};
 use dirtygate_collect::state::StateDir;
 use dirtygate_collect::strip_prefix;
@@ -49,10 +49,16 @@ struct Tree {
     places: HashMap<String, usize>,
 }
 
+/// Whether `key` is a setting of a column, and not the last part of a nested column's name.
+fn is_column_key(key: &str, value: &Value) -> bool {
+    let is_type = || matches!(value, Value::Text(text) if Type::parse(text).is_some());
+    Column::KEYS.contains(&key) || Column::INPUT_KEYS.contains(&key) && !is_type()
+}
+
 impl Tree {
     fn set(&mut self, path: &[&str], value: Value, base: &Path) {
         match path {
-            ["columns", name @ .., key] if !name.is_empty() && Column::KEYS.contains(key) => {
+            ["columns", name @ .., key] if !name.is_empty() && is_column_key(key, &value) => {
                 self.column(&name.join(".")).set(key, value, base);
             }
             ["columns", name @ ..] if !name.is_empty() => {

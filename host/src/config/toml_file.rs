@@ -7,7 +7,7 @@ use dirtygate_record::error::{Error, Result};
 use dirtygate_record::section::{Value, unknown_key};
 use toml::de::{DeArray, DeTable, DeValue};
 
-use super::{Sources, Tree};
+use super::{Sources, Tree, is_column_key};
 
 /// A number keeps its own digits, since a bound must not pass through a float.
 fn scalar(value: &DeValue) -> Option<String> {
@@ -56,9 +56,15 @@ fn flatten(key: &str, table: &DeTable) -> Result<Vec<(String, Value)>> {
     let mut pairs = Vec::new();
     let mut set = |path: &[&str], value, is_column| {
         let (last, column) = path.split_last().expect("a key");
-        if is_column && !Column::KEYS.contains(last) {
-            return Err(unknown_key(&format!("{}.", column.join(".")), last, Column::KEYS));
+        let keys = || Column::KEYS.into_iter().chain(Column::INPUT_KEYS);
+        if is_column && !keys().any(|key| key == *last) {
+            return Err(unknown_key(&format!("{}.", column.join(".")), last, keys()));
         }
+        // Alone, a name that spells a type would declare a nested column.
+        let value = match value {
+            Value::Text(name) if is_column && *last == "from" => Value::List(vec![name]),
+            value => value,
+        };
         pairs.push((path.join("."), value));
         Ok(())
     };
@@ -115,7 +121,10 @@ fn walk<'a>(
     // A table with one of a column's keys is a column, and its other keys are slips. Any other nests names.
     let is_column = path.len() > 1
         && path[0] == "columns"
-        && table.keys().any(|key| Column::KEYS.contains(&&**key.get_ref()));
+        && table.iter().any(|(key, value)| match value.get_ref() {
+            DeValue::Table(_) => Column::KEYS.contains(&&**key.get_ref()),
+            single => is_column_key(key.get_ref(), &expand(&scalar(single).unwrap_or_default())),
+        });
     for (key, value) in table {
         path.push(key.get_ref());
         let wrong = || Error::config(format!("{} must be a value or a list of values", path.join(".")));

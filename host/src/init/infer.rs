@@ -1,87 +1,66 @@
-//! Chooses a column's type, and the settings that its values show.
+//! Chooses a column's type: one that nine in ten of its values fit, and that changes the meaning of none.
 
-use dirtygate_check::{Column, Type};
-use dirtygate_record::{Code, DecimalMark, Kind};
+use dirtygate_check::{Column, Type, amount, moment};
+use dirtygate_record::{Code, DecimalMark, Kind, Source};
 
-use super::sample::Values;
+use super::sample::{Value, Values};
 
-pub(crate) const NULL_MARKERS: [&str; 10] =
-    ["NULL", "null", "NA", "N/A", "n/a", "#N/A", "\\N", "None", "NaN", "-"];
+/// These are null in a column that isn't text.
+pub(super) const NULLS: [&str; 8] = ["NULL", "null", "NA", "N/A", "n/a", "#N/A", "\\N", "NaN"];
+/// These may be too, if a person says so.
+pub(super) const DOUBTFUL_NULLS: [&str; 2] = ["None", "-"];
 const INT: Type = Type::Integer { bits: 32, is_unsigned: false };
 const BIGINT: Type = Type::Integer { bits: 64, is_unsigned: false };
+/// The share of a column's values, in percent, that may be dirty, and the share that is still worth a comment.
+const TOLERATED: usize = 10;
+const NOTABLE: usize = 35;
 
+#[derive(Default)]
 pub(super) struct Guess {
     /// `None` if no type would take the values as they are.
     pub kind: Option<Type>,
     pub format: Option<String>,
-    pub outliers: usize,
+    /// Those of [`NULLS`] that it has.
+    pub nulls: Vec<&'static str>,
+    /// The records whose values don't fit.
+    pub dirty: Vec<usize>,
     pub comment: String,
 }
 
-type Value<'a> = &'a (Kind, String);
+/// A type that the values may have.
+enum Candidate {
+    Sure(Column),
+    /// They may mean something else. The words say what to set if they don't.
+    Unsure(String),
+}
 
-fn misfit(column: &Column, (kind, text): Value, mark: DecimalMark) -> Option<Code> {
+use Candidate::{Sure, Unsure};
+
+/// Some values of one column.
+struct Evidence<'a> {
+    values: Vec<&'a Value>,
+    source: &'a Source,
+}
+
+fn plain(kind: Type) -> Column {
+    Column::new("", kind, None)
+}
+
+/// The normalized form of `value`.
+fn read(column: &Column, Value { kind, text, .. }: &Value, source: &Source) -> Result<String, Code> {
     let is_meant = match kind {
-        Kind::Number => column.kind.is_number(),
-        Kind::Boolean => column.kind == Type::Boolean,
+        Kind::Number => column.kind.is_number() || source.sheet.is_some() && column.kind.is_text(),
+        Kind::Boolean => column.kind == Type::Boolean || source.sheet.is_some() && column.kind.is_text(),
         Kind::Json => column.kind == Type::Json,
+        Kind::NotFinite => false,
         // A JSON string stays a string.
         Kind::Text => column.kind.is_moment() || column.kind.is_text() || column.kind == Type::Uuid,
         _ => column.kind != Type::Json,
     };
-    let mark = if *kind == Kind::Number { DecimalMark::Point } else { mark };
-    if is_meant { column.check(text, mark).err().map(|(code, _)| code) } else { Some(Code::Type) }
-}
-
-/// The values that don't fit, unless they are more than `percent` of all.
-fn outliers<'a>(
-    values: &[Value<'a>],
-    column: &Column,
-    mark: DecimalMark,
-    percent: usize,
-) -> Option<Vec<&'a str>> {
-    let allowed = values.len() * percent / 100;
-    let misfits = values.iter().filter(|value| misfit(column, value, mark).is_some());
-    let found: Vec<&str> = misfits.map(|(_, text)| text.as_str()).take(allowed + 1).collect();
-    if found.len() <= allowed { Some(found) } else { None }
-}
-
-fn without<'a>(column: &'a Values, nulls: &[&str]) -> Vec<Value<'a>> {
-    column.values.iter().filter(|(_, text)| !nulls.contains(&text.as_str())).collect()
-}
-
-/// The mark that more columns need than need the other, if setting it changes anything.
-pub(super) fn decimal_mark(columns: &[Values], unset: DecimalMark) -> Option<DecimalMark> {
-    let number = Column::new("", Type::Double, None);
-    let fitting = |mark| {
-        columns
-            .iter()
-            .filter(|column| outliers(&without(column, &NULL_MARKERS), &number, mark, 1).is_some())
-            .count()
-    };
-    let is_unclear = columns
-        .iter()
-        .flat_map(|column| &column.values)
-        .any(|value| misfit(&number, value, unset) == Some(Code::Ambiguous));
-    match fitting(DecimalMark::Comma).cmp(&fitting(DecimalMark::Point)) {
-        std::cmp::Ordering::Greater => Some(DecimalMark::Comma),
-        std::cmp::Ordering::Less if is_unclear || unset == DecimalMark::Either => Some(DecimalMark::Point),
-        _ => None,
+    if !is_meant {
+        return Err(Code::Type);
     }
-}
-
-/// The markers of null that alone keep a column from its type, and that no text column has.
-pub(super) fn null_markers(columns: &[Values], mark: DecimalMark) -> Vec<&'static str> {
-    let has = |column: &Values, marker: &str| column.values.iter().filter(|(_, text)| text == marker).count();
-    let is_typed = |column: &Values| {
-        guess(column, mark, &NULL_MARKERS).kind != Some(Type::Text)
-            || without(column, &NULL_MARKERS).is_empty()
-    };
-    let is_null = |marker: &&str| {
-        columns.iter().any(|column| has(column, marker) * 100 > column.values.len())
-            && columns.iter().all(|column| has(column, marker) == 0 || is_typed(column))
-    };
-    NULL_MARKERS.into_iter().filter(is_null).collect()
+    column.check_field(text, *kind, source).map(String::from).map_err(|(code, _)| code)
 }
 
 /// A leading zero or plus makes a number a code, such as 007, 01.10 or a telephone number.
@@ -95,48 +74,6 @@ fn is_code(text: &str) -> bool {
     }
 }
 
-/// The types of number that would keep the values' digits, narrowest first.
-fn number_candidates(values: &[Value], mark: DecimalMark) -> Vec<Type> {
-    let number = Column::new("", Type::Double, None);
-    let mut whole = 0;
-    let mut scale = 0;
-    let mut fractions = 0;
-    let mut has_exponent = false;
-    for (kind, text) in values {
-        let mark = if *kind == Kind::Number { DecimalMark::Point } else { mark };
-        let Ok(plain) = number.check(text, mark) else { continue };
-        let (before, after) = plain.split_once('.').unwrap_or((&plain, ""));
-        whole = whole.max(before.len());
-        scale = scale.max(after.len());
-        fractions += usize::from(!after.is_empty());
-        has_exponent |= plain.contains('e');
-    }
-    if fractions * 100 <= values.len() && !has_exponent {
-        vec![INT, BIGINT]
-    } else if has_exponent || scale > 8 {
-        vec![Type::Double]
-    } else {
-        let precision = (whole + scale + 4).max(18);
-        vec![Type::Decimal(Some((precision, scale)))]
-    }
-}
-
-/// The types that the values could have without being normalized into something else, narrowest first.
-fn candidates(values: &[Value], mark: DecimalMark) -> Vec<Type> {
-    let texts = || values.iter().map(|(_, text)| text.trim());
-    let mut kinds = if texts().any(is_code) { Vec::new() } else { number_candidates(values, mark) };
-    // One letter throughout is more likely a grade or a sex than a truth value.
-    if texts().any(|text| text.len() > 1 || !text.eq_ignore_ascii_case(values[0].1.trim())) {
-        kinds.push(Type::Boolean);
-    }
-    if texts().any(|text| !text.bytes().all(|byte| byte.is_ascii_hexdigit())) {
-        let has_clock = texts().filter(|text| text.contains(':')).count() * 100 > values.len();
-        kinds.extend([if has_clock { Type::Timestamp } else { Type::Date }, Type::Time, Type::Uuid]);
-    }
-    kinds.push(Type::Json);
-    kinds
-}
-
 /// The formats worth trying for dates that can't be read without one.
 pub(crate) fn date_formats(kind: Type) -> impl Iterator<Item = String> {
     let orders = ["%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d/%b/%y", "%y/%b/%d"];
@@ -148,22 +85,11 @@ pub(crate) fn date_formats(kind: Type) -> impl Iterator<Item = String> {
     dates.flat_map(move |date| clocks.iter().map(move |clock| format!("{date}{clock}")))
 }
 
-/// The formats that fit the most values.
-fn formats(values: &[Value], kind: Type) -> Vec<String> {
-    let mut fits = Vec::new();
-    for format in date_formats(kind) {
-        let column = Column::new("", kind, Some(format.clone()));
-        if let Some(found) = outliers(values, &column, DecimalMark::Point, 1) {
-            fits.push((found.len(), format));
-        }
-    }
-    let fewest = fits.iter().map(|(outliers, _)| *outliers).min();
-    fits.into_iter().filter(|(outliers, _)| Some(*outliers) == fewest).map(|(_, format)| format).collect()
-}
-
-fn examples(outliers: &[&str]) -> String {
+fn examples(values: &[&Value]) -> String {
     let mut shown: Vec<String> = Vec::new();
-    for example in outliers.iter().map(|text| format!("{:?}", &text[..text.floor_char_boundary(30)])) {
+    for example in
+        values.iter().map(|Value { text, .. }| format!("{:?}", &text[..text.floor_char_boundary(30)]))
+    {
         if shown.len() < 3 && !shown.contains(&example) {
             shown.push(example);
         }
@@ -171,54 +97,275 @@ fn examples(outliers: &[&str]) -> String {
     shown.join(", ")
 }
 
-pub(super) fn guess(column: &Values, mark: DecimalMark, nulls: &[&str]) -> Guess {
-    let values = without(column, nulls);
-    let is_ambiguous = |kind| {
-        values.iter().any(|value| misfit(&Column::new("", kind, None), value, mark) == Some(Code::Ambiguous))
-    };
-    let fits_with_point =
-        || outliers(&values, &Column::new("", Type::Double, None), DecimalMark::Point, 1).is_some();
-    let kinds = if values.is_empty() { Vec::new() } else { candidates(&values, mark) };
-    // Says why a narrower type was passed over, for a column that ends up as text.
-    let mut comment = String::new();
-    for kind in kinds.into_iter().chain([Type::Text]) {
-        let mut fitting =
-            if kind.is_moment() && is_ambiguous(kind) { formats(&values, kind) } else { Vec::new() };
-        if fitting.len() > 1 {
-            comment = format!("a {kind}, if you set its format: the sample fits {}", fitting.join(" and "));
-            continue;
-        }
-        let format = fitting.pop();
-        let found = outliers(&values, &Column::new("", kind, format.clone()), mark, 20);
-        if let Some(found) = &found
-            && found.len() * 100 <= values.len()
-        {
-            if !found.is_empty() {
-                comment =
-                    format!("{} of {} values don't fit: {}", found.len(), values.len(), examples(found));
-            } else if kind != Type::Text {
-                comment.clear();
-            }
-            return Guess { kind: Some(kind), format, outliers: found.len(), comment };
-        }
-        if !comment.is_empty() {
-            continue;
-        }
-        if kind.is_number() && is_ambiguous(kind) && fits_with_point() {
-            comment = "a number, if you set reader.decimal-mark".into();
-        } else if let Some(found) = found {
-            comment = format!(
-                "as {kind}, {} of {} values would be dirty: {}",
-                found.len(),
-                values.len(),
-                examples(&found)
-            );
+impl<'a> Evidence<'a> {
+    fn without_nulls(column: &'a Values, source: &'a Source) -> Self {
+        Self {
+            values: column.values.iter().filter(|value| !NULLS.contains(&value.text.as_str())).collect(),
+            source,
         }
     }
+
+    /// The values that aren't `fitting`, unless they are more than `percent` of all.
+    fn all_but(&self, percent: usize, fitting: impl Fn(&Value) -> bool) -> Option<Vec<&'a Value>> {
+        let allowed = self.values.len() * percent / 100;
+        let misfits: Vec<&Value> =
+            self.values.iter().copied().filter(|value| !fitting(value)).take(allowed + 1).collect();
+        (misfits.len() <= allowed).then_some(misfits)
+    }
+
+    fn misfits(&self, column: &Column, percent: usize) -> Option<Vec<&'a Value>> {
+        self.all_but(percent, |value| read(column, value, self.source).is_ok())
+    }
+
+    /// Whether most values are of this `kind`, in one reading or another.
+    fn resembles(&self, kind: Type) -> bool {
+        let column = plain(kind);
+        let fits = |value: &Value| matches!(read(&column, value, self.source), Ok(_) | Err(Code::Ambiguous));
+        self.all_but(NOTABLE, fits).is_some()
+    }
+
+    fn has_ambiguous(&self, kind: Type) -> bool {
+        let column = plain(kind);
+        self.values.iter().any(|value| read(&column, value, self.source) == Err(Code::Ambiguous))
+    }
+
+    /// The first cell that `is_so`. A JSON number is what it says.
+    fn cell(&self, is_so: impl Fn(&str) -> bool) -> Option<String> {
+        let is_spelt = |value: &Value| value.kind == Kind::Cell || self.source.sheet.is_some();
+        self.values
+            .iter()
+            .find(|value| is_spelt(value) && is_so(value.text.trim()))
+            .map(|value| examples(&[value]))
+    }
+
+    fn number(&self) -> Option<Candidate> {
+        if !self.resembles(Type::Double) {
+            return self.amount();
+        }
+        let double = plain(Type::Double);
+        let numbers: Vec<(&str, String)> = (self.values.iter())
+            .filter_map(|value| Some((value.text.trim(), read(&double, value, self.source).ok()?)))
+            .collect();
+        let is_lot = |text: &str| {
+            text.split_once(['E', 'e']).is_some_and(|parts| {
+                [parts.0, parts.1]
+                    .iter()
+                    .all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit()))
+            })
+        };
+        let is_measure = |(text, plain): &(&str, String)| {
+            plain.contains(['.', 'e']) && !is_lot(text) && !amount::is_rounded(text)
+        };
+        let are_whole = !numbers.iter().any(is_measure);
+        let is_spaced =
+            |text: &str| text.contains(' ') && text.bytes().all(|byte| byte == b' ' || byte.is_ascii_digit());
+        if let Some(code) = self.cell(|text| is_code(text) || are_whole && (is_lot(text) || is_spaced(text)))
+        {
+            return Some(Unsure(format!(
+                "{code} looks like a code; if these are numbers, set a type such as \"decimal\""
+            )));
+        }
+        if self.has_ambiguous(Type::Double) {
+            return Some(Unsure("a number, if you set reader.decimal-mark".into()));
+        }
+        if are_whole && let Some(rounded) = self.cell(amount::is_rounded) {
+            let why = format!(
+                "{rounded} has lost digits in a spreadsheet; if these are measurements, set \"double\""
+            );
+            return Some(
+                self.misfits(&plain(BIGINT), TOLERATED).map_or(Unsure(why), |_| Sure(plain(BIGINT))),
+            );
+        }
+        Some(holding_all(&numbers.into_iter().map(|(_, plain)| plain).collect::<Vec<_>>()))
+    }
+
+    /// Numbers with a currency or a percent sign, which a type would leave out.
+    fn amount(&self) -> Option<Candidate> {
+        let unit = self.values.iter().find_map(|value| amount::unit_in(&value.text));
+        let is_number = |bare: String| {
+            [DecimalMark::Point, DecimalMark::Comma]
+                .iter()
+                .any(|&mark| plain(Type::Double).check(&bare, mark).is_ok())
+        };
+        self.all_but(TOLERATED, |value| {
+            value.kind == Kind::Cell && amount::bare(value.text.trim(), unit).is_some_and(is_number)
+        })?;
+        Some(Unsure(match unit {
+            Some(unit) => format!("a number, if you set {{ type = \"decimal\", unit = {unit:?} }}"),
+            None if self.cell(|text| text.ends_with([')', '-'])).is_some() => {
+                "a number, if you set { type = \"decimal\", negatives = \"accounting\" }".into()
+            }
+            None => "a number, if you set reader.decimal-mark".into(),
+        }))
+    }
+
+    /// `ON` is a province, `NO` a country and `F` a grade.
+    fn boolean(&self) -> Option<Candidate> {
+        let column = plain(Type::Boolean);
+        self.misfits(&column, NOTABLE)?;
+        let is_among =
+            |text: &str, words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text.trim()));
+        let has = |word| self.values.iter().any(|value| is_among(&value.text, &[word]));
+        let is_sure = has("true") || has("false") || has("yes") && has("no");
+        Some(if is_sure { Sure(column) } else { Unsure("if these are truth values, set \"boolean\"".into()) })
+    }
+
+    fn date(&self) -> Option<Candidate> {
+        if !self.resembles(Type::Timestamp)
+            || self.cell(|text| text.contains(['-', '/', '.', ' ', '年', '년'])).is_none()
+                && self.values[0].kind == Kind::Cell
+        {
+            return None;
+        }
+        let timestamp = plain(Type::Timestamp);
+        let has_clock = |value: &&Value| {
+            value.text.contains(':')
+                && matches!(read(&timestamp, value, self.source), Ok(_) | Err(Code::Ambiguous))
+        };
+        let kind = if self.values.iter().any(has_clock) { Type::Timestamp } else { Type::Date };
+        if !self.has_ambiguous(kind) {
+            return Some(Sure(plain(kind)));
+        }
+        Some(match &self.formats(kind)[..] {
+            [] if self.misfits(&plain(kind), TOLERATED).is_some() => Sure(plain(kind)),
+            [] => Unsure(format!("a {kind}, if you set its format, or a list of them")),
+            [only] if !moment::has_short_year(only) => Sure(Column::new("", kind, Some(only.clone()))),
+            several => {
+                let century = if moment::has_short_year(&several[0]) { " and first-year" } else { "" };
+                Unsure(format!(
+                    "a {kind}, if you set its format{century}: the sample fits {}",
+                    several.join(" and ")
+                ))
+            }
+        })
+    }
+
+    /// The formats that fit the most values.
+    fn formats(&self, kind: Type) -> Vec<String> {
+        let with_misfits = |format: String| {
+            Some((self.misfits(&Column::new("", kind, Some(format.clone())), TOLERATED)?.len(), format))
+        };
+        let fits: Vec<(usize, String)> = date_formats(kind).filter_map(with_misfits).collect();
+        let fewest = fits.iter().map(|(misfits, _)| *misfits).min();
+        fits.into_iter().filter(|(misfits, _)| Some(*misfits) == fewest).map(|(_, format)| format).collect()
+    }
+
+    /// `1:30` may be minutes and seconds, or a score.
+    fn time(&self) -> Option<Candidate> {
+        let column = plain(Type::Time);
+        self.misfits(&column, NOTABLE)?;
+        let is_clock = |text: &str| text.matches(':').count() > 1 || text.ends_with(['m', 'M']);
+        let is_sure = self.values.iter().any(|value| is_clock(value.text.trim()));
+        Some(if is_sure { Sure(column) } else { Unsure("if these are times of day, set \"time\"".into()) })
+    }
+
+    /// Without its dashes it is as likely a hash.
+    fn uuid(&self) -> Option<Candidate> {
+        self.all_but(NOTABLE, |value| value.text.contains('-')).map(|_| Sure(plain(Type::Uuid)))
+    }
+}
+
+/// The narrowest type that keeps every digit of these plain numbers.
+fn holding_all(numbers: &[String]) -> Candidate {
+    let parts = || numbers.iter().map(|number| number.split_once('.').unwrap_or((number, "")));
+    let whole = parts().map(|(before, _)| before.len()).max().unwrap_or(0);
+    let scale = parts().map(|(_, after)| after.len()).max().unwrap_or(0);
+    let holds_all = |kind: &Type| {
+        let column = plain(*kind);
+        scale == 0 && numbers.iter().all(|number| column.check(number, DecimalMark::Point).is_ok())
+    };
+    Sure(plain(if numbers.iter().any(|number| number.contains('e')) || scale > 8 {
+        Type::Double
+    } else if let Some(integer) = [INT, BIGINT].into_iter().find(holds_all) {
+        integer
+    } else if scale == 0 && numbers.iter().all(|number| number.len() == whole) {
+        return Unsure(format!(
+            "{whole} digits each look like a code; if these are numbers, set \"decimal\""
+        ));
+    } else {
+        Type::Decimal(Some(((whole + scale + 4).max(18), scale)).filter(|(precision, _)| *precision <= 38))
+    }))
+}
+
+/// The mark that the numbers show, if setting it changes anything.
+pub(super) fn decimal_mark(columns: &[Values], source: &Source) -> Option<DecimalMark> {
+    let number = plain(Type::Double);
+    let fits = |value: &Value, mark| value.kind == Kind::Cell && number.check(&value.text, mark).is_ok();
+    let is_number = |value: &Value| {
+        value.kind == Kind::Number || fits(value, DecimalMark::Point) || fits(value, DecimalMark::Comma)
+    };
+    let columns = columns.iter().map(|column| Evidence::without_nulls(column, source));
+    let numeric: Vec<Evidence> = columns
+        .filter(|column| column.all_but(TOLERATED, is_number).is_some() && column.cell(is_code).is_none())
+        .collect();
+    let needing = |mark, other| {
+        let values = numeric.iter().flat_map(|column| &column.values);
+        values
+            .filter(|value| value.text.contains(['.', ',']) && fits(value, mark) && !fits(value, other))
+            .count()
+    };
+    let points = needing(DecimalMark::Point, DecimalMark::Comma);
+    let commas = needing(DecimalMark::Comma, DecimalMark::Point);
+    let is_unclear = source.decimal_mark == DecimalMark::Either
+        || numeric.iter().any(|column| column.has_ambiguous(Type::Double));
+    if commas > 9 * points {
+        Some(DecimalMark::Comma)
+    } else {
+        (points > 9 * commas && is_unclear).then_some(DecimalMark::Point)
+    }
+}
+
+pub(super) fn guess(column: &Values, source: &Source) -> Guess {
+    let typed = Evidence::without_nulls(column, source);
+    let count = typed.values.len();
+    let finders = [Evidence::number, Evidence::boolean, Evidence::date, Evidence::time, Evidence::uuid];
+    let candidates = finders.into_iter().filter(|_| count > 0).filter_map(|find| find(&typed));
+    // Says why a type was passed over, for a column that ends up as text.
+    let mut comment = None;
+    for candidate in candidates.chain((count > 0).then(|| Sure(plain(Type::Json)))) {
+        let fitting = match candidate {
+            Sure(fitting) => fitting,
+            Unsure(why) => {
+                comment = Some(why);
+                break;
+            }
+        };
+        match typed.misfits(&fitting, NOTABLE) {
+            Some(misfits) if misfits.len() * 100 <= count * TOLERATED => {
+                let is_used = |null: &&str| column.values.iter().any(|value| value.text == *null);
+                let format = fitting.spelling.formats.first().cloned();
+                let nulls = NULLS.into_iter().filter(is_used).collect();
+                return Guess { format, nulls, ..with_misfits(fitting.kind, &misfits, count) };
+            }
+            Some(misfits) => {
+                let (kind, dirty, examples) = (fitting.kind, misfits.len(), examples(&misfits));
+                comment.get_or_insert(format!(
+                    "as {kind}, {dirty} of {count} values would be dirty: {examples}"
+                ));
+            }
+            None => {}
+        }
+    }
+    let all = Evidence { values: column.values.iter().collect(), source };
+    match all.misfits(&plain(Type::Text), TOLERATED) {
+        Some(misfits) if !misfits.is_empty() => with_misfits(Type::Text, &misfits, all.values.len()),
+        Some(_) => Guess { kind: Some(Type::Text), comment: comment.unwrap_or_default(), ..Guess::default() },
+        None => Guess {
+            comment: "its values are of several kinds, so it passes unchecked".into(),
+            ..Guess::default()
+        },
+    }
+}
+
+fn with_misfits(kind: Type, misfits: &[&Value], count: usize) -> Guess {
+    let comment = match misfits.len() {
+        0 => String::new(),
+        dirty => format!("{dirty} of {count} values don't fit: {}", examples(misfits)),
+    };
     Guess {
-        kind: None,
-        format: None,
-        outliers: 0,
-        comment: "its values are of several kinds, so it passes unchecked".into(),
+        kind: Some(kind),
+        dirty: misfits.iter().map(|value| value.record).collect(),
+        comment,
+        ..Guess::default()
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use dirtygate_collect::state;
-use dirtygate_connector::{Phase, Progress, ResumeToken};
+use dirtygate_connector::{Edition, Phase, Progress, ResumeToken};
 use dirtygate_record::error::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,8 @@ pub(crate) struct Checkpoint {
     pub job_id: String,
     pub phase: Phase,
     pub(super) fingerprint: Fingerprint,
+    #[serde(default)]
+    pub edition: Edition,
     pub progress: Progress,
     #[serde(flatten)]
     pub output: ResumeToken,
@@ -31,6 +33,7 @@ impl Checkpoint {
             job_id: job_id.into(),
             phase: Phase::Running,
             fingerprint,
+            edition: Edition::LATEST,
             progress: Progress::default(),
             output: ResumeToken::default(),
         }

@@ -186,7 +186,7 @@ impl<'a> EntryMaker<'a> {
         entry.record_no = Some(record.number);
         if record.line > 0 {
             entry.line_no = Some(record.line);
-            entry.byte_offset = Some(record.offset);
+            entry.byte_offset = self.batch.source.sheet.is_none().then_some(record.offset);
         }
         entries.push(&entry);
     }

@@ -7,7 +7,7 @@ use dirtygate_check::Schema;
 use dirtygate_collect::Run;
 use dirtygate_connector::{Layout, TextEncoder};
 use dirtygate_record::section::Section;
-use dirtygate_record::{Batch, DecimalMark, Dialect, Header, Shape, Source, Syntax};
+use dirtygate_record::{Batch, DecimalMark, Declared, Dialect, Header, Shape, Source, Syntax};
 use proptest::prelude::*;
 
 use super::work::Plan;
@@ -51,10 +51,10 @@ impl Case {
         let names = ["a", "b"].map(String::from);
         let (header, shape) = match self.syntax {
             Syntax::Csv => (
-                Some(Header { dialect: Dialect::PLAIN, names: names.to_vec(), spare: 0 }),
-                Shape::fixed(&names, &names[..1]),
+                Some(Header::new(Dialect::PLAIN, names.to_vec())),
+                Shape::fixed(&names, &[Declared::named(&names[0])]),
             ),
-            Syntax::JsonLines => (None, Shape::open(&names[..1])),
+            Syntax::JsonLines => (None, Shape::open(&[Declared::named(&names[0])])),
         };
         let null_values = null_values.iter().map(|&null| null.into()).collect();
         let source = Source { header, null_values, decimal_mark: self.mark, ..Source::default() };

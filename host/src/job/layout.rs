@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use dirtygate_connector::{Layout, Reader, Table, TableColumn, Target};
 use dirtygate_record::error::{Error, Result};
-use dirtygate_record::{Shape, Storage, fold};
+use dirtygate_record::{Declared, Shape, Storage, fold};
 
 use super::Job;
 
 /// All that a layout is made from, but for the input's own columns.
 pub(crate) struct LayoutBuilder {
-    pub declared: Vec<String>,
+    pub declared: Vec<Declared>,
     target: Arc<dyn Target>,
     /// The output's names, by position.
     labels: Option<Vec<String>>,
@@ -25,7 +25,7 @@ impl LayoutBuilder {
         let has_all_labels = job.output_names.as_ref().is_some_and(|labels| labels == &["*"]);
         let labels = if has_all_labels { target.table().map(Table::names) } else { job.output_names.clone() };
         Self {
-            declared: job.validator.names(),
+            declared: job.validator.declared(),
             target,
             labels,
             has_all_labels,

@@ -32,7 +32,8 @@ enum Ticket {
     Batch(Receiver<Piece>),
     /// Takes up room in the queue behind a batch that is larger than usual.
     Filler,
-    End(Result),
+    /// With the number of lines that were not records.
+    End(Result<u64>),
 }
 
 struct Work {
@@ -54,7 +55,9 @@ pub(super) enum Next {
     Batch(Box<Checked>),
     /// Nothing has arrived yet.
     Idle,
-    End,
+    End {
+        ignored_lines: u64,
+    },
 }
 
 pub(super) struct Pipeline {
@@ -98,7 +101,7 @@ impl Pipeline {
                 Ok(Next::Batch(checked.into()))
             }
             Ok(Ticket::Filler) | Err(RecvTimeoutError::Timeout) => Ok(Next::Idle),
-            Ok(Ticket::End(ended)) => ended.map(|()| Next::End),
+            Ok(Ticket::End(ended)) => ended.map(|ignored_lines| Next::End { ignored_lines }),
             Err(RecvTimeoutError::Disconnected) => Err(panicked()),
         }
     }
@@ -125,7 +128,7 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result {
 }
 
 impl Feed {
-    fn run(mut self, tickets: &Sender<Ticket>, work: &Sender<Work>) -> Result {
+    fn run(mut self, tickets: &Sender<Ticket>, work: &Sender<Work>) -> Result<u64> {
         while let Some(batch) = self.reader.next_batch()? {
             if self.layout.is_none()
                 && let Some(found) = first_names(&batch, &self.builder.declared)
@@ -140,7 +143,7 @@ impl Feed {
                 self.dispatch(piece, tickets, work)?;
             }
         }
-        Ok(())
+        Ok(self.reader.ignored_lines())
     }
 
     fn dispatch(&self, batch: Batch, tickets: &Sender<Ticket>, work: &Sender<Work>) -> Result {

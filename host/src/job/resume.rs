@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use dirtygate_connector::{Delivery, Phase, Progress, Purpose, ReaderOptions, StoredProgress, Watch};
+use dirtygate_connector::{
+    Delivery, Edition, Phase, Progress, Purpose, ReaderOptions, StoredProgress, Watch,
+};
 use dirtygate_record::error::{Error, Result};
 
 use super::Job;
@@ -93,8 +95,14 @@ impl NextRun<'_> {
         if !self.ends.inputs.is_empty() {
             return Ok(true);
         }
-        let declared = self.job.validator.names();
-        let options = ReaderOptions { inputs: &[], declared: &declared, watch: self.watch, is_dry: true };
+        let declared = &self.job.validator.declared();
+        let options = ReaderOptions {
+            inputs: &[],
+            declared,
+            edition: Edition::LATEST,
+            watch: self.watch,
+            is_dry: true,
+        };
         let mut reader = self.ends.reader.open(&options)?;
         reader.reveal_columns(done.columns.as_deref().unwrap_or_default())?;
         reader.read_as_instants(&done.with_offsets);

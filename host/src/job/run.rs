@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use dirtygate_collect::state::StateDir;
 use dirtygate_collect::{Manager, Run, Selected};
 use dirtygate_connector::{
-    Beginning, Delivery, Progress, ProgressOptions, ProgressStore, Purpose, Reader, ReaderOptions,
+    Beginning, Delivery, Edition, Progress, ProgressOptions, ProgressStore, Purpose, Reader, ReaderOptions,
     StoredProgress, Writer,
 };
 use dirtygate_record::error::{Error, Result};
@@ -55,7 +55,8 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
         Decision::Done(done) => {
             tracing::info!("this input was finished by an earlier run, so there is nothing to do");
             let summary = Summary::new(&job.name, Ending::Finished);
-            return Ok(Summary { job_id: done.job_id, counts: done.progress.counts, ..summary });
+            let Progress { counts, ignored_lines, .. } = done.progress;
+            return Ok(Summary { job_id: done.job_id, counts, ignored_lines, ..summary });
         }
     };
     Setup { job, ends, handle, is_dry, is_resumed }.run(checkpoint, run, collectors, state)
@@ -84,7 +85,7 @@ impl Setup<'_> {
                 "a pipe can't be rewound: after a kill, the records since the last checkpoint are written again"
             );
         }
-        let mut reader = self.open_reader()?;
+        let mut reader = self.open_reader(checkpoint.edition)?;
         let mut writer = self.open_writer(&checkpoint)?;
         let stored = self.track(&mut *writer, &mut checkpoint)?;
         let mut progress = checkpoint.progress.clone();
@@ -120,19 +121,21 @@ impl Setup<'_> {
         let settler = Settler::new(manager, writer, store, plan, progress);
         let feed = Feed { reader, throttle: Throttle::new(job.rate, &handle.watch), builder, layout };
         let running = Running { job, ends, handle, settler, is_dry };
-        Ok(Summary::of(manager, running.run(feed)))
+        Ok(running.run(feed))
     }
 
-    fn open_reader(&self) -> Result<Box<dyn Reader>> {
+    fn open_reader(&self, edition: Edition) -> Result<Box<dyn Reader>> {
         let inputs = &self.ends.inputs;
         let sizes = inputs.iter().filter_map(|input| input.stamp).map(|stamp| stamp.len);
         self.handle.total_bytes.store(sizes.sum(), SeqCst);
-        let declared = &self.job.validator.names();
-        let options = ReaderOptions { inputs, declared, watch: &self.handle.watch, is_dry: self.is_dry };
+        let declared = &self.job.validator.declared();
+        let options =
+            ReaderOptions { inputs, declared, edition, watch: &self.handle.watch, is_dry: self.is_dry };
         let reader = self.ends.reader.open(&options)?;
         if let Some(header) = reader.header() {
             let found: HashSet<String> = header.iter().map(|name| fold(name)).collect();
-            if let Some(lacking) = declared.iter().find(|name| !found.contains(&fold(name))) {
+            let mut needed = declared.iter().filter(|column| !column.is_optional).map(|column| &column.name);
+            if let Some(lacking) = needed.find(|name| !found.contains(&fold(name))) {
                 return Err(Error::config(format!(
                     "the input has no column \"{lacking}\", which is declared"
                 )));

@@ -10,7 +10,7 @@ use super::ends::Ends;
 use super::history::Line;
 use super::pipeline::{Feed, Next, Pipeline};
 use super::settle::Settler;
-use super::{Ending, Handle, Job};
+use super::{Ending, Handle, Job, Summary};
 
 /// How long the settling thread waits for a batch before it looks at signals and the clock.
 const PATIENCE: Duration = Duration::from_millis(20);
@@ -24,7 +24,7 @@ pub(super) struct Running<'a> {
 }
 
 impl Running<'_> {
-    pub fn run(mut self, feed: Feed) -> Ending {
+    pub fn run(mut self, feed: Feed) -> Summary {
         let manager = self.settler.manager;
         let read = self.read(feed);
         self.handle.watch.halt.store(true, SeqCst);
@@ -41,7 +41,7 @@ impl Running<'_> {
             ending
         };
         let _ = manager.shut_down();
-        ending
+        Summary { ignored_lines: self.settler.progress.ignored_lines, ..Summary::of(manager, ending) }
     }
 
     fn read(&mut self, feed: Feed) -> Result {
@@ -62,7 +62,10 @@ impl Running<'_> {
                     self.settler.settle(*checked)?;
                 }
                 Next::Idle => {}
-                Next::End => break,
+                Next::End { ignored_lines } => {
+                    self.settler.progress.ignored_lines = ignored_lines;
+                    break;
+                }
             }
             self.settler.writer.tick()?;
             if self.settler.store.is_due(&self.settler.progress, saved_at.elapsed()) {

@@ -44,7 +44,7 @@ impl<'a> Settler<'a> {
     /// An input that had neither a header nor an intact record gives the writer the declared columns.
     pub fn begin_if_empty(&mut self) -> Result {
         if !self.has_begun {
-            self.begin(&Layout::unbound(Shape::fixed(&[], &self.plan.validator.names())))?;
+            self.begin(&Layout::unbound(Shape::fixed(&[], &self.plan.validator.declared())))?;
         }
         Ok(())
     }
@@ -144,11 +144,13 @@ impl<'a> Settler<'a> {
         counts.read += written + skipped;
         counts.written += written;
         counts.skipped += skipped;
+        let position = settled.batch.position(settled.len - 1);
         Progress {
             counts,
+            ignored_lines: position.ignored_lines,
             consecutive: self.manager.with_meter(|meter| meter.reading.consecutive),
             carryover: self.manager.carryover(),
-            position: Some(settled.batch.position(settled.len - 1)),
+            position: Some(position),
             ..self.progress.clone()
         }
     }

@@ -64,6 +64,8 @@ pub(crate) struct Summary {
     pub job_name: String,
     pub ending: Ending,
     pub counts: Counts,
+    /// The lines of the input that were not records.
+    pub ignored_lines: u64,
     pub collectors: Vec<Used>,
 }
 
@@ -71,7 +73,14 @@ impl Summary {
     /// The summary of a job that has read nothing.
     pub fn new(job_name: &str, ending: Ending) -> Self {
         let job_id = Id::random().as_str().into();
-        Self { job_id, job_name: job_name.into(), ending, counts: Counts::default(), collectors: Vec::new() }
+        Self {
+            job_id,
+            job_name: job_name.into(),
+            ending,
+            counts: Counts::default(),
+            ignored_lines: 0,
+            collectors: Vec::new(),
+        }
     }
 
     pub fn of(manager: &Manager, ending: Ending) -> Self {
@@ -80,6 +89,7 @@ impl Summary {
             job_name: manager.run.job_name.clone(),
             ending,
             counts: manager.counts(),
+            ignored_lines: 0,
             collectors: manager.tally.used(),
         }
     }
@@ -95,9 +105,10 @@ impl Summary {
             error: Option<String>,
             #[serde(flatten)]
             counts: Counts,
+            ignored_lines: u64,
             collectors: &'a [Used],
         }
-        let Self { job_id, job_name, ending, counts, collectors } = self;
+        let Self { job_id, job_name, ending, counts, ignored_lines, collectors } = self;
         let stopped_by = if let Ending::Failed(error) = ending { error.stopped_by() } else { None };
         let json = Json {
             job_id,
@@ -107,6 +118,7 @@ impl Summary {
             stopped_by,
             error: ending.message(),
             counts: *counts,
+            ignored_lines: *ignored_lines,
             collectors,
         };
         escape_for_terminal(&serde_json::to_string(&json).expect("plain data")) + "\n"

@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use dirtygate_record::json::{push_string, validate};
-use dirtygate_record::{Batch, Dialect, Field, Header, Kind, Parser, Row, Shape, Source, Syntax, fold};
+use dirtygate_record::{
+    Batch, Dialect, Field, Header, Kind, Parser, Row, Shape, Source, Syntax, fold, split,
+};
 
 use super::spreadsheet::Spreadsheet;
 
@@ -26,7 +28,7 @@ impl Cell {
         Self {
             name: field.name.to_string(),
             text: (field.kind != Kind::Null).then(|| field.text().into()),
-            is_literal: matches!(field.kind, Kind::Number | Kind::Boolean | Kind::Json),
+            is_literal: matches!(field.kind, Kind::Number | Kind::Boolean | Kind::Json | Kind::NotFinite),
         }
     }
 
@@ -91,18 +93,31 @@ fn split_exactly(text: &[u8], source: &Source) -> Option<Vec<Cell>> {
 
 /// A cell for each of the header's names, which is empty if `text` has none there.
 fn split_leniently(text: &str, Header { dialect, names, .. }: &Header) -> Vec<Cell> {
+    let in_dialect = |dialect: &Dialect| {
+        let mut ends = Vec::new();
+        let is_last = true;
+        split::record(text.as_bytes(), 0, is_last, dialect, names.len(), &mut ends)
+            .filter(|cut| cut.flaw.is_none())?;
+        let cells = split::cells(text.as_bytes(), 0, &ends, dialect);
+        Some(cells.map(|cell| split::cell_text(cell, dialect)).collect())
+    };
+    let row: Vec<String> = in_dialect(dialect)
+        .or_else(|| dialect.simple_delimiter().map(|delimiter| mend_quotes(text, delimiter, dialect.quote)))
+        .or_else(|| in_dialect(&Dialect { quote: None, ..dialect.clone() }))
+        .unwrap_or_default();
+    let cell =
+        |(at, name): (usize, &String)| Cell::text(&exported(name), row.get(at).map_or("", String::as_str));
+    names.iter().enumerate().map(cell).collect()
+}
+
+/// The cells of a row whose quotes are broken, as most CSV readers see them.
+fn mend_quotes(text: &str, delimiter: u8, quote: Option<u8>) -> Vec<String> {
     let mut reader = csv::ReaderBuilder::new()
         .has_headers(false)
-        .delimiter(dialect.delimiter)
-        .quoting(dialect.quote.is_some())
-        .quote(dialect.quote.unwrap_or(b'"'))
+        .delimiter(delimiter)
+        .quote(quote.unwrap_or(b'"'))
         .from_reader(text.as_bytes());
-    let row = reader.records().next().and_then(Result::ok).unwrap_or_default();
-    names
-        .iter()
-        .enumerate()
-        .map(|(at, name)| Cell::text(&exported(name), row.get(at).unwrap_or_default()))
-        .collect()
+    reader.records().next().and_then(Result::ok).iter().flatten().map(String::from).collect()
 }
 
 pub(super) fn push_object(cells: impl Iterator<Item = Cell>, out: &mut Vec<u8>) {
@@ -122,19 +137,15 @@ pub(super) fn push_object(cells: impl Iterator<Item = Cell>, out: &mut Vec<u8>) 
     out.push(b'}');
 }
 
-fn push_delimited(cells: impl Iterator<Item = Cell>, dialect: Dialect, out: &mut Vec<u8>) {
-    for (at, cell) in cells.enumerate() {
+fn push_delimited(cells: impl Iterator<Item = Cell>, dialect: &Dialect, is_sheet: bool, out: &mut Vec<u8>) {
+    for (at, Cell { text, is_literal, .. }) in cells.enumerate() {
         if at > 0 {
-            out.push(dialect.delimiter);
+            out.extend(dialect.delimiter.bytes());
         }
-        let text = cell.text.unwrap_or_default();
-        if let Some(quote) = dialect.quote.map(char::from)
-            && text.contains([quote, dialect.delimiter.into(), '\n', '\r'])
-        {
-            let escaped = text.replace(quote, &format!("{quote}{quote}"));
-            out.extend(format!("{quote}{escaped}{quote}").bytes());
-        } else {
-            out.extend(text.bytes());
+        match (text, dialect.escape) {
+            (None, Some(escape)) => out.extend([escape, b'N']),
+            (Some(text), _) if is_sheet && !is_literal => dialect.push_sheet_text(&text, out),
+            (text, _) => dialect.push_cell(&text.unwrap_or_default(), out),
         }
     }
 }
@@ -248,7 +259,7 @@ pub(super) fn join(before: &[Cell], edited: &[Cell], format: Syntax, source: &So
     let cells = kept.chain(added).map(|cell| Cell { name: original(&cell.name).into(), ..cell });
     let mut out = Vec::new();
     match &source.header {
-        Some(header) => push_delimited(cells, header.dialect, &mut out),
+        Some(header) => push_delimited(cells, &header.dialect, source.sheet.is_some(), &mut out),
         None => push_object(cells, &mut out),
     }
     Some(out)

@@ -9,9 +9,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use dirtygate_connector::{Input, Reader, TextSettings};
-use dirtygate_files::{FileReader, find_inputs, syntax_of};
+use dirtygate_files::{FileReader, find_inputs, is_workbook, syntax_of};
 use dirtygate_record::error::{Context, Error, Result};
-use dirtygate_record::{Batch, Code, Fault, Mask, Parser, Row, Shape, Source, Syntax, fold, push_record};
+use dirtygate_record::{
+    Batch, Code, Declared, Fault, Mask, Parser, Row, Shape, Source, Syntax, fold, push_record,
+};
 
 use super::cells::{self, Cell, ENTRY_ID};
 use crate::job::Handle;
@@ -52,14 +54,18 @@ fn in_words(fault: &Fault) -> String {
 }
 
 fn open(path: &Path, format: Syntax, handle: &Handle) -> Result<FileReader> {
-    let settings = TextSettings { null_values: Vec::new(), ..TextSettings::new(format) };
+    let settings = TextSettings { null_values: Vec::new(), trims: Some(false), ..TextSettings::new(format) };
     let name = dirtygate_connector::path_text(path);
     let inputs = if path.exists() && !path.is_dir() {
         vec![Input::at(name, path.into())]
     } else {
         find_inputs(&name, Path::new(""))?
     };
-    FileReader::open(inputs, &settings, &[ENTRY_ID.into()], &handle.watch)
+    // What a spreadsheet does to cells that nobody edited is known only for the CSV that it saves.
+    if let Some(workbook) = inputs.iter().find(|input| is_workbook(&input.name)) {
+        return Err(Error::config(format!("{}: it is an Excel workbook; save it as CSV", workbook.name)));
+    }
+    FileReader::open(inputs, &settings.into(), &[Declared::named(ENTRY_ID)], &handle.watch)
 }
 
 fn entry_id(row: &Row) -> Option<String> {

@@ -46,7 +46,7 @@ impl Recheck {
         let declared = job.validator.names();
         // These settings fix the columns, so the rows can't follow the output's.
         let own = job.output_names.as_deref().or(job.is_projected.then_some(&declared));
-        let fixed = settings.existing_columns(own, &declared, &handle.watch)?;
+        let fixed = settings.existing_columns(own, &declared)?;
 
         let purpose = if options.overwrites { Purpose::ReplayOverwriting } else { Purpose::Replay };
         let mut writer = settings.open(purpose, &handle.watch)?;

@@ -19,6 +19,8 @@ pub(super) enum Change {
     Bigint(usize),
     DecimalMark(char),
     Null(&'static str),
+    /// For a column that has its own `null-values`.
+    OwnNull(usize, &'static str),
 }
 
 /// The date formats that fit some value of one shape.
@@ -78,8 +80,12 @@ impl<'a> Adviser<'a> {
             return Vec::new();
         }
         let as_type = |kind| column.with(kind, None).check(value, mark).map(|plain| plain.into_owned()).ok();
-        if let Some(marker) = crate::init::NULL_MARKERS.iter().find(|marker| **marker == value) {
-            return if column.is_required { Vec::new() } else { vec![Change::Null(marker)] };
+        if let Some(marker) = crate::init::null_markers().find(|marker| *marker == value) {
+            return match column.null_values {
+                _ if column.is_required => Vec::new(),
+                Some(_) => vec![Change::OwnNull(at, marker)],
+                None => vec![Change::Null(marker)],
+            };
         }
         match (column.kind, code) {
             (kind, "ambiguous" | "type") if kind.is_moment() => self.formats_for(at, value),
@@ -115,7 +121,9 @@ impl<'a> Adviser<'a> {
         match *change {
             // Null has no text, and a JSON number has a point whatever the setting.
             _ if matches!(field.kind, Kind::Null | Kind::Number) => false,
-            Change::Null(marker) => column.is_required && field.text() == marker,
+            Change::Null(marker) => {
+                column.is_required && column.null_values.is_none() && field.text() == marker
+            }
             Change::DecimalMark(mark) => {
                 let mark = if mark == ',' { DecimalMark::Comma } else { DecimalMark::Point };
                 column.kind.is_number() && column.check(&field.text(), mark).is_err()
@@ -135,7 +143,7 @@ impl<'a> Adviser<'a> {
         if known.tries < TRIES {
             known.tries += 1;
             let is_new =
-                |candidate: &Column| known.columns.iter().all(|other| other.format != candidate.format);
+                |candidate: &Column| known.columns.iter().all(|other| other.spelling != candidate.spelling);
             let found: Vec<Column> = crate::init::date_formats(column.kind)
                 .map(|format| column.with(column.kind, Some(format)))
                 .filter(|candidate| fits(candidate) && is_new(candidate))
@@ -146,7 +154,7 @@ impl<'a> Adviser<'a> {
             .columns
             .iter()
             .filter(|candidate| fits(candidate))
-            .filter_map(|candidate| Some(Change::Format(at, candidate.format.clone()?)))
+            .filter_map(|candidate| Some(Change::Format(at, candidate.spelling.formats.first()?.clone())))
             .collect()
     }
 
@@ -170,15 +178,23 @@ impl<'a> Adviser<'a> {
             let not_null = if self.columns[at].is_required { " not null" } else { "" };
             format!("{}.type = \"{kind}{not_null}\"", key(at))
         };
+        let extended = |list: &[String], item| {
+            serde_json::Value::from_iter(list.iter().map(String::as_str).chain([item]))
+        };
         match *change {
+            Change::Format(at, ref format)
+                if let formats @ [_, _, ..] = &self.columns[at].spelling.formats[..] =>
+            {
+                format!("{}.format = {}", key(at), extended(formats, format.as_str()))
+            }
             Change::Format(at, ref format) => format!("{}.format = \"{format}\"", key(at)),
             Change::Bigint(at) => retype(at, BIGINT),
             Change::Wider(at) => retype(at, self.wider_type(at)),
             Change::DecimalMark(mark) => format!("reader.decimal-mark = \"{mark}\""),
-            Change::Null(marker) => {
-                let list: serde_json::Value =
-                    null_values.iter().map(String::as_str).chain([marker]).collect();
-                format!("reader.null-values = {list}")
+            Change::Null(marker) => format!("reader.null-values = {}", extended(null_values, marker)),
+            Change::OwnNull(at, marker) => {
+                let own = self.columns[at].null_values.as_deref().unwrap_or_default();
+                format!("{}.null-values = {}", key(at), extended(own, marker))
             }
         }
     }

@@ -232,7 +232,7 @@ impl<'a> Survey<'a> {
         Ok(Self {
             job,
             values,
-            shape: Shape::open(&job.validator.names()),
+            shape: Shape::open(&job.validator.declared()),
             restorer: Restorer::new(job)?,
             batch: Batch::default(),
             sums,

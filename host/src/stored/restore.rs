@@ -7,13 +7,16 @@ use std::sync::Arc;
 use dirtygate_connector::TextSettings;
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::Result;
-use dirtygate_record::{Batch, Dialect, Envelope, Header, Source, Syntax, framing};
+use dirtygate_record::{
+    Batch, Declared, Delimiter, Dialect, Envelope, Header, Matches, ShortRows, Source, Syntax, framing,
+};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::job::Job;
 
 /// The attributes that a [`Source`] is made from.
-const SOURCE_ATTRIBUTES: [&str; 6] = ["format", "header", "delimiter", "quote", "encoding", "binary-columns"];
+const SOURCE_ATTRIBUTES: [&str; 9] =
+    ["format", "header", "delimiter", "quote", "escape", "trim", "sheet", "encoding", "binary-columns"];
 
 /// Why an entry's record can't be had again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +41,7 @@ impl Lost {
 pub(crate) struct Restorer {
     /// The reader's settings as they are now.
     settings: TextSettings,
+    declared: Vec<Declared>,
     /// Those of the present entry, as it has them and parsed.
     attributes_json: String,
     attributes: HashMap<String, String>,
@@ -52,6 +56,7 @@ impl Restorer {
         };
         Ok(Self {
             settings,
+            declared: job.validator.declared(),
             attributes_json: String::new(),
             attributes: HashMap::new(),
             source: Arc::default(),
@@ -100,11 +105,25 @@ impl Restorer {
         let mut names: Vec<String> = row.iter().flatten().map(String::from).collect();
         let spare = names.iter().rev().take_while(|name| name.is_empty()).count();
         names.truncate(names.len() - spare);
+        // The job may have been given a column's other names since.
+        Matches::find(&names, &self.declared).rename(&mut names, &self.declared);
+        let is_sheet = self.attribute("sheet").is_some();
+        let short_rows = if is_sheet { ShortRows::Null } else { self.settings.short_rows };
+        Some(Header { dialect: self.dialect(), names, spare, short_rows })
+    }
 
-        let delimiter = self.attribute("delimiter").and_then(|text| text.bytes().next()).unwrap_or(b',');
-        // An empty attribute says that there is no quote.
-        let quote = self.attribute("quote").unwrap_or("\"").bytes().next();
-        Some(Header { dialect: Dialect { delimiter, quote }, names, spare })
+    /// The stored one, with an `escape` or a `trim` that the job has been given since.
+    fn dialect(&self) -> Dialect {
+        Dialect {
+            delimiter: self
+                .attribute("delimiter")
+                .and_then(Delimiter::parse)
+                .unwrap_or(Dialect::PLAIN.delimiter),
+            // An empty attribute says that there is no quote.
+            quote: self.attribute("quote").unwrap_or("\"").bytes().next(),
+            escape: self.attribute("escape").and_then(|text| text.bytes().next()).or(self.settings.escape),
+            trims: self.attribute("trim").is_some() || self.settings.trims == Some(true),
+        }
     }
 
     fn make_source(&self, name: &str) -> Source {
@@ -112,10 +131,12 @@ impl Restorer {
         let stored = self.attribute("encoding").and_then(|name| Encoding::for_label(name.as_bytes()));
         let encoding =
             stored.filter(|stored| [UTF_16LE, UTF_16BE].contains(stored)).unwrap_or(self.settings.encoding);
+        let sheet = self.attribute("sheet").map(String::from);
         Source {
-            encoding: if encoding == UTF_8 { None } else { Some(encoding.name()) },
+            encoding: if encoding == UTF_8 || sheet.is_some() { None } else { Some(encoding.name()) },
             is_zhuge: self.attribute("format") == Some("zhuge"),
             binary_columns: self.attribute("binary-columns").and_then(|json| serde_json::from_str(json).ok()),
+            sheet,
             ..self.settings.source(name, self.header())
         }
     }

@@ -16,15 +16,20 @@ pub(crate) struct Rule<'a> {
 
 pub(crate) struct Checker<'a> {
     pub shape: &'a Shape,
-    mark: DecimalMark,
-    /// A table gives a JSON document as text.
-    is_table: bool,
+    source: &'a Source,
     /// By slot.
     pub rules: Vec<Option<Rule<'a>>>,
 }
 
+fn not_finite<'a>() -> Fault<'a> {
+    Fault::new(
+        Code::Type,
+        "it has NaN or Infinity, which are no numbers in JSON; null-values can make them null",
+    )
+}
+
 impl<'a> Checker<'a> {
-    pub fn new(columns: &'a [Column], shape: &'a Shape, source: &Source) -> Self {
+    pub fn new(columns: &'a [Column], shape: &'a Shape, source: &'a Source) -> Self {
         let mark = source.decimal_mark;
         let mut rules = vec![None; shape.names.len()];
         for column in columns {
@@ -33,7 +38,7 @@ impl<'a> Checker<'a> {
                 rules[slot] = Some(Rule { column, fast_path, is_constrained: column.is_constrained() });
             }
         }
-        Self { shape, mark, is_table: source.is_table(), rules }
+        Self { shape, source, rules }
     }
 
     /// Adds the row's faults to `faults`, places its fields, and normalizes those that fit.
@@ -54,7 +59,9 @@ impl<'a> Checker<'a> {
                 continue;
             }
             filled += 1;
-            if let Some(rule) = &self.rules[slot]
+            if field.kind == Kind::NotFinite {
+                faults.push(not_finite().in_field(&self.shape.names[slot]));
+            } else if let Some(rule) = &self.rules[slot]
                 && let Err(fault) = self.fit(rule, field)
             {
                 faults.push(fault.in_field(&rule.column.name));
@@ -81,6 +88,7 @@ impl<'a> Checker<'a> {
         let why = match field.kind {
             Kind::Open | Kind::Close => return None,
             _ if self.shape.drops_others => return None,
+            Kind::NotFinite => return Some(not_finite()),
             Kind::Null if self.shape.is_parent(&field.name) => return None,
             _ if self.shape.is_parent(&field.name) => {
                 "it is not an object, and columns are declared inside it"
@@ -114,17 +122,18 @@ impl<'a> Checker<'a> {
     }
 
     fn fit_slowly(&self, column: &'a Column, field: &mut Field<'a>) -> Result<(), Fault<'a>> {
-        let text = if column.kind == Type::Json && !self.is_table { field.json_text() } else { field.text() };
-        // A JSON number has a point, whatever the cells and strings around it have.
-        let mark = if field.kind == Kind::Number { DecimalMark::Point } else { self.mark };
+        // A table gives a JSON document as text.
+        let is_json = column.kind == Type::Json && !self.source.is_table();
+        let text = if is_json { field.json_text() } else { field.text() };
         let is_nested = matches!(field.kind, Kind::Json | Kind::Open);
         let checked = if is_nested && column.kind != Type::Json {
             Err(column.mistyped())
         } else if let Some(format) = &column.output_format {
             let storage = field.slot.and_then(|slot| self.shape.storage.get(slot).copied());
-            column.reformat(&text, format, storage.unwrap_or_default()).map(Cow::Owned)
+            let mark = if field.kind == Kind::Number { DecimalMark::Point } else { self.source.decimal_mark };
+            column.reformat(&text, mark, format, storage.unwrap_or_default()).map(Cow::Owned)
         } else {
-            column.check(&text, mark)
+            column.check_field(&text, field.kind, self.source)
         };
         match checked {
             Ok(_) if is_nested => Ok(()),

@@ -5,13 +5,17 @@ use std::cmp::Ordering;
 
 use dirtygate_record::error::Result;
 use dirtygate_record::section::{Section, nearest};
-use dirtygate_record::{Code, DecimalMark, Mask, Storage};
+use dirtygate_record::{Code, DecimalMark, Declared, Kind, Mask, Source, Storage, json};
 use regex::Regex;
 
-use super::FastPath;
-use super::moment::Moment;
+use super::moment::{self, Moment};
 use super::number::Number;
-use super::types::{Misfit, Type};
+use super::spelling::sample_in;
+use super::types::{Misfit, Type, only_reading};
+use super::{FastPath, Spelling, amount};
+
+/// A value's normalized form, or why it doesn't fit.
+type Checked<'v, 'c> = std::result::Result<Cow<'v, str>, Misfit<'c>>;
 
 #[derive(Clone, Debug)]
 pub struct Column {
@@ -19,7 +23,13 @@ pub struct Column {
     pub kind: Type,
     pub is_required: bool,
     pub mask: Mask,
-    pub format: Option<String>,
+    pub spelling: Spelling,
+    /// Its other names in the input.
+    pub from: Vec<String>,
+    /// A header may lack it.
+    pub is_optional: bool,
+    /// In place of the reader's.
+    pub null_values: Option<Vec<String>>,
     /// A value is a date or a time, and is written in this format wherever it is written as text.
     pub output_format: Option<String>,
     /// Bounds and choices are held in their normalized form.
@@ -46,17 +56,25 @@ impl Column {
         "min-length",
         "max-length",
     ];
+    /// Its further keys. With a type for a value, each is the name of a nested column, as in `mail.from = "text"`.
+    pub const INPUT_KEYS: [&str; 6] = ["from", "optional", "null-values", "first-year", "unit", "negatives"];
 
     pub fn new(name: &str, kind: Type, format: Option<String>) -> Self {
+        Self::spelt(name, kind, Spelling::in_format(format))
+    }
+
+    fn spelt(name: &str, kind: Type, spelling: Spelling) -> Self {
         let article = if kind.to_string().starts_with('i') { "an" } else { "a" };
-        let in_format =
-            format.as_ref().map(|format| format!(" in the format \"{format}\"")).unwrap_or_default();
+        let in_format = spelling.in_words();
         Self {
             name: name.trim().into(),
             kind,
             is_required: false,
             mask: Mask::None,
-            format,
+            spelling,
+            from: Vec::new(),
+            is_optional: false,
+            null_values: None,
             output_format: None,
             min: None,
             max: None,
@@ -70,9 +88,11 @@ impl Column {
 
     pub fn read(name: &str, mut section: Section) -> Result<Self> {
         let (kind, is_required) = read_type(&mut section)?;
-        let format = read_format(&mut section, kind)?;
-        let mut column = Self::new(name, kind, format);
+        let mut column = Self::spelt(name, kind, Spelling::read(&mut section, kind)?);
         column.is_required = is_required;
+        column.from = section.list("from")?.unwrap_or_default();
+        column.is_optional = section.boolean("optional")?.unwrap_or(false);
+        column.null_values = section.list("null-values")?;
         column.output_format = read_output_format(&mut section)?;
         column.read_constraints(&mut section)?;
         let masks = [("none", Mask::None), ("logs", Mask::Logs), ("all", Mask::All)];
@@ -128,8 +148,8 @@ impl Column {
     /// A value that the setting `key` gives, in the column's format or in none.
     fn normalize_setting(&self, section: &Section, key: &str, text: &str) -> Result<String> {
         let kind = self.kind;
-        let read = |format| kind.read(text, DecimalMark::Point, format);
-        match read(self.format.as_deref()).or_else(|_| read(None)) {
+        let read = |spelling: &Spelling| kind.read(text, DecimalMark::Point, spelling);
+        match read(&self.spelling).or_else(|_| read(&Spelling::default())) {
             Ok(plain) => Ok(plain.into_owned()),
             Err(_) => {
                 Err(section.invalid(key, format!("has \"{text}\", which does not fit the type {kind}")))
@@ -139,15 +159,47 @@ impl Column {
 
     /// The same constraints on another type or format.
     pub fn with(&self, kind: Type, format: Option<String>) -> Self {
-        Self { kind, format, ..self.clone() }
+        let spelling = Spelling { formats: Vec::from_iter(format), ..self.spelling.clone() };
+        Self { kind, spelling, ..self.clone() }
+    }
+
+    pub(crate) fn declared(&self) -> Declared {
+        Declared {
+            name: self.name.clone(),
+            from: self.from.clone(),
+            is_optional: self.is_optional,
+            null_values: self.null_values.clone(),
+            is_masked: self.mask != Mask::None,
+        }
     }
 
     /// Everything that decides which values pass, for telling whether a job has changed.
     pub fn rules(&self) -> String {
         let pattern = self.pattern.as_ref().map(|(pattern, _)| pattern);
-        let Self { name, kind, is_required, format, min, max, one_of, .. } = self;
+        let Self { name, kind, is_required, min, max, one_of, from, is_optional, null_values, .. } = self;
+        let Spelling { formats, first_year, unit, is_accounting } = &self.spelling;
         let lengths = [self.min_length, self.max_length];
-        serde_json::json!([name, kind.to_string(), is_required, format, min, max, one_of, pattern, lengths])
+        let format = formats.first();
+        let rules = serde_json::json!([
+            name,
+            kind.to_string(),
+            is_required,
+            format,
+            min,
+            max,
+            one_of,
+            pattern,
+            lengths
+        ]);
+        // Checkpoints keep this text, and one of a column with none of these must stay valid.
+        let is_plain = self.spelling == Spelling::in_format(format.cloned())
+            && from.is_empty()
+            && !is_optional
+            && null_values.is_none();
+        if is_plain {
+            return rules.to_string();
+        }
+        serde_json::json!([rules, formats, first_year, unit, is_accounting, from, is_optional, null_values])
             .to_string()
     }
 
@@ -162,7 +214,7 @@ impl Column {
         if text.is_empty() {
             return false;
         }
-        let plain = || self.kind.read(text, DecimalMark::Point, self.format.as_deref());
+        let plain = || self.kind.read(text, DecimalMark::Point, &self.spelling);
         whole.is_match(text) || plain().is_ok_and(|plain| whole.is_match(&plain))
     }
 
@@ -180,7 +232,7 @@ impl Column {
 
     /// The fast path that stands in for reading the type. Constraints come on top.
     pub fn fast_path(&self, mark: DecimalMark) -> FastPath {
-        if self.format.is_some() || self.output_format.is_some() {
+        if !self.spelling.formats.is_empty() || self.output_format.is_some() {
             FastPath::Never
         } else {
             FastPath::of(self.kind, mark)
@@ -191,16 +243,67 @@ impl Column {
         (Code::Type, self.not_this_type.as_str().into())
     }
 
+    /// Like [`Self::mistyped`], with the cause if a setting or a habit of the supplier's is that.
+    fn mistyped_as(&self, text: &str, mark: DecimalMark) -> Misfit<'_> {
+        let fits = |text: &str| self.kind.read(text, mark, &self.spelling) != Err(None);
+        let fits_bare = |unit| amount::bare(text, unit).is_some_and(|bare| fits(&bare));
+        let is_plain_number = self.kind.is_number() && self.spelling.unit.is_none();
+        let cause = if is_plain_number && text.ends_with([')', '-']) && fits_bare(None) {
+            "if it is a negative one, set the column's negatives = \"accounting\""
+        } else if is_plain_number && amount::unit_in(text).is_some_and(|unit| fits_bare(Some(unit))) {
+            "to leave out a currency or a percent sign, set the column's unit"
+        } else if self.kind.is_moment()
+            && moment::without_zone_abbreviation(text).is_some_and(|rest| fits(&rest))
+        {
+            "it has a time zone abbreviation, and those have more than one meaning; an offset such as -05:00 has one"
+        } else {
+            return self.mistyped();
+        };
+        (Code::Type, format!("{}: {cause}", self.not_this_type).into())
+    }
+
     /// The normalized form of `text`, if it fits.
-    pub fn check<'a>(
-        &self,
-        text: &'a str,
-        mark: DecimalMark,
-    ) -> std::result::Result<Cow<'a, str>, Misfit<'_>> {
-        let plain = self
-            .kind
-            .read(text, mark, self.format.as_deref())
-            .map_err(|misfit| misfit.unwrap_or_else(|| self.mistyped()))?;
+    pub fn check<'a>(&self, text: &'a str, mark: DecimalMark) -> Checked<'a, '_> {
+        if self.kind.is_whole() && amount::is_rounded(text) {
+            let why = "has lost its last digits in a spreadsheet; declare the column as text, or export it again with all digits";
+            return Err((Code::Ambiguous, why.into()));
+        }
+        self.check_spelt(text, mark, &self.spelling)
+    }
+
+    /// Like [`Self::check`], for the text of a field of this `kind` in `source`.
+    pub fn check_field<'a>(&self, text: &'a str, kind: Kind, source: &Source) -> Checked<'a, '_> {
+        // A number has a point, whatever the cells and strings around it have.
+        match (kind, &source.sheet) {
+            (Kind::Number, None) => self.check_spelt(text, DecimalMark::Point, &self.spelling),
+            (Kind::Number, Some(_)) => self.check(text, DecimalMark::Point),
+            (_, None) => self.check(text, source.decimal_mark),
+            (_, Some(_)) => self.check_in_sheet(text, source.decimal_mark),
+        }
+    }
+
+    /// A workbook's reader writes dates and percentages in one way, whatever its author saw.
+    fn check_in_sheet<'a>(&self, text: &'a str, mark: DecimalMark) -> Checked<'a, '_> {
+        if self.kind.is_number()
+            && let Some(percent) = text.strip_suffix('%').filter(|percent| json::is_number(percent))
+        {
+            let exponent = if self.spelling.unit.as_deref() == Some("%") { "" } else { "e-2" };
+            let number = expanded_number(&format!("{percent}{exponent}")).map(|number| number.plain());
+            let number = number.ok_or_else(|| self.mistyped())?;
+            return Ok(self.check(&number, DecimalMark::Point)?.into_owned().into());
+        }
+        if self.kind.is_moment()
+            && !self.spelling.formats.is_empty()
+            && Moment::read(text).is_ok_and(|moment| moment.plain() == text)
+        {
+            return self.check_spelt(text, mark, &Spelling::default());
+        }
+        self.check(text, mark)
+    }
+
+    fn check_spelt<'a>(&self, text: &'a str, mark: DecimalMark, spelling: &Spelling) -> Checked<'a, '_> {
+        let read = self.kind.read(text, mark, spelling);
+        let plain = read.map_err(|misfit| misfit.unwrap_or_else(|| self.mistyped_as(text.trim(), mark)))?;
         self.constrain(&plain)?;
         Ok(plain)
     }
@@ -209,18 +312,22 @@ impl Column {
     pub(crate) fn reformat(
         &self,
         text: &str,
+        mark: DecimalMark,
         format: &str,
         storage: Storage,
     ) -> std::result::Result<String, Misfit<'_>> {
         let text = text.trim();
-        let given = Moment::read_as(text, self.format.as_deref().unwrap_or(format));
+        let given = match self.spelling.formats[..] {
+            [] => Moment::read_as(text, format, None),
+            _ => only_reading(self.spelling.moments(text, mark))?,
+        };
         let misfit =
             || (Code::Type, format!("is not a date or time that fits the format \"{format}\"").into());
         let moment = given.or_else(|| Moment::read(text).ok()).ok_or_else(misfit)?;
         let formatted = moment.format(format).ok_or_else(misfit)?;
         self.constrain(&moment.plain())?;
         // Only what the format leaves out may be lost.
-        let kept = Moment::read_as(&formatted, format);
+        let kept = Moment::read_as(&formatted, format, self.spelling.first_year);
         Ok(match (storage, kept) {
             (Storage::Date, Some(Moment { time: None, .. })) => {
                 Moment { date: moment.date, ..Moment::default() }.plain()
@@ -303,24 +410,6 @@ fn read_type(section: &mut Section) -> Result<(Type, bool)> {
         None => format!("the types are {}", Type::NAMES.join(", ")),
     };
     Err(section.invalid("type", format!("\"{written}\" is not a type; {hint}")))
-}
-
-/// The start of 1970 in `format`, if that is in strftime's letters.
-fn sample_in(format: &str) -> Option<String> {
-    let sample = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(jiff::tz::TimeZone::UTC);
-    jiff::fmt::strtime::format(format, &sample).ok()
-}
-
-fn read_format(section: &mut Section, kind: Type) -> Result<Option<String>> {
-    let Some(format) = section.text("format")? else { return Ok(None) };
-    let reads_back = |sample: String| kind.read(sample.trim(), DecimalMark::Point, Some(&format)).is_ok();
-    if !kind.is_moment() || !sample_in(&format).is_some_and(reads_back) {
-        let why = format!(
-            "\"{format}\" can't spell a {kind}; it takes strftime's letters, such as \"%d/%m/%Y\", and is for dates and times"
-        );
-        return Err(section.invalid("format", why));
-    }
-    Ok(Some(format))
 }
 
 fn read_output_format(section: &mut Section) -> Result<Option<String>> {

@@ -8,6 +8,7 @@
 
 #![allow(missing_docs, reason = "no public API; what a name can't say is documented")]
 
+pub mod amount;
 mod checker;
 mod column;
 mod fast_path;
@@ -15,6 +16,8 @@ mod masks;
 pub mod moment;
 pub mod number;
 mod schema;
+mod serial;
+mod spelling;
 mod types;
 mod validator;
 
@@ -25,5 +28,6 @@ pub use self::column::Column;
 pub use self::fast_path::FastPath;
 pub use self::masks::Masks;
 pub use self::schema::Schema;
+pub use self::spelling::Spelling;
 pub use self::types::{Misfit, Type, integer_bits};
 pub use self::validator::{Dirty, Validator, Verdict, Verdicts};

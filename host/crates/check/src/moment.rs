@@ -190,6 +190,26 @@ fn format_offset(offset: jiff::tz::Offset) -> Option<String> {
     offset_text(sign, seconds / 3600, seconds / 60 % 60)
 }
 
+/// Whether `format` has a year without its century.
+pub fn has_short_year(format: &str) -> bool {
+    let directives = format.split("%%").flat_map(|part| part.split('%').skip(1));
+    let mut letters = directives.filter_map(|directive| directive.chars().find(char::is_ascii_alphabetic));
+    letters.any(|letter| matches!(letter, 'y' | 'D'))
+}
+
+/// `text` without a word such as `EST` or `(CET)` after its time, if it has one.
+pub(crate) fn without_zone_abbreviation(text: &str) -> Option<String> {
+    let is_abbreviation = |word: &&str| {
+        let letters = word.trim_matches(['(', ')']);
+        (2..=5).contains(&letters.len())
+            && letters.bytes().all(|byte| byte.is_ascii_uppercase())
+            && !["AM", "PM"].contains(&letters)
+    };
+    let (start, rest) = text.split_once(':')?;
+    let word = rest.split([' ', '0', '1', '2', '3', '4', '5', '6', '7', '8', '9']).rfind(is_abbreviation)?;
+    Some(format!("{start}:{}", rest.replacen(&format!(" {word}"), "", 1).replacen(word, "", 1)))
+}
+
 impl Moment {
     /// `text` is narrow and trimmed.
     pub fn read(text: &str) -> Result<Self, Misread> {
@@ -249,8 +269,14 @@ impl Moment {
         Some(Self { date: None, time: Some(time), fraction: fraction.into(), offset })
     }
 
-    pub fn read_as(text: &str, format: &str) -> Option<Self> {
-        let parsed = BrokenDownTime::parse(format, text).ok()?;
+    /// `first_year` is the first of the hundred years that `%y` means.
+    pub fn read_as(text: &str, format: &str, first_year: Option<i16>) -> Option<Self> {
+        let mut parsed = BrokenDownTime::parse(format, text).ok()?;
+        if let (Some(first), Some(year)) = (first_year, parsed.year())
+            && has_short_year(format)
+        {
+            parsed.set_year(Some(first + (year - first).rem_euclid(100))).ok()?;
+        }
         let (date, time, offset) = if format.contains("%s") {
             let utc = jiff::tz::Offset::UTC.to_datetime(parsed.to_timestamp().ok()?);
             (Some(utc.date()), Some(utc.time()), "Z".into())

@@ -40,6 +40,17 @@ impl Schema {
                 twice.name
             )));
         }
+        for column in &columns {
+            let others: HashSet<String> = column.from.iter().map(|name| fold(name)).collect();
+            if let Some(taken) =
+                others.into_iter().find(|name| *name != fold(&column.name) && !seen.insert(name.clone()))
+            {
+                return Err(Error::config(format!(
+                    "columns.{}.from has \"{taken}\", which is a name of another column too",
+                    column.name
+                )));
+            }
+        }
         Ok(Validator::new(columns))
     }
 }

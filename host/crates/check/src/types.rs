@@ -6,6 +6,7 @@ use std::fmt;
 use dirtygate_record::{Code, DecimalMark, Kind, json};
 use uuid::Uuid;
 
+use super::Spelling;
 use super::moment::{self, Moment};
 use super::number::{self, Number, narrow};
 
@@ -127,6 +128,11 @@ impl Type {
         matches!(self, Self::Integer { .. } | Self::Decimal(_) | Self::Float | Self::Double)
     }
 
+    /// Whether it holds whole numbers only, as ids are.
+    pub(crate) fn is_whole(self) -> bool {
+        matches!(self, Self::Integer { .. } | Self::Decimal(Some((_, 0))))
+    }
+
     pub fn is_moment(self) -> bool {
         matches!(self, Self::Date | Self::Time | Self::Timestamp)
     }
@@ -151,7 +157,7 @@ impl Type {
         self,
         text: &'a str,
         mark: DecimalMark,
-        format: Option<&str>,
+        spelling: &Spelling,
     ) -> Result<Cow<'a, str>, Option<Misfit<'static>>> {
         let fail = |code, why: String| Err(Some((code, why.into())));
         match self {
@@ -165,8 +171,10 @@ impl Type {
             },
             Self::Boolean => read_boolean(text.trim()).map(Cow::from).ok_or(None),
             Self::Uuid => read_uuid(text.trim()).map(Cow::from).ok_or(None),
-            Self::Date | Self::Time | Self::Timestamp => self.read_moment(text.trim(), format).map(Cow::from),
-            _ => match Number::read(&narrow(text.trim()), mark) {
+            Self::Date | Self::Time | Self::Timestamp => {
+                self.read_moment(text.trim(), mark, spelling).map(Cow::from)
+            }
+            _ => match Number::read(&spelling.bare(&narrow(text.trim())).ok_or(None)?, mark) {
                 Ok(number) => self.fit_number(number).map(Cow::from),
                 Err(number::Misread::NotANumber) => Err(None),
                 Err(number::Misread::Ambiguous) => {
@@ -207,28 +215,50 @@ impl Type {
         }
     }
 
-    fn read_moment(self, text: &str, format: Option<&str>) -> Result<String, Option<Misfit<'static>>> {
-        let read = match format {
-            Some(format) => Moment::read_as(text, format).ok_or(moment::Misread::NotAMoment),
-            None => Moment::read(&narrow(text)),
-        };
-        match (self, read) {
-            (Self::Date | Self::Timestamp, Err(moment::Misread::Ambiguous)) => {
-                let why = "could be more than one date; set the column's format, such as \"%d/%m/%Y\" or \"%m/%d/%Y\"";
-                Err(Some((Code::Ambiguous, why.into())))
-            }
-            (Self::Date, Ok(moment))
+    fn read_moment(
+        self,
+        text: &str,
+        mark: DecimalMark,
+        spelling: &Spelling,
+    ) -> Result<String, Option<Misfit<'static>>> {
+        if spelling.formats.is_empty() {
+            return match Moment::read(&narrow(text)) {
+                Ok(moment) => self.fit_moment(moment).ok_or(None),
+                Err(moment::Misread::Ambiguous) if self != Self::Time => {
+                    let why = "could be more than one date; set the column's format, such as \"%d/%m/%Y\" or \"%m/%d/%Y\"";
+                    Err(Some((Code::Ambiguous, why.into())))
+                }
+                Err(_) => Err(None),
+            };
+        }
+        only_reading(spelling.moments(text, mark).filter_map(|moment| self.fit_moment(moment)))?.ok_or(None)
+    }
+
+    fn fit_moment(self, moment: Moment) -> Option<String> {
+        match (self, moment) {
+            (Self::Date, moment)
                 if moment.is_midnight() && matches!(moment.offset_seconds(), None | Some(0)) =>
             {
-                moment.date.map(|date| date.to_string()).ok_or(None)
+                moment.date.map(|date| date.to_string())
             }
-            (Self::Time, Ok(moment @ Moment { date: None, time: Some(_), .. })) => Ok(moment.plain()),
-            (Self::Timestamp, Ok(moment @ Moment { date: Some(_), .. })) => {
-                Ok(Moment { time: Some(moment.time.unwrap_or_default()), ..moment }.plain())
+            (Self::Time, moment @ Moment { date: None, time: Some(_), .. }) => Some(moment.plain()),
+            (Self::Timestamp, moment @ Moment { date: Some(_), .. }) => {
+                Some(Moment { time: Some(moment.time.unwrap_or_default()), ..moment }.plain())
             }
-            _ => Err(None),
+            _ => None,
         }
     }
+}
+
+/// What a column's formats read a value as, if any does and they all agree.
+pub(crate) fn only_reading<T: PartialEq>(
+    mut readings: impl Iterator<Item = T>,
+) -> Result<Option<T>, Misfit<'static>> {
+    let first = readings.next();
+    if readings.any(|other| Some(other) != first) {
+        return Err((Code::Ambiguous, "is read differently by two of the column's formats".into()));
+    }
+    Ok(first)
 }
 
 fn read_boolean(text: &str) -> Option<&'static str> {

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use dirtygate_record::{Batch, Code, Fault, Flaw, Mask, Parser, Row, Shape, Syntax, widen};
+use dirtygate_record::{Batch, Code, Declared, Fault, Flaw, Mask, Parser, Row, Shape, Syntax, widen};
 
 use crate::checker::Checker;
 use crate::fast_path::{CsvFastPath, JsonFastPath};
@@ -35,6 +35,11 @@ impl Validator {
         self.columns.iter().map(|column| column.name.clone()).collect()
     }
 
+    /// What a reader has to know of them.
+    pub fn declared(&self) -> Vec<Declared> {
+        self.columns.iter().map(Column::declared).collect()
+    }
+
     /// What their masks cover.
     pub fn masks(&self) -> &Masks {
         &self.masks
@@ -47,7 +52,7 @@ impl Validator {
 
     /// The shape of an output that takes any columns.
     pub fn open_shape(&self) -> &Shape {
-        self.open_shape.get_or_init(|| Shape::open(&self.names()))
+        self.open_shape.get_or_init(|| Shape::open(&self.declared()))
     }
 
     /// Checks `batch` for an output that takes any columns.

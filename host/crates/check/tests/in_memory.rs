@@ -33,7 +33,7 @@ fn json_records_get_the_verdicts_of_a_job() {
 
 #[test]
 fn csv_records_are_split_by_their_header() {
-    let header = Header { dialect: Dialect::PLAIN, names: vec!["Size".into(), "note".into()], spare: 0 };
+    let header = Header::new(Dialect::PLAIN, vec!["Size".into(), "note".into()]);
     let batch = Batch::of(Source { header: Some(header), ..Source::default() }, ["S,\"a,b\"", "XL,c"]);
     assert_eq!(
         verdicts(r#"{"size": {"one-of": ["S", "M"]}}"#, &batch),

@@ -1,7 +1,7 @@
 //! A file or a pipe of this machine that a job reads. Reading it can be interrupted, and notices a change.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -50,7 +50,7 @@ impl Input {
     }
 
     /// Its bytes as they are stored.
-    pub fn open(&self, watch: &Arc<Watch>) -> io::Result<impl Read + Send + use<>> {
+    pub fn open(&self, watch: &Arc<Watch>) -> io::Result<Watched> {
         let file = match &self.path {
             Some(path) => File::open(path)?,
             None => io::stdin().as_fd().try_clone_to_owned()?.into(),
@@ -61,7 +61,8 @@ impl Input {
     }
 }
 
-struct Watched {
+/// An open [`Input`].
+pub struct Watched {
     file: File,
     /// `None` for a pipe, which may block.
     stamp: Option<Stamp>,
@@ -85,6 +86,12 @@ impl Watched {
             )),
             _ => Ok(()),
         }
+    }
+}
+
+impl Seek for Watched {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
     }
 }
 

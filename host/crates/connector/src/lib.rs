@@ -20,15 +20,15 @@ use std::sync::Arc;
 use dirtygate_record::error::Result;
 use dirtygate_record::section::Section;
 
-pub use self::input::{Input, path_text};
+pub use self::input::{Input, Watched, path_text};
 pub use self::layout::{Encoder, Layout, NoRows, Table, TableColumn, Target};
 pub use self::progress::{
     Occasion, Outputs, Phase, Progress, ProgressOptions, ProgressStore, Settled, SharedLimits, Trial,
 };
 pub use self::proof::{Checksum, Stamp};
 pub use self::reader::{
-    Boundedness, Gaps, Lag, LagProbe, Reader, ReaderContext, ReaderOptions, ReaderSettings, SelectedColumn,
-    Setting, selected_columns,
+    Boundedness, Edition, Gaps, Lag, LagProbe, Reader, ReaderContext, ReaderOptions, ReaderSettings,
+    SelectedColumn, Setting, selected_columns,
 };
 pub use self::text::{TextEncoder, TextSettings};
 pub use self::watch::Watch;

@@ -57,13 +57,19 @@ pub fn numbered_path(first: &Path, number: u64) -> PathBuf {
     }
 }
 
+/// Like [`numbered_path`], for a file whose last extension names its packing: `clean.1.csv.gz`.
+pub fn numbered_packed_path(first: &Path, number: u64) -> PathBuf {
+    numbered_path(&first.with_extension(""), number)
+        .with_added_extension(first.extension().unwrap_or_default())
+}
+
 /// Whether `path` belongs to the [series](Extent::Series) that starts with `first`.
 pub fn is_in_series(path: &Path, first: &Path) -> bool {
     let is_temporary = path.extension().is_some_and(|end| end == "part" || end == "torn");
     let path = if is_temporary { path.with_extension("") } else { path.into() };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let mut numbers = name.split('.').filter_map(|part| part.parse().ok()).chain([0]);
-    numbers.any(|number| numbered_path(first, number) == path)
+    numbers.any(|number| numbered_path(first, number) == path || numbered_packed_path(first, number) == path)
 }
 
 /// Enough of a file's text to tell what kind it is, without a byte order mark.

@@ -22,6 +22,9 @@ pub struct Progress {
     pub carryover: Carryover,
     /// The last settled record.
     pub position: Option<Position>,
+    /// The lines that were not records: those before `position`, or all once the input has ended.
+    #[serde(default)]
+    pub ignored_lines: u64,
     /// The output's columns, once they are fixed.
     pub columns: Option<Vec<String>>,
     /// The columns of a table that were read as instants.

@@ -8,7 +8,8 @@ use std::time::Duration;
 use dirtygate_collect::Selected;
 use dirtygate_record::error::Result;
 use dirtygate_record::section::Section;
-use dirtygate_record::{Batch, Position, Syntax};
+use dirtygate_record::{Batch, Declared, Position, Syntax};
+use serde::{Deserialize, Serialize};
 
 use crate::{Input, ProgressOptions, ProgressStore, TextSettings, Watch, WriterSettings};
 
@@ -24,12 +25,31 @@ pub struct ReaderContext<'a> {
 pub struct ReaderOptions<'a> {
     /// What [`ReaderSettings::inputs`] gave.
     pub inputs: &'a [Input],
-    /// The names in `[columns]`.
-    pub declared: &'a [String],
+    /// What `[columns]` has.
+    pub declared: &'a [Declared],
+    /// That of the run, which may have begun under an earlier release.
+    pub edition: Edition,
     /// Tells it to halt or to pause.
     pub watch: &'a Arc<Watch>,
     /// It must leave no trace of its reading.
     pub is_dry: bool,
+}
+
+/// The rules by which a file is cut into records where no setting decides. A run keeps those that it began with,
+/// since its position counts records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Edition {
+    /// Spaces after separators are text, and a repeated header and an end-of-file mark are records.
+    #[default]
+    First,
+    /// As `docs/files.md` has them.
+    Second,
+}
+
+impl Edition {
+    /// That of a new run.
+    pub const LATEST: Self = Self::Second;
 }
 
 /// Whether an input ends.
@@ -132,6 +152,11 @@ pub trait Reader: Send {
 
     /// Never an empty batch. `None` at the end of the input, and an interrupted error once the watch says to halt.
     fn next_batch(&mut self) -> Result<Option<Batch>>;
+
+    /// The lines of the input that were not records, once it has ended.
+    fn ignored_lines(&self) -> u64 {
+        0
+    }
 
     /// The columns whose values are bytes, in hex.
     fn binary_columns(&self) -> &[String] {

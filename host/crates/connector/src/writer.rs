@@ -103,7 +103,6 @@ pub trait WriterSettings: Any + Send + Sync {
         &self,
         _fixed: Option<&[String]>,
         _declared: &[String],
-        _watch: &Arc<Watch>,
     ) -> Result<Option<Vec<String>>> {
         Ok(None)
     }

@@ -1,21 +1,27 @@
-//! The connector for CSV and JSON Lines, in files and pipes.
+//! The connector for CSV, JSON and workbooks, in files and pipes.
 
+mod packing;
 mod reader;
 mod writer;
 
 use dirtygate_connector::Connector;
 use dirtygate_record::Syntax;
 
+use self::reader::Format;
 #[cfg(fuzzing)]
 pub use self::reader::invariants;
-pub use self::reader::{FileReader, Files, find_inputs, syntax_of};
+pub use self::reader::{
+    FileReader, FileSettings, Files, Head, excel_separator, find_inputs, is_workbook, numbered, syntax_of,
+};
 pub use self::writer::Output;
 
-/// The types that name a syntax.
+/// The types that name a format.
 pub const CONNECTOR: Connector = Connector {
     readers: &[
-        ("csv", |section, _| reader::read(section, Some(Syntax::Csv))),
-        ("jsonl", |section, _| reader::read(section, Some(Syntax::JsonLines))),
+        ("csv", |section, _| reader::read(section, Some(Format::Csv))),
+        ("jsonl", |section, _| reader::read(section, Some(Format::JsonLines))),
+        ("json", |section, _| reader::read(section, Some(Format::Json))),
+        ("xlsx", |section, _| reader::read(section, Some(Format::Workbook))),
     ],
     writers: &[
         ("csv", |section, context| writer::read(section, Some(Syntax::Csv), context)),

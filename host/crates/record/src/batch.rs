@@ -54,6 +54,9 @@ pub struct Position {
     /// For a table: the row's key as SQL literals, and a hash of all rows up to here.
     pub key: Option<Vec<String>>,
     pub digest: u64,
+    /// The lines before it that are not records, in all sources.
+    #[serde(default)]
+    pub ignored_lines: u64,
 }
 
 #[derive(Debug, Default)]
@@ -62,12 +65,14 @@ pub struct Batch {
     /// UTF-8, unless a record is broken.
     pub bytes: Vec<u8>,
     pub records: Vec<Record>,
-    /// Where each CSV cell ends in `bytes`. The next starts one byte later.
+    /// Where each CSV cell ends in `bytes`. The next starts after the delimiter.
     pub cell_ends: Vec<u32>,
     /// Each record's bytes as they arrived, if `bytes` was decoded from another encoding or framing.
     pub undecoded: Option<(Vec<u8>, Vec<Range<u32>>)>,
     /// For a table, each record's key and digest.
     pub places: Vec<(Option<Vec<String>>, u64)>,
+    /// Where [`Position::ignored_lines`] rises: a record's number, and the count from that record on.
+    pub ignored_lines: Vec<(u64, u64)>,
     /// For a partition, the hold on it, and each record's message.
     pub lease: Option<Lease>,
     pub envelopes: Vec<Envelope>,
@@ -117,7 +122,10 @@ impl Batch {
 
     pub fn position(&self, index: usize) -> Position {
         let (key, digest) = self.places.get(index).cloned().unwrap_or_default();
-        Position { source: self.source.index, record: self.records[index].number, key, digest }
+        let record = self.records[index].number;
+        let steps = &self.ignored_lines[..self.ignored_lines.partition_point(|(from, _)| *from <= record)];
+        let ignored_lines = steps.last().map_or(0, |(_, count)| *count);
+        Position { source: self.source.index, record, key, digest, ignored_lines }
     }
 
     /// Splits off the first `count` records, or all if there are fewer.
@@ -132,6 +140,7 @@ impl Batch {
             cell_ends: self.cell_ends.clone(),
             undecoded: self.undecoded.as_mut().map(|(bytes, spans)| (bytes.clone(), first(spans, count))),
             places: first(&mut self.places, count),
+            ignored_lines: self.ignored_lines.clone(),
             lease: self.lease.clone(),
             envelopes: first(&mut self.envelopes, count),
         }

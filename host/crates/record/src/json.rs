@@ -12,6 +12,8 @@ pub type Scanned<T> = Result<T, &'static str>;
 pub struct Scanner<'a> {
     text: &'a str,
     pub at: usize,
+    /// While `NaN` and `Infinity` are let through: whether one has come.
+    not_finite: Option<bool>,
 }
 
 /// A bit for each byte that a JSON string can't hold as it is.
@@ -46,7 +48,7 @@ fn literal_end(bytes: &[u8], mut start: usize) -> usize {
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0 }
+        Self { text, at: 0, not_finite: None }
     }
 
     /// The next byte that isn't space.
@@ -125,7 +127,9 @@ impl<'a> Scanner<'a> {
         let start = self.at;
         let kind = match first {
             Some(b'"') => return self.string(),
-            Some(b'-' | b'0'..=b'9') => self.number()?,
+            Some(b'0'..=b'9') => self.number()?,
+            Some(b'N' | b'I' | b'-') if self.not_finite.is_some() && self.eat_not_finite() => Kind::NotFinite,
+            Some(b'-') => self.number()?,
             Some(b't') => self.word("true", Kind::Boolean)?,
             Some(b'f') => self.word("false", Kind::Boolean)?,
             Some(b'{') => self.nested(b'}', depth)?,
@@ -133,6 +137,29 @@ impl<'a> Scanner<'a> {
             _ => self.word("null", Kind::Null)?,
         };
         Ok((kind, &self.text[start..self.at]))
+    }
+
+    /// Like [`Self::value`], but takes the `NaN` and `Infinity` that Python writes, so that they spoil one field.
+    #[inline]
+    pub fn field_value(&mut self, depth: usize) -> Scanned<(Kind, &'a str)> {
+        self.not_finite = Some(false);
+        let value = self.value(depth);
+        if self.not_finite.take() == Some(true) {
+            value.map(|(_, text)| (Kind::NotFinite, text))
+        } else {
+            value
+        }
+    }
+
+    fn eat_not_finite(&mut self) -> bool {
+        let rest = &self.text.as_bytes()[self.at..];
+        let word =
+            ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| rest.starts_with(word.as_bytes()));
+        if let Some(word) = word {
+            self.at += word.len();
+            self.not_finite = Some(true);
+        }
+        word.is_some()
     }
 
     fn nested(&mut self, close: u8, depth: usize) -> Scanned<Kind> {
@@ -237,6 +264,12 @@ pub fn validate(text: &str) -> Scanned<()> {
     let mut scanner = Scanner::new(text);
     scanner.value(0)?;
     scanner.end()
+}
+
+/// Whether `text` is a number as JSON writes one.
+pub fn is_number(text: &str) -> bool {
+    let mut scanner = Scanner::new(text);
+    !text.is_empty() && scanner.number().is_ok() && scanner.at == text.len()
 }
 
 /// Hands over `text` as the inside of a JSON string, piece by piece.

@@ -4,6 +4,8 @@
 
 mod batch;
 mod csv;
+mod declared;
+mod dialect;
 mod envelope;
 pub mod error;
 mod fault;
@@ -21,12 +23,14 @@ mod terminal;
 
 pub use self::batch::{BATCH_BYTES, BATCH_RECORDS, Batch, Flaw, KEPT_BYTES, Position, Record, widen};
 pub use self::csv::push_csv_row;
+pub use self::declared::{Declared, Matches};
+pub use self::dialect::{Delimiter, Dialect};
 pub use self::envelope::{Envelope, Lease, Mark};
 pub use self::fault::{Code, Fault, HIDDEN, Mask};
-pub use self::parser::{Parser, first_names, unquote};
+pub use self::parser::{Parser, first_names};
 pub use self::row::{Field, Kind, Row};
 pub use self::shape::{Shape, Storage, fold};
-pub use self::source::{DecimalMark, Dialect, Header, Source, Syntax};
+pub use self::source::{DecimalMark, Header, ShortRows, Source, Syntax};
 pub use self::split::push_record;
 pub use self::terminal::{escape_for_terminal, push_escaped};
 

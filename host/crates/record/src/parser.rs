@@ -2,37 +2,25 @@
 
 use std::borrow::Cow;
 
-use crate::json::{Scanned, Scanner, unescape};
+use crate::dialect::undouble;
+use crate::json::{self, Scanned, Scanner, unescape};
 use crate::{
-    Batch, Code, Fault, Field, Flaw, Header, Kind, Record, Row, Shape, Source, framing, is_same, widen,
+    Batch, Code, Declared, Dialect, Fault, Field, Flaw, Header, Kind, Record, Row, Shape, Source, fold,
+    framing, is_same, widen,
 };
 
 /// Past this many keys, a record's fields would take far more memory than its bytes.
 const MAX_KEYS: usize = 65_535;
 
+/// Takes the quotes off the cells of a simple dialect.
 #[inline(always)]
-fn opening_quote(cell: &str, quote: Option<u8>) -> Option<u8> {
-    quote.filter(|quote| cell.as_bytes().first() == Some(quote))
-}
-
-pub fn unquote(cell: &str, quote: Option<u8>) -> Cow<'_, str> {
-    match opening_quote(cell, quote) {
-        Some(quote) => strip_quotes(cell, quote),
-        None => cell.into(),
+fn unquote<'a>(text: &'a str, dialect: &Dialect, row: &mut Row<'a>) {
+    let Some(quote) = dialect.quote else { return };
+    for field in &mut row.fields {
+        if field.value.as_bytes().first() == Some(&quote) {
+            field.value = undouble(&text[field.span.start + 1..field.span.end - 1], quote);
+        }
     }
-}
-
-fn strip_quotes(cell: &str, quote: u8) -> Cow<'_, str> {
-    let inner = &cell[1..cell.len() - 1];
-    let mut text = String::new();
-    let mut start = 0;
-    // Quotes come in pairs here.
-    for first in memchr::memchr_iter(quote, inner.as_bytes()).step_by(2) {
-        text.reserve(inner.len() - start);
-        text.push_str(&inner[start..=first]);
-        start = first + 2;
-    }
-    if start == 0 { inner.into() } else { (text + &inner[start..]).into() }
 }
 
 /// The fault of a table's row in which a value starts with a byte that is not UTF-8.
@@ -52,13 +40,17 @@ pub struct Parser<'a> {
     pub text: Option<&'a str>,
     /// The slot of each column of a CSV header.
     pub slots: Vec<Option<usize>>,
+    /// The texts that mean null in each of them.
+    null_values: Vec<&'a [String]>,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(batch: &'a Batch, shape: &'a Shape) -> Self {
         let names = batch.source.header.iter().flat_map(|header| header.names.iter().enumerate());
-        let slots = names.map(|(index, name)| shape.find(name, index)).collect();
-        Self { batch, shape, text: simdutf8::basic::from_utf8(&batch.bytes).ok(), slots }
+        let slots: Vec<_> = names.map(|(index, name)| shape.find(name, index)).collect();
+        let null_values =
+            slots.iter().map(|&slot| shape.null_values(slot).unwrap_or(&batch.source.null_values)).collect();
+        Self { batch, shape, text: simdutf8::basic::from_utf8(&batch.bytes).ok(), slots, null_values }
     }
 
     /// Fills `row`, or says why the record has no fields to speak of.
@@ -136,16 +128,18 @@ impl<'a> Parser<'a> {
                 format!("the record has {count} {cells} where {width} {columns} expected"),
             )
         };
-        if !(width..=width + header.spare).contains(&count) {
+        if !header.widths().contains(&count) {
             return Err(miscount());
         }
+        let dialect = &header.dialect;
+        let gap = dialect.delimiter.bytes().len();
         let mut start = 0;
         let mut span_to = |end: &u32| {
             let span = start..(end - record.span.start) as usize;
-            start = span.end + 1;
+            start = span.end + gap;
             span
         };
-        let (ends, spare_ends) = self.batch.cell_ends[widen(&record.cells)].split_at(width);
+        let (ends, spare_ends) = self.batch.cell_ends[widen(&record.cells)].split_at(width.min(count));
         // Fields are made in place and mended afterwards: moving one that was just made stalls the processor.
         row.fields.extend(ends.iter().zip(&header.names).zip(&self.slots).map(|((end, name), &slot)| {
             let span = span_to(end);
@@ -158,19 +152,49 @@ impl<'a> Parser<'a> {
                 span,
             }
         }));
-        let quote = header.dialect.quote;
-        let nulls = &self.batch.source.null_values;
-        for field in &mut row.fields {
-            if let Some(quote) = opening_quote(&field.value, quote) {
-                field.value = strip_quotes(&text[field.span.clone()], quote);
-            }
+        if dialect.simple_delimiter().is_some() {
+            unquote(text, dialect, row);
+        } else {
+            self.decode(text, dialect, row);
+        }
+        for (field, nulls) in row.fields.iter_mut().zip(&self.null_values) {
             if nulls.iter().any(|null| is_same(null.as_bytes(), field.value.as_bytes())) {
                 field.kind = Kind::Null;
             }
         }
-        let are_spares_empty =
-            spare_ends.iter().all(|end| unquote(&text[span_to(end)], quote).trim().is_empty());
-        if are_spares_empty { Ok(()) } else { Err(miscount()) }
+        for (name, &slot) in header.names.iter().zip(&self.slots).skip(count) {
+            let span = text.len()..text.len();
+            row.fields.push(Field {
+                name: name.into(),
+                key_at: 0,
+                slot,
+                kind: Kind::Null,
+                value: "".into(),
+                span,
+            });
+        }
+        let is_empty = |span| {
+            let cell = &text[dialect.unpadded(text.as_bytes(), span)];
+            dialect.text(cell).is_none_or(|text| text.trim().is_empty())
+        };
+        if spare_ends.iter().all(|end| is_empty(span_to(end))) { Ok(()) } else { Err(miscount()) }
+    }
+
+    /// Takes the padding, the quotes and the escapes off each cell.
+    fn decode(&self, text: &'a str, dialect: &Dialect, row: &mut Row<'a>) {
+        let is_sheet = self.batch.source.sheet.is_some();
+        for field in &mut row.fields {
+            field.span = dialect.unpadded(text.as_bytes(), field.span.clone());
+            let cell = &text[field.span.clone()];
+            let value = dialect.text(cell);
+            field.kind = match cell {
+                _ if value.is_none() => Kind::Null,
+                "true" | "false" if is_sheet => Kind::Boolean,
+                _ if is_sheet && json::is_number(cell) => Kind::Number,
+                _ => Kind::Cell,
+            };
+            field.value = value.unwrap_or_default();
+        }
     }
 
     fn object(&self, text: &'a str, source: &Source, row: &mut Row<'a>) -> Result<(), Fault<'a>> {
@@ -200,14 +224,24 @@ impl<'a> Parser<'a> {
                 Fault::new(Code::Syntax, format!("the record is not a Zhuge object: {why}"))
             })?;
         }
-        for null in source.null_values.iter().filter(|null| !null.is_empty()) {
+        if self.shape.has_null_values() || source.null_values.iter().any(|null| !null.is_empty()) {
             for field in &mut row.fields {
-                if matches!(field.kind, Kind::Text | Kind::Escaped) && field.text() == *null {
+                if self.is_null_member(field) {
                     field.kind = Kind::Null;
                 }
             }
         }
         Ok(())
+    }
+
+    /// The reader's `null-values` are for text that isn't empty. A column's own are for numbers too.
+    fn is_null_member(&self, field: &Field) -> bool {
+        let is_among = |nulls: &[String]| nulls.iter().any(|null| field.text() == *null);
+        let is_text = matches!(field.kind, Kind::Text | Kind::Escaped | Kind::NotFinite);
+        match self.shape.null_values(field.slot) {
+            Some(own) => (is_text || field.kind == Kind::Number) && is_among(own),
+            None => is_text && !field.value.is_empty() && is_among(&self.batch.source.null_values),
+        }
     }
 
     /// Puts the object's `dt` and its properties in place of `data`.
@@ -257,7 +291,16 @@ impl<'a> Parser<'a> {
                 name = format!("{parent}.{name}").into();
             }
             let key_at = parent.map_or(0, |parent| parent.len() + 1);
-            let slot = self.shape.find(&name, guess);
+            let mut slot = self.shape.find(&name, guess);
+            if slot.is_none()
+                && let Some(aliased) = self.shape.find_alias(&name)
+                && self.shape.names[aliased]
+                    .get(..key_at)
+                    .is_some_and(|own| fold(own) == fold(&name[..key_at]))
+            {
+                slot = Some(aliased);
+                name = self.shape.names[aliased].as_str().into();
+            }
             guess = slot.map_or(guess, |slot| slot + 1);
             let is_object = scanner.peek() == Some(b'{');
             let start = scanner.at;
@@ -271,7 +314,7 @@ impl<'a> Parser<'a> {
                 row.fields[at].span = start..scanner.at;
                 row.fields.push(Field { kind: Kind::Close, slot: None, ..open });
             } else {
-                let (kind, value) = scanner.value(depth + 1)?;
+                let (kind, value) = scanner.field_value(depth + 1)?;
                 row.fields.push(Field {
                     name,
                     key_at,
@@ -287,7 +330,7 @@ impl<'a> Parser<'a> {
 }
 
 /// The columns of the batch's header, or of its first intact JSON record.
-pub fn first_names(batch: &Batch, declared: &[String]) -> Option<Vec<String>> {
+pub fn first_names(batch: &Batch, declared: &[Declared]) -> Option<Vec<String>> {
     if let Some(header) = &batch.source.header {
         return Some(header.names.clone());
     }

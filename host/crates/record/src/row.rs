@@ -14,6 +14,8 @@ pub enum Kind {
     Number,
     Boolean,
     Json,
+    /// `NaN` or `Infinity`, which JSON doesn't have, or an object or a list that holds one.
+    NotFinite,
     /// SQL that the check for a table has made of a value.
     Expression,
     /// A JSON object that dotted columns reach into. Its members follow, and then `Close`.

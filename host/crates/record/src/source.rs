@@ -1,8 +1,10 @@
 //! Where records come from, and the format that they have there.
 
+use std::ops::RangeInclusive;
+
 use serde_json::{Map, Value};
 
-use crate::push_csv_row;
+use crate::{Dialect, push_csv_row};
 
 /// The two forms that a record has as text.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,16 +35,13 @@ pub enum DecimalMark {
     Comma,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Dialect {
-    pub delimiter: u8,
-    pub quote: Option<u8>,
-}
-
-impl Dialect {
-    /// The whole record is one cell.
-    pub const UNSPLIT: Self = Self { delimiter: 0, quote: None };
-    pub const PLAIN: Self = Self { delimiter: b',', quote: Some(b'"') };
+/// What becomes of a row that has fewer cells than the header has names.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ShortRows {
+    #[default]
+    Dirty,
+    /// The cells that it lacks at its end are null.
+    Null,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,9 +50,22 @@ pub struct Header {
     pub names: Vec<String>,
     /// The nameless cells at the header's end. A row may have them too, empty.
     pub spare: usize,
+    pub short_rows: ShortRows,
 }
 
 impl Header {
+    /// For rows that have a cell for each name, and no other.
+    pub fn new(dialect: Dialect, names: Vec<String>) -> Self {
+        Self { dialect, names, spare: 0, short_rows: ShortRows::Dirty }
+    }
+
+    /// How many cells a row may have.
+    #[inline]
+    pub fn widths(&self) -> RangeInclusive<usize> {
+        let fewest = if self.short_rows == ShortRows::Null { 1 } else { self.names.len() };
+        fewest..=self.names.len() + self.spare
+    }
+
     /// As plain CSV, with no line end.
     fn to_line(&self) -> String {
         let mut line = Vec::new();
@@ -80,6 +92,8 @@ pub struct Source {
     pub is_zhuge: bool,
     /// For a table, the columns whose values are bytes, in hex.
     pub binary_columns: Option<Vec<String>>,
+    /// For a workbook, the sheet's name. A record is then a row, and a number in it has no quotes.
+    pub sheet: Option<String>,
 }
 
 impl Source {
@@ -101,12 +115,22 @@ impl Source {
         set("format", format.into());
         if let Some(header) = &self.header {
             set("header", header.to_line());
-            if header.dialect.delimiter != b',' {
-                set("delimiter", char::from(header.dialect.delimiter).into());
+            let Dialect { delimiter, quote, escape, trims } = &header.dialect;
+            if *delimiter != Dialect::PLAIN.delimiter {
+                set("delimiter", delimiter.to_string());
             }
-            if header.dialect.quote != Some(b'"') {
-                set("quote", header.dialect.quote.map(char::from).into_iter().collect());
+            if *quote != Dialect::PLAIN.quote {
+                set("quote", quote.map(char::from).into_iter().collect());
             }
+            if let Some(escape) = escape {
+                set("escape", char::from(*escape).into());
+            }
+            if *trims {
+                set("trim", "true".into());
+            }
+        }
+        if let Some(sheet) = &self.sheet {
+            set("sheet", sheet.clone());
         }
         if let Some(binary) = &self.binary_columns {
             set("binary-columns", serde_json::json!(binary).to_string());

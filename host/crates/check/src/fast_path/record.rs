@@ -52,7 +52,7 @@ impl<'a> CsvFastPath<'a> {
         let slots = header.names.iter().enumerate().map(|(index, name)| checker.shape.find(name, index));
         let is_plain =
             header.dialect == Dialect::PLAIN && source.null_values == [""] && slots.eq((0..width).map(Some));
-        if !is_plain {
+        if !is_plain || checker.shape.has_null_values() {
             return None;
         }
         let needs_look =
@@ -93,8 +93,10 @@ pub(crate) struct JsonFastPath<'a> {
 impl<'a> JsonFastPath<'a> {
     /// `None` unless `row`, which is clean, is flat and has every declared column under its declared name.
     pub fn like(row: &Row, checker: &Checker<'a>, source: &Source) -> Option<Self> {
-        let is_plain =
-            source.header.is_none() && !source.is_zhuge && source.null_values.iter().all(String::is_empty);
+        let is_plain = source.header.is_none()
+            && !source.is_zhuge
+            && source.null_values.iter().all(String::is_empty)
+            && !checker.shape.has_null_values();
         if !is_plain || checker.shape.is_fixed || row.placed.contains(&None) || row.fields.is_empty() {
             return None;
         }

@@ -129,7 +129,7 @@ mod tests {
             for name in ["tinyint", "int", "int unsigned", "decimal(6,3)", "decimal(2,2)", "float", "boolean", "date", "timestamp", "varchar(4)"] {
                 let (kind, _) = Type::parse(name).unwrap();
                 if FastPath::of(kind, mark).passes(text.as_bytes()) {
-                    prop_assert_eq!(kind.read(&text, mark, None), Ok(text.as_str().into()), "{}", name);
+                    prop_assert_eq!(kind.read(&text, mark, &Default::default()), Ok(text.as_str().into()), "{}", name);
                 }
             }
         }

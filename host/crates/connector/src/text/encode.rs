@@ -68,7 +68,7 @@ fn push_value(field: &Field, out: &mut Vec<u8>) {
     let value = field.value.as_bytes();
     match field.kind {
         Kind::Null | Kind::Close => out.extend_from_slice(b"null"),
-        Kind::Cell | Kind::Text | Kind::Expression => push_string(&field.value, out),
+        Kind::Cell | Kind::Text | Kind::Expression | Kind::NotFinite => push_string(&field.value, out),
         Kind::Escaped => {
             out.push(b'"');
             out.extend_from_slice(value);

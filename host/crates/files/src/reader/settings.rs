@@ -4,13 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use dirtygate_connector::paths::resolve;
-use dirtygate_connector::{Input, Reader, ReaderOptions, ReaderSettings, Setting, TextSettings, path_text};
+use dirtygate_connector::{
+    Edition, Input, Reader, ReaderOptions, ReaderSettings, Setting, TextSettings, path_text,
+};
 use dirtygate_record::Syntax;
 use dirtygate_record::error::{Context, Error, Result};
 use dirtygate_record::section::Section;
 
-use super::compression::content_extension;
+use super::ignored::IgnoredLines;
 use super::{FileReader, glob};
+use crate::packing::content_extension;
 
 /// The settings of the file reader.
 #[derive(Clone, Debug)]
@@ -18,8 +21,94 @@ pub struct Files {
     pattern: String,
     /// The folder that `pattern` starts from.
     base: PathBuf,
-    /// How the records are written.
+    /// How each of them is read.
+    pub settings: FileSettings,
+}
+
+/// What `reader.type` can say of a file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Format {
+    Csv,
+    JsonLines,
+    /// A document or JSON Lines, as its start shows.
+    Json,
+    Workbook,
+}
+
+/// Where rows have one cell more than their header.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum ExtraCell {
+    /// It is the column `column_1`.
+    First,
+    /// It is empty, and left out.
+    Last,
+}
+
+/// How a file is cut into records.
+#[derive(Clone, Debug)]
+pub struct FileSettings {
+    /// What it has in common with a message.
     pub text: TextSettings,
+    pub(super) format: Option<Format>,
+    pub(super) ignored: IgnoredLines,
+    pub(super) extra_cell: Option<ExtraCell>,
+    pub(super) sheet: Option<String>,
+    pub(super) max_unpacked_bytes: Option<u64>,
+    pub(super) edition: Edition,
+}
+
+impl From<TextSettings> for FileSettings {
+    fn from(text: TextSettings) -> Self {
+        Self {
+            text,
+            format: None,
+            ignored: IgnoredLines::default(),
+            extra_cell: None,
+            sheet: None,
+            max_unpacked_bytes: None,
+            edition: Edition::LATEST,
+        }
+    }
+}
+
+impl FileSettings {
+    /// Takes its keys out of `section`.
+    pub(crate) fn read(section: &mut Section, format: Option<Format>, pattern: &str) -> Result<Self> {
+        let syntax = match format {
+            Some(Format::Csv | Format::Workbook) => Syntax::Csv,
+            Some(Format::JsonLines | Format::Json) => Syntax::JsonLines,
+            None => syntax_of(pattern),
+        };
+        Ok(Self {
+            text: TextSettings::read(section, syntax)?,
+            format,
+            ignored: IgnoredLines::read(section)?,
+            extra_cell: section
+                .choice("extra-cell", &[("first", ExtraCell::First), ("last", ExtraCell::Last)])?,
+            sheet: section.text("sheet")?,
+            max_unpacked_bytes: section.bytes("max-unpacked-bytes")?,
+            edition: Edition::LATEST,
+        })
+    }
+
+    fn fingerprint(&self) -> Vec<Setting> {
+        let format = match self.format {
+            Some(Format::Json) => Some("json"),
+            Some(Format::Workbook) => Some("xlsx"),
+            // The syntax says it.
+            Some(Format::Csv | Format::JsonLines) | None => None,
+        };
+        let extra_cell = self.extra_cell.map(|end| if end == ExtraCell::First { "first" } else { "last" });
+        let if_set = [
+            ("the format that reader.type names", format),
+            ("reader.extra-cell", extra_cell),
+            ("reader.sheet", self.sheet.as_deref()),
+        ];
+        let mut settings = self.text.fingerprint();
+        settings.extend(self.ignored.fingerprint());
+        settings.extend(if_set.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))));
+        settings
+    }
 }
 
 /// The syntax that a file's name suggests.
@@ -30,10 +119,10 @@ pub fn syntax_of(name: &str) -> Syntax {
     }
 }
 
-pub(crate) fn read(section: &mut Section, syntax: Option<Syntax>) -> Result<Arc<dyn ReaderSettings>> {
+pub(crate) fn read(section: &mut Section, format: Option<Format>) -> Result<Arc<dyn ReaderSettings>> {
     let (pattern, base) = section.relative_path("path")?.ok_or_else(|| section.missing("path"))?;
-    let text = TextSettings::read(section, syntax.unwrap_or_else(|| syntax_of(&pattern)))?;
-    Ok(Arc::new(Files { pattern, base, text }))
+    let settings = FileSettings::read(section, format, &pattern)?;
+    Ok(Arc::new(Files { pattern, base, settings }))
 }
 
 /// The files that `pattern` names, from `base` on: sorted, and never none.
@@ -76,11 +165,12 @@ impl Files {
 
 impl ReaderSettings for Files {
     fn fingerprint(&self) -> Vec<Setting> {
-        self.text.fingerprint()
+        self.settings.fingerprint()
     }
 
     fn open(&self, options: &ReaderOptions) -> Result<Box<dyn Reader>> {
-        Ok(Box::new(FileReader::open(options.inputs.to_vec(), &self.text, options.declared, options.watch)?))
+        let settings = FileSettings { edition: options.edition, ..self.settings.clone() };
+        Ok(Box::new(FileReader::open(options.inputs.to_vec(), &settings, options.declared, options.watch)?))
     }
 
     fn inputs(&self) -> Result<Vec<Input>> {
@@ -93,10 +183,10 @@ impl ReaderSettings for Files {
     }
 
     fn text_settings(&self) -> Option<&TextSettings> {
-        Some(&self.text)
+        Some(&self.settings.text)
     }
 
     fn suggested_syntax(&self) -> Syntax {
-        self.text.syntax
+        self.settings.text.syntax
     }
 }

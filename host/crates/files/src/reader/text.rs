@@ -1,27 +1,30 @@
-//! Cuts one CSV or JSON Lines input into batches of records.
+//! The text of one input, and the batches of records that its lines come to.
 
 use std::fmt::Display;
-use std::io::{self, Read};
-use std::sync::Arc;
+use std::io;
 
-use dirtygate_connector::TextSettings;
+use dirtygate_connector::Edition;
 use dirtygate_record::error::{Error, Result};
-use dirtygate_record::split::{self, Cut, Splitter};
-use dirtygate_record::{
-    BATCH_BYTES, BATCH_RECORDS, Batch, Dialect, Flaw, Header, KEPT_BYTES, Record, Source,
-};
+use dirtygate_record::split::{self, Cut};
+use dirtygate_record::{Batch, Flaw, KEPT_BYTES, Record};
 
+use super::FileSettings;
+use super::container::{Content, unreadable};
+use super::cut::{Cutter, Tally};
+use super::ignored::{END_OF_FILE_MARK, Sieve};
 use super::window::Window;
 
 /// Files that people take for text, by how they start.
-const NOT_TEXT: [(&[u8], &str); 5] = [
+const NOT_TEXT: [(&[u8], &str); 7] = [
     (
         b"PK\x03\x04",
-        "it is an Excel workbook (.xlsx) or a zip archive, not text; save it as CSV, or unpack it",
+        "it is an Excel workbook or a zip archive, not text; make it a file whose name ends in .xlsx or .zip",
     ),
-    (b"\xd0\xcf\x11\xe0", "it is an Excel workbook (.xls), not text; save it as CSV"),
+    (b"\xd0\xcf\x11\xe0", "it is an Excel workbook (.xls), not text; save it as .xlsx or as CSV"),
     (b"\x1f\x8b", "it is compressed with gzip; unpack it, or give it a name that ends in .gz"),
     (b"\x28\xb5\x2f\xfd", "it is compressed with zstd; unpack it, or give it a name that ends in .zst"),
+    (b"BZh91", "it is compressed with bzip2; unpack it, or give it a name that ends in .bz2"),
+    (b"\xfd7zXZ", "it is compressed with xz; unpack it, or give it a name that ends in .xz"),
     (b"PAR1\x15", "it is a Parquet file, not text; convert it to CSV or JSON Lines"),
 ];
 
@@ -29,55 +32,26 @@ pub(super) struct TextInput {
     pub name: String,
     pub window: Window,
     pub max_record_bytes: usize,
-    pub rows_above_header: usize,
-    /// The line that the window starts at.
-    line: u64,
-    records: u64,
+    pub sieve: Sieve,
+    /// Up to the start of the window.
+    pub tally: Tally,
     /// The window starts inside a record that was too large.
     is_mid_line: bool,
 }
 
-fn unreadable(name: &str, error: io::Error) -> Error {
-    if let Some(own) = error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
-        return own.clone();
-    }
-    let hint = if error.kind() == io::ErrorKind::UnexpectedEof { "the file is truncated: " } else { "" };
-    Error::failed(format!("can't read {name}: {hint}{error}"))
-}
-
-/// A row of nothing but separators, space and empty cells.
-#[inline]
-pub(super) fn is_empty_row(row: &[u8], Dialect { delimiter, quote }: Dialect) -> bool {
-    let may_be_empty = |&byte: &u8| byte == delimiter || Some(byte) == quote || byte.is_ascii_whitespace();
-    row.iter().all(may_be_empty)
-        && row.split(|&byte| byte == delimiter).all(|cell| match cell.trim_ascii() {
-            [] => true,
-            &[open, close] => Some(open) == quote && open == close,
-            _ => false,
-        })
-}
-
-/// Whether `row` is the record of one null, which is written `""` since an empty line would be no record.
-#[inline]
-fn is_lone_null(row: &[u8], header: &Header) -> bool {
-    header.names.len() + header.spare == 1 && header.dialect.quote.is_some_and(|quote| row == [quote; 2])
-}
-
 impl TextInput {
-    pub fn open(
-        name: &str,
-        input: io::Result<Box<dyn Read + Send>>,
-        settings: &TextSettings,
-        chunk: usize,
-    ) -> Result<Self> {
-        let window = input.and_then(|input| Window::open(input, settings.encoding, chunk));
+    pub fn open(name: &str, content: Content, settings: &FileSettings, chunk: usize) -> Result<Self> {
+        let FileSettings { text, ignored, edition, .. } = settings;
+        let is_delimiter = text.delimiter.as_ref().is_some_and(|delimiter| delimiter.has(END_OF_FILE_MARK));
+        let knows_end_mark = *edition != Edition::First && !is_delimiter;
+        let end_mark = knows_end_mark.then_some(END_OF_FILE_MARK);
+        let failed = |error: io::Error| unreadable(name, &error);
         let mut input = Self {
             name: name.into(),
-            window: window.map_err(|error| unreadable(name, error))?,
-            max_record_bytes: settings.max_record_bytes,
-            rows_above_header: 0,
-            line: 1,
-            records: 0,
+            window: Window::open(content.text, text.encoding, end_mark, chunk).map_err(failed)?,
+            max_record_bytes: text.max_record_bytes,
+            sieve: Sieve::new(ignored, content.sheet.is_some(), knows_end_mark),
+            tally: Tally::default(),
             is_mid_line: false,
         };
         while !input.window.is_last
@@ -87,9 +61,12 @@ impl TextInput {
             input.fill()?;
         }
         let start = input.window.undecoded().unwrap_or(input.window.bytes());
-        match NOT_TEXT.iter().find(|(magic, _)| start.starts_with(magic)) {
-            Some((_, what)) => Err(input.misread(what)),
-            None => Ok(input),
+        match (NOT_TEXT.iter().find(|(magic, _)| start.starts_with(magic)), content.member) {
+            (Some(_), Some(member)) => {
+                Err(input.misread(format!("its file {member:?} is not text; unpack it")))
+            }
+            (Some((_, what)), None) => Err(input.misread(what)),
+            (None, _) => Ok(input),
         }
     }
 
@@ -99,12 +76,33 @@ impl TextInput {
     }
 
     pub fn fill(&mut self) -> Result {
-        self.window.fill().map_err(|error| unreadable(&self.name, error))
+        self.window.fill().map_err(|error| unreadable(&self.name, &error))
     }
 
     pub fn consume(&mut self, len: usize, lines: u64) {
         self.window.consume(len);
-        self.line += lines;
+        self.tally.lines += lines;
+    }
+
+    /// The next `len` bytes, or all that are left.
+    pub fn head(&mut self, len: usize) -> Result<&[u8]> {
+        // One more, since the last may turn out to be the end-of-file mark.
+        while !self.window.is_last && self.window.bytes().len() <= len {
+            self.fill()?;
+        }
+        Ok(&self.window.bytes()[..len.min(self.window.bytes().len())])
+    }
+
+    /// Ignores the next `count` lines, whatever they hold.
+    pub fn skip_lines(&mut self, count: u64) -> Result {
+        for _ in 0..count {
+            if self.head(1)?.is_empty() {
+                break;
+            }
+            self.tally.ignore(1);
+            self.skip_line(None)?;
+        }
+        Ok(())
     }
 
     /// The line at `start` of the window, or `None` at the end of the input.
@@ -119,92 +117,48 @@ impl TextInput {
                 _ => {
                     return Err(self.misread(format!(
                         "line {} is longer than reader.max-record-bytes, so no header can be found",
-                        self.line
+                        self.tally.lines + 1
                     )));
                 }
             }
         }
     }
 
-    /// `None` at the end of the input. It waits for input only when it has no record to give.
-    pub fn next_batch(&mut self, source: &Arc<Source>) -> Result<Option<Batch>> {
-        loop {
+    /// Adds the next records to `batch`, and none at the end of the input. It waits for input only when it has no
+    /// record to give.
+    pub fn fill_batch(&mut self, batch: &mut Batch) -> Result {
+        let source = batch.source.clone();
+        while batch.records.is_empty() {
             if self.is_mid_line {
-                self.skip_line()?;
+                self.skip_line(source.header.as_ref().and_then(|header| header.dialect.escape))?;
+                self.is_mid_line = false;
             }
-            let mut batch = Batch::new(source);
-            let len = self.cut_records(source.header.as_ref(), &mut batch);
+            batch.cell_ends.clear();
+            batch.ignored_lines.clear();
+            self.tally.mark(batch);
+            let Window { is_last, offset, .. } = self.window;
+            let bytes = self.window.bytes();
+            let max_record_bytes = self.max_record_bytes;
+            let cutter = Cutter {
+                bytes,
+                is_last,
+                offset,
+                max_record_bytes,
+                sieve: &self.sieve,
+                tally: &mut self.tally,
+            };
+            let len = cutter.cut(source.header.as_ref(), batch);
             if len > 0 {
-                self.take(len, &mut batch);
-            } else if self.window.bytes().len() > self.max_record_bytes + 1
-                || self.window.is_last && !self.window.bytes().is_empty()
-            {
-                self.take_too_large(&mut batch)?;
-            } else if self.window.is_last {
-                return Ok(None);
+                self.take(len, batch);
+            } else if bytes.len() > max_record_bytes + 1 || is_last && !bytes.is_empty() {
+                self.take_too_large(batch)?;
+            } else if is_last {
+                break;
             } else {
                 self.fill()?;
             }
-            if !batch.records.is_empty() {
-                return Ok(Some(batch));
-            }
         }
-    }
-
-    /// Lists the whole records at the start of the window, up to one that is too large. Returns their length.
-    fn cut_records(&mut self, header: Option<&Header>, batch: &mut Batch) -> usize {
-        let bytes = self.window.bytes();
-        let is_last = self.window.is_last;
-        let max = self.max_record_bytes;
-        let mut csv = header.map(|header| (header, Splitter::new(bytes, is_last, header.dialect)));
-        batch.records.reserve(BATCH_RECORDS.min(bytes.len() / 8));
-        if let Some(header) = header {
-            batch.cell_ends.reserve((BATCH_RECORDS * header.names.len()).min(bytes.len() / 4));
-        }
-        let mut start = 0;
-        while start < bytes.len().min(BATCH_BYTES) && batch.records.len() < BATCH_RECORDS {
-            let first_cell = batch.cell_ends.len();
-            let cut = match &mut csv {
-                None => split::line(bytes, start, is_last),
-                Some((header, splitter)) => {
-                    let widths = header.names.len()..=header.names.len() + header.spare;
-                    match splitter.record(start, *widths.end(), &mut batch.cell_ends) {
-                        Some(cut)
-                            if cut.lines == 1 || cut.end - start <= max && widths.contains(&cut.cells) =>
-                        {
-                            Some(cut)
-                        }
-                        None if bytes.len() - start <= max + 1 => None,
-                        _ => splitter.first_line(start, Flaw::UnclosedQuote),
-                    }
-                }
-            };
-            let Some(cut) = cut.filter(|cut| cut.end - start <= max) else { break };
-            let text = &bytes[start..cut.end];
-            let is_empty = match header {
-                None => text.trim_ascii_start().is_empty(),
-                Some(header) => is_empty_row(text, header.dialect) && !is_lone_null(text, header),
-            };
-            if is_empty || cut.flaw.is_some() {
-                batch.cell_ends.truncate(first_cell);
-            }
-            if !is_empty {
-                self.records += 1;
-                batch.records.push(Record {
-                    span: start as u32..cut.end as u32,
-                    cells: first_cell as u32..batch.cell_ends.len() as u32,
-                    cell_count: cut.cells as u32,
-                    flaw: cut.flaw,
-                    is_oddly_quoted: cut.is_oddly_quoted,
-                    number: self.records,
-                    line: self.line,
-                    offset: self.window.offset + start as u64,
-                });
-            }
-            start = cut.next;
-            self.line += cut.lines;
-        }
-        start
+        Ok(())
     }
 
     fn take(&mut self, len: usize, batch: &mut Batch) {
@@ -232,42 +186,56 @@ impl TextInput {
             self.fill()?;
         }
         let end = line_end(&self.window).unwrap_or(self.window.bytes().len());
-        let mut kept = &self.window.bytes()[..end.min(KEPT_BYTES)];
+        self.push_too_large(end, batch);
+        if let Some(raw) = self.window.undecoded() {
+            let len = self.window.locator()(end).min(KEPT_BYTES);
+            batch.undecoded = Some((raw[..len].to_vec(), std::iter::once(0..len as u32).collect()));
+        }
+        self.is_mid_line = true;
+        Ok(())
+    }
+
+    /// Makes `batch` the record at the start of the window, of which no more than `len` bytes are kept.
+    pub fn push_too_large(&mut self, len: usize, batch: &mut Batch) {
+        let mut kept = &self.window.bytes()[..len.min(KEPT_BYTES)];
         // Cutting a character in two would make the start of a good record look like a bad encoding.
-        if end > KEPT_BYTES
+        if len > KEPT_BYTES
             && let Err(error) = str::from_utf8(kept)
             && error.error_len().is_none()
         {
             kept = &kept[..error.valid_up_to()];
         }
         batch.bytes = kept.to_vec();
-        if let Some(raw) = self.window.undecoded() {
-            let len = self.window.locator()(end).min(KEPT_BYTES);
-            batch.undecoded = Some((raw[..len].to_vec(), std::iter::once(0..len as u32).collect()));
-        }
-        self.records += 1;
+        self.tally.records += 1;
         batch.records.push(Record {
             span: 0..batch.bytes.len() as u32,
             flaw: Some(Flaw::TooLarge),
-            number: self.records,
-            line: self.line,
+            number: self.tally.records,
+            line: self.tally.lines + 1,
             offset: self.window.offset,
             ..Record::default()
         });
-        self.is_mid_line = true;
-        Ok(())
     }
 
-    fn skip_line(&mut self) -> Result {
+    /// Moves past the next line break that doesn't follow an `escape`, without holding the line.
+    fn skip_line(&mut self, escape: Option<u8>) -> Result {
+        let mut is_escaped = false;
         loop {
             let bytes = self.window.bytes();
-            if let Some(cut) = split::line(bytes, 0, self.window.is_last) {
-                self.consume(cut.next, 1);
-                self.is_mid_line = false;
+            let line = split::line(bytes, 0, self.window.is_last);
+            let end =
+                line.as_ref().map_or(bytes.len() - usize::from(bytes.ends_with(b"\r")), |line| line.end);
+            let escapes = bytes[..end].iter().rev().take_while(|&&byte| Some(byte) == escape).count();
+            is_escaped = (escapes % 2 == 1) != (is_escaped && escapes == end);
+            let Some(line) = line else {
+                self.window.consume(end);
+                self.fill()?;
+                continue;
+            };
+            self.consume(line.next, 1);
+            if !std::mem::take(&mut is_escaped) {
                 return Ok(());
             }
-            self.window.consume(bytes.len() - usize::from(bytes.ends_with(b"\r")));
-            self.fill()?;
         }
     }
 }

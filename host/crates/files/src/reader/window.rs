@@ -17,6 +17,8 @@ pub(super) struct Window {
     pub encoding: &'static Encoding,
     /// For any encoding but UTF-8.
     decoding: Option<Decoding>,
+    /// No part of the text if it is the input's last character.
+    end_mark: Option<u8>,
 }
 
 struct Decoding {
@@ -24,6 +26,8 @@ struct Decoding {
     /// From `used` on, the input's own bytes for the unread text.
     raw: Vec<u8>,
     used: usize,
+    /// `raw` is kept. Otherwise offsets are those of the text as UTF-8.
+    is_kept: bool,
 }
 
 impl Window {
@@ -31,6 +35,7 @@ impl Window {
     pub fn open(
         mut input: Box<dyn Read + Send>,
         encoding: &'static Encoding,
+        end_mark: Option<u8>,
         chunk: usize,
     ) -> io::Result<Self> {
         let mut start = Vec::new();
@@ -45,7 +50,8 @@ impl Window {
             is_last: false,
             offset: mark as u64,
             encoding,
-            decoding: decoder.map(|decoder| Decoding { decoder, raw: Vec::new(), used: 0 }),
+            decoding: decoder.map(|decoder| Decoding { decoder, raw: Vec::new(), used: 0, is_kept: true }),
+            end_mark,
         })
     }
 
@@ -55,7 +61,15 @@ impl Window {
 
     /// The input's own bytes for the unread text, if they differ from it.
     pub fn undecoded(&self) -> Option<&[u8]> {
-        self.decoding.as_ref().map(|decoding| &decoding.raw[decoding.used..])
+        let kept = self.decoding.as_ref().filter(|decoding| decoding.is_kept);
+        kept.map(|decoding| &decoding.raw[decoding.used..])
+    }
+
+    /// Gives up the input's own bytes, so that the text can be consumed up to any place.
+    pub fn forget_undecoded(&mut self) {
+        if let Some(decoding) = &mut self.decoding {
+            decoding.is_kept = false;
+        }
     }
 
     /// Reads more. A long record is split again after each call, so the window grows by a share of itself.
@@ -66,12 +80,35 @@ impl Window {
         let wanted = self.unread.end + growth;
         while !self.is_last && self.unread.end <= wanted {
             match self.read() {
-                Ok(count) => self.is_last = count == 0,
+                Ok(0) => self.end(),
+                Ok(_) => {}
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }
         }
         Ok(())
+    }
+
+    fn end(&mut self) {
+        self.is_last = true;
+        if self.end_mark.is_some() && self.bytes().last() == self.end_mark.as_ref() {
+            self.unread.end -= 1;
+            let (unit, _) = self.code_unit();
+            if let Some(Decoding { raw, used, .. }) = &mut self.decoding {
+                raw.truncate(raw.len().saturating_sub(unit).max(*used));
+            }
+        }
+    }
+
+    /// The bytes in a code unit, and which of them is the low one.
+    fn code_unit(&self) -> (usize, usize) {
+        if self.encoding == UTF_16LE {
+            (2, 0)
+        } else if self.encoding == UTF_16BE {
+            (2, 1)
+        } else {
+            (1, 0)
+        }
     }
 
     fn read(&mut self) -> io::Result<usize> {
@@ -80,11 +117,11 @@ impl Window {
             &mut buffer[at..at + len]
         }
         let count = self.input.read(room(&mut self.buffer, self.unread.end, self.chunk))?;
-        let Some(Decoding { decoder, raw, used }) = &mut self.decoding else {
+        let Some(Decoding { decoder, raw, used, is_kept }) = &mut self.decoding else {
             self.unread.end += count;
             return Ok(count);
         };
-        raw.drain(..*used);
+        raw.drain(..if *is_kept { *used } else { raw.len() });
         *used = 0;
         raw.extend_from_slice(&self.buffer[self.unread.end..][..count]);
         let mut rest = &raw[raw.len() - count..];
@@ -110,14 +147,7 @@ impl Window {
     pub fn locator(&self) -> impl FnMut(usize) -> usize {
         let text = self.bytes();
         let raw = self.undecoded();
-        // The bytes in a code unit, and which of them is the low one.
-        let (unit, low) = if self.encoding == UTF_16LE {
-            (2, 0)
-        } else if self.encoding == UTF_16BE {
-            (2, 1)
-        } else {
-            (1, 0)
-        };
+        let (unit, low) = self.code_unit();
         let offset = self.offset as usize;
         let mut text_at = 0;
         let mut raw_at = 0;
@@ -152,7 +182,7 @@ impl Window {
         let raw_len = self.locator()(len);
         self.unread.start += len;
         self.offset += raw_len as u64;
-        if let Some(decoding) = &mut self.decoding {
+        if let Some(decoding) = self.decoding.as_mut().filter(|decoding| decoding.is_kept) {
             decoding.used += raw_len;
         }
     }

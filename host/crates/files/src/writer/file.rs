@@ -1,23 +1,24 @@
 //! Writes a file as `PATH.part`, and renames it when the job has finished.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use dirtygate_collect::state::{create_dir, sync_parent};
 use dirtygate_connector::paths::part_path;
 use dirtygate_connector::{
-    Beginning, Checksum, Layout, Purpose, Refusal, ResumeToken, Rows, Stamp, Target, TextEncoder, Writer,
+    Beginning, Checksum, Layout, Purpose, Refusal, ResumeToken, Rows, Stamp, Target, Writer,
 };
 use dirtygate_record::error::{Context, Error, Result};
 
+use super::form::Form;
 use super::part::Part;
 use super::write_error;
 
 pub(super) struct FileWriter {
     path: PathBuf,
-    encoder: TextEncoder,
+    form: Form,
     part: Option<Part>,
     /// The part starts as a copy of the file that it will replace.
     is_adding: bool,
@@ -26,8 +27,8 @@ pub(super) struct FileWriter {
 }
 
 impl FileWriter {
-    pub fn new(path: PathBuf, encoder: TextEncoder, purpose: Purpose) -> Self {
-        Self { path, encoder, part: None, is_adding: purpose != Purpose::Run, copied: None }
+    pub fn new(path: PathBuf, form: Form, purpose: Purpose) -> Self {
+        Self { path, form, part: None, is_adding: purpose != Purpose::Run, copied: None }
     }
 
     fn failed(&self, error: &io::Error) -> Error {
@@ -73,25 +74,25 @@ impl FileWriter {
     }
 }
 
-fn copy_in(path: &Path, part: &mut Part) -> io::Result<()> {
-    let mut reader = BufReader::with_capacity(1 << 20, File::open(path)?);
+fn copy_in(path: &Path, form: Form, part: &mut Part) -> io::Result<()> {
+    let mut text = form.read(path)?;
+    let mut chunk = Vec::new();
     let mut last = b'\n';
-    while let bytes @ &[.., end] = reader.fill_buf()? {
-        part.append(bytes)?;
-        last = end;
-        let copied = bytes.len();
-        reader.consume(copied);
+    while text.by_ref().take(1 << 20).read_to_end(&mut chunk)? > 0 {
+        part.append(&form.more(&chunk)?)?;
+        last = chunk[chunk.len() - 1];
+        chunk.clear();
     }
     // An editor may have saved it without its last line end.
     if !matches!(last, b'\n' | b'\r') {
-        part.append(b"\n")?;
+        part.append(&form.more(b"\n")?)?;
     }
     Ok(())
 }
 
 impl Writer for FileWriter {
     fn target(&self) -> Arc<dyn Target> {
-        Arc::new(self.encoder)
+        Arc::new(self.form.encoder())
     }
 
     fn resume_after(&mut self, token: ResumeToken) -> Result {
@@ -124,22 +125,24 @@ impl Writer for FileWriter {
             self.copied = Stamp::at(&self.path);
         }
         if self.copied.is_some() {
-            let path = self.path.clone();
-            self.with_part(|part| copy_in(&path, part))?;
+            let part = self.part.as_mut().expect("taken over");
+            copy_in(&self.path, self.form, part)
+                .or_failed(format!("can't copy {} to add to it", self.path.display()))?;
         }
         Ok(())
     }
 
     fn begin(&mut self, layout: &Layout) -> Result {
         if self.written().len == 0 {
-            let header = self.encoder.header(&layout.shape);
-            self.with_part(|part| part.append(&header))?;
+            let form = self.form;
+            self.with_part(|part| part.append(&form.start(&form.encoder().header(&layout.shape))?))?;
         }
         Ok(())
     }
 
     fn write(&mut self, rows: Rows) -> Result<Vec<Refusal>> {
-        self.with_part(|part| part.append(rows.bytes()))?;
+        let form = self.form;
+        self.with_part(|part| part.append(&form.more(rows.bytes())?))?;
         Ok(Vec::new())
     }
 

@@ -1,29 +1,30 @@
 //! A `[writer]` with a path, and the writer that suits what is there.
 
 mod file;
+mod form;
 mod part;
 mod pipe;
 mod rolling;
 
 use std::fmt::Display;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use dirtygate_connector::paths::{Claim, Extent, part_path, start_of};
+use dirtygate_connector::paths::{Claim, Extent, part_path};
 use dirtygate_connector::{
-    Delivery, Input, Purpose, Reader, ResumeToken, TextEncoder, TextSettings, Watch, Writer, WriterContext,
-    WriterSettings,
+    Delivery, Purpose, ResumeToken, TextSettings, Watch, Writer, WriterContext, WriterSettings,
 };
 use dirtygate_record::error::{Context, Error, ErrorKind, Result};
 use dirtygate_record::section::Section;
-use dirtygate_record::{Syntax, fold, stdout};
+use dirtygate_record::{Declared, Dialect, Syntax, fold, stdout};
 
 use self::file::FileWriter;
+use self::form::Form;
 use self::pipe::PipeWriter;
 use self::rolling::{Roll, RollingWriter};
-use crate::FileReader;
+use crate::reader::header_of;
 
 /// Where a file writer's bytes go.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,7 +61,7 @@ fn write_error(name: impl Display, error: &io::Error) -> Error {
 
 struct Settings {
     output: Output,
-    syntax: Syntax,
+    form: Form,
     /// A stream's file rolls over.
     roll: Option<Roll>,
 }
@@ -71,18 +72,7 @@ pub(crate) fn read(
     context: &WriterContext,
 ) -> Result<Arc<dyn WriterSettings>> {
     let (name, base) = section.relative_path("path")?.ok_or_else(|| section.missing("path"))?;
-    let syntax = match (syntax, name.to_lowercase().rsplit('.').next()) {
-        (Some(syntax), _) => syntax,
-        (None, Some("csv")) => Syntax::Csv,
-        (None, Some("jsonl" | "ndjson" | "json")) => Syntax::JsonLines,
-        (None, Some(other @ ("gz" | "zst" | "xlsx" | "tsv" | "parquet"))) => {
-            let why = format!(
-                "ends in .{other}, but output is plain CSV or JSON Lines; rename it, or set writer.type"
-            );
-            return Err(section.invalid("path", why));
-        }
-        (None, _) => context.suggested_syntax,
-    };
+    let form = Form::of(section, &name, syntax, context.suggested_syntax)?;
     let output = if name == "-" { Output::Stdout } else { Output::of(base.join(&name)) };
     if matches!(&output, Output::Device(path) if path.is_dir()) || name.ends_with('/') {
         return Err(section.invalid("path", format!("names a folder, {name}; name a file")));
@@ -91,7 +81,7 @@ pub(crate) fn read(
         interval: section.duration("roll-interval")?.unwrap_or(Duration::from_secs(60)),
         bytes: section.bytes("roll-bytes")?.unwrap_or(128 << 20),
     };
-    Ok(Arc::new(Settings { output, syntax, roll: context.is_stream.then_some(roll) }))
+    Ok(Arc::new(Settings { output, form, roll: context.is_stream.then_some(roll) }))
 }
 
 impl WriterSettings for Settings {
@@ -105,20 +95,21 @@ impl WriterSettings for Settings {
 
     /// A job's folder may be moved whole. The part itself shows whether it is the same file.
     fn fingerprint(&self) -> String {
-        let syntax = self.syntax.name();
+        let packing = self.form.packing.map(|packing| format!(" in {}", packing.name())).unwrap_or_default();
+        let syntax = format!("{}{packing}", self.form.syntax.name());
         match self.file() {
             Some(path) => format!("{syntax} {}", path.file_name().unwrap_or_default().display()),
-            None => syntax.into(),
+            None => syntax,
         }
     }
 
     fn open(&self, purpose: Purpose, _: &Arc<Watch>) -> Result<Box<dyn Writer>> {
-        let encoder = TextEncoder(self.syntax);
+        let form = self.form;
         Ok(match (&self.output, self.roll) {
-            (Output::File(path), Some(roll)) => Box::new(RollingWriter::new(path, encoder, roll)),
-            (Output::File(path), None) => Box::new(FileWriter::new(path.clone(), encoder, purpose)),
-            (Output::Device(path), _) => Box::new(PipeWriter::new(Some(path.clone()), encoder)),
-            (Output::Stdout, _) => Box::new(PipeWriter::new(None, encoder)),
+            (Output::File(path), Some(roll)) => Box::new(RollingWriter::new(path, form, roll)),
+            (Output::File(path), None) => Box::new(FileWriter::new(path.clone(), form, purpose)),
+            (Output::Device(path), _) => Box::new(PipeWriter::new(Some(path.clone()), form)),
+            (Output::Stdout, _) => Box::new(PipeWriter::new(None, form)),
         })
     }
 
@@ -157,31 +148,31 @@ impl WriterSettings for Settings {
         }
     }
 
-    fn existing_columns(
-        &self,
-        fixed: Option<&[String]>,
-        declared: &[String],
-        watch: &Arc<Watch>,
-    ) -> Result<Option<Vec<String>>> {
+    fn existing_columns(&self, fixed: Option<&[String]>, declared: &[String]) -> Result<Option<Vec<String>>> {
         let Some(path) = self.file().filter(|path| self.roll.is_none() && path.exists()) else {
             return Ok(None);
         };
-        if self.syntax == Syntax::JsonLines {
-            check_json_lines(path)?;
+        if self.form.syntax == Syntax::JsonLines {
+            check_json_lines(path, self.form)?;
             return Ok(None);
         }
-        let Some(fixed) = fixed else { return read_header(path, declared, watch) };
-        if let Some(header) = read_header(path, &[], watch)? {
+        let Some(fixed) = fixed else {
+            // The output has every declared column, under that column's own name.
+            let declared: Vec<Declared> = declared.iter().map(|name| Declared::named(name)).collect();
+            return read_header(path, self.form, &declared);
+        };
+        if let Some(header) = read_header(path, self.form, &[])? {
             check_same_columns(path, &header, fixed)?;
         }
         Ok(None)
     }
 }
 
-fn read_header(output: &Path, declared: &[String], watch: &Arc<Watch>) -> Result<Option<Vec<String>>> {
-    let input = Input::at(output.display().to_string(), output.into());
-    let plain = TextSettings { delimiter: Some(b','), ..TextSettings::new(Syntax::Csv) };
-    Ok(FileReader::open(vec![input], &plain, declared, watch)?.header().map(Vec::from))
+fn read_header(output: &Path, form: Form, declared: &[Declared]) -> Result<Option<Vec<String>>> {
+    let text = form.read(output).or_failed(format!("can't read {}", output.display()))?;
+    let delimiter = Some(Dialect::PLAIN.delimiter);
+    let plain = TextSettings { delimiter, trims: Some(false), ..TextSettings::new(Syntax::Csv) };
+    header_of(&output.display().to_string(), text, &plain.into(), declared)
 }
 
 fn check_same_columns(output: &Path, header: &[String], written: &[String]) -> Result {
@@ -196,9 +187,11 @@ fn check_same_columns(output: &Path, header: &[String], written: &[String]) -> R
     )))
 }
 
-fn check_json_lines(output: &Path) -> Result {
-    let start = start_of(output).or_failed(format!("can't read {}", output.display()))?;
-    match start.trim_start().chars().next() {
+fn check_json_lines(output: &Path, form: Form) -> Result {
+    let mut start = Vec::new();
+    let read = form.read(output).and_then(|text| text.take(1 << 20).read_to_end(&mut start));
+    read.or_failed(format!("can't read {}", output.display()))?;
+    match String::from_utf8_lossy(&start).trim_start_matches('\u{feff}').trim_start().chars().next() {
         None | Some('{') => Ok(()),
         Some(_) => Err(Error::config(format!(
             "{} is not JSON Lines, which the job now writes; change the job back, or run it again",

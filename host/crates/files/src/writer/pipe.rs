@@ -5,33 +5,34 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use dirtygate_connector::{
-    Beginning, Checksum, Layout, Refusal, ResumeToken, Rows, Target, TextEncoder, Writer,
-};
+use dirtygate_connector::{Beginning, Checksum, Layout, Refusal, ResumeToken, Rows, Target, Writer};
 use dirtygate_record::error::{Error, Result};
 
+use super::form::Form;
 use super::write_error;
 
 pub(super) struct PipeWriter {
     /// `None` is standard output.
     path: Option<PathBuf>,
-    encoder: TextEncoder,
+    form: Form,
     file: Option<File>,
     /// How much this run and those that it resumes have written.
     len: u64,
 }
 
 impl PipeWriter {
-    pub fn new(path: Option<PathBuf>, encoder: TextEncoder) -> Self {
-        Self { path, encoder, file: None, len: 0 }
+    pub fn new(path: Option<PathBuf>, form: Form) -> Self {
+        Self { path, form, file: None, len: 0 }
     }
 
     fn failed(&self, error: &io::Error) -> Error {
         write_error(self.path.as_deref().unwrap_or(Path::new("standard output")).display(), error)
     }
 
-    fn append(&mut self, bytes: &[u8]) -> Result {
-        self.file.as_ref().expect("prepared").write_all(bytes).map_err(|error| self.failed(&error))?;
+    fn append(&mut self, text: &[u8]) -> Result {
+        let bytes = if self.len == 0 { self.form.start(text) } else { self.form.more(text) };
+        let bytes = bytes.map_err(|error| self.failed(&error))?;
+        self.file.as_ref().expect("prepared").write_all(&bytes).map_err(|error| self.failed(&error))?;
         self.len += bytes.len() as u64;
         Ok(())
     }
@@ -39,7 +40,7 @@ impl PipeWriter {
 
 impl Writer for PipeWriter {
     fn target(&self) -> Arc<dyn Target> {
-        Arc::new(self.encoder)
+        Arc::new(self.form.encoder())
     }
 
     fn resume_after(&mut self, token: ResumeToken) -> Result {
@@ -58,7 +59,7 @@ impl Writer for PipeWriter {
 
     fn begin(&mut self, layout: &Layout) -> Result {
         if self.len == 0 {
-            self.append(&self.encoder.header(&layout.shape))?;
+            self.append(&self.form.encoder().header(&layout.shape))?;
         }
         Ok(())
     }

@@ -10,12 +10,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dirtygate_collect::state::{create_dir, private_file, sync_parent};
-use dirtygate_connector::paths::{numbered_path, part_path};
-use dirtygate_connector::{Beginning, Checksum, Layout, Refusal, Rows, Stamp, Target, TextEncoder, Writer};
+use dirtygate_connector::paths::{numbered_packed_path, numbered_path, part_path};
+use dirtygate_connector::{Beginning, Checksum, Layout, Refusal, Rows, Stamp, Target, Writer};
 use dirtygate_record::Syntax;
 use dirtygate_record::error::{Context, Result};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
+use super::form::Form;
 use super::part::Part;
 
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +27,7 @@ pub(super) struct Roll {
 
 pub(super) struct RollingWriter {
     path: PathBuf,
-    encoder: TextEncoder,
+    form: Form,
     roll: Roll,
     header: Vec<u8>,
     /// With the time of its first record.
@@ -36,12 +37,13 @@ pub(super) struct RollingWriter {
 }
 
 impl RollingWriter {
-    pub fn new(path: &Path, encoder: TextEncoder, roll: Roll) -> Self {
-        Self { path: path.into(), encoder, roll, header: Vec::new(), part: None, number: 0 }
+    pub fn new(path: &Path, form: Form, roll: Roll) -> Self {
+        Self { path: path.into(), form, roll, header: Vec::new(), part: None, number: 0 }
     }
 
     fn numbered(&self, number: u64) -> PathBuf {
-        numbered_path(&self.path, number)
+        let numbered = if self.form.packing.is_some() { numbered_packed_path } else { numbered_path };
+        numbered(&self.path, number)
     }
 
     /// The numbers of the files in the folder that `name` gives for a number.
@@ -69,13 +71,22 @@ impl RollingWriter {
         Ok(is_ours.then_some((file, path)))
     }
 
-    /// The length of a part's whole rows, and their number.
-    fn whole_rows(&self, file: &File) -> io::Result<(u64, usize)> {
+    /// The length of a part's whole rows, and whether any of them is a record.
+    fn whole_rows(&self, file: &File) -> io::Result<(u64, bool)> {
+        if let Some(packing) = self.form.packing {
+            // The header is in one member with the first records.
+            let mut stored = BufReader::new(file);
+            let mut len = 0;
+            while !stored.fill_buf()?.is_empty() && packing.skip_member(&mut stored).is_ok() {
+                len = stored.stream_position()?;
+            }
+            return Ok((len, len > 0));
+        }
         // With one more byte the last row is never whole: it is that byte, after any row that is torn.
         let input = file.chain(&b"."[..]);
         let mut last_start = 0;
         let mut rows = 0;
-        if self.encoder.0 == Syntax::Csv {
+        if self.form.syntax == Syntax::Csv {
             let mut reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(input);
             for row in reader.byte_records() {
                 last_start = row?.position().map_or(0, csv::Position::byte);
@@ -89,12 +100,12 @@ impl RollingWriter {
                 rows += 1;
             }
         }
-        Ok((last_start, rows - 1))
+        Ok((last_start, rows - 1 > usize::from(self.form.syntax == Syntax::Csv)))
     }
 
     /// Finishes a part that an earlier run left. A torn last row is moved to a file beside it.
     fn recover(&mut self, mut file: File, path: &Path) -> io::Result<()> {
-        let (len, rows) = self.whole_rows(&file)?;
+        let (len, has_records) = self.whole_rows(&file)?;
         let mut tail = Vec::new();
         file.seek(SeekFrom::Start(len))?;
         file.read_to_end(&mut tail)?;
@@ -112,7 +123,7 @@ impl RollingWriter {
                 torn_path.display()
             );
         }
-        if rows > usize::from(self.encoder.0 == Syntax::Csv) {
+        if has_records {
             file.sync_data()?;
             self.publish(path)
         } else {
@@ -149,10 +160,10 @@ impl RollingWriter {
 
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         if let Some((part, _)) = &mut self.part {
-            return part.append(bytes);
+            return part.append(&self.form.more(bytes)?);
         }
         let mut part = self.start_part()?;
-        part.append(&[&self.header, bytes].concat())?;
+        part.append(&self.form.start(&[&self.header, bytes].concat())?)?;
         self.part = Some((part, Instant::now()));
         Ok(())
     }
@@ -164,7 +175,7 @@ impl RollingWriter {
 
 impl Writer for RollingWriter {
     fn target(&self) -> Arc<dyn Target> {
-        Arc::new(self.encoder)
+        Arc::new(self.form.encoder())
     }
 
     fn prepare(&mut self, _: Beginning) -> Result {
@@ -183,7 +194,7 @@ impl Writer for RollingWriter {
     }
 
     fn begin(&mut self, layout: &Layout) -> Result {
-        self.header = self.encoder.header(&layout.shape);
+        self.header = self.form.encoder().header(&layout.shape);
         Ok(())
     }
 

@@ -11,8 +11,8 @@ use std::time::Duration;
 use dirtygate_connector::{LagProbe, ProgressOptions, ProgressStore, Reader, Watch, perf};
 use dirtygate_record::error::{Error, Result};
 use dirtygate_record::{
-    BATCH_BYTES, BATCH_RECORDS, Batch, Dialect, Envelope, Flaw, Header, KEPT_BYTES, Position, Record, Source,
-    framing, push_record,
+    BATCH_BYTES, BATCH_RECORDS, Batch, Declared, Dialect, Envelope, Flaw, Header, KEPT_BYTES, Position,
+    Record, Source, framing, push_record,
 };
 
 pub(crate) use self::settings::read;
@@ -31,19 +31,20 @@ struct TopicReader {
 }
 
 impl TopicReader {
-    fn open(settings: Settings, declared: &[String], watch: &Arc<Watch>) -> Result<Self> {
-        let dialect =
-            Dialect { delimiter: settings.text.delimiter.unwrap_or(b','), quote: settings.text.quote };
+    fn open(settings: Settings, declared: &[Declared], watch: &Arc<Watch>) -> Result<Self> {
+        let text = &settings.text;
+        let dialect = text.dialect(text.delimiter.clone().unwrap_or(Dialect::PLAIN.delimiter));
         let header = match settings.format {
             Format::Csv if declared.is_empty() => {
                 return Err(Error::config(
                     "a CSV message has no header, so [columns] must name its cells, in order",
                 ));
             }
-            Format::Csv => Some(Header { dialect, names: declared.into(), spare: 0 }),
-            Format::Text => {
-                Some(Header { dialect: Dialect::UNSPLIT, names: vec!["message".into()], spare: 0 })
-            }
+            Format::Csv => Some(Header {
+                short_rows: text.short_rows,
+                ..Header::new(dialect, Declared::names(declared))
+            }),
+            Format::Text => Some(Header::new(Dialect::UNSPLIT, vec!["message".into()])),
             Format::Json | Format::Zhuge => None,
         };
         let member = Member::join(&settings.subscription, watch)?;

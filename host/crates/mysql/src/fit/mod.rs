@@ -7,7 +7,7 @@ mod time;
 use std::borrow::Cow;
 
 use dirtygate_check::number::Number;
-use dirtygate_check::{Column, Misfit, Type};
+use dirtygate_check::{Column, Misfit, Spelling, Type};
 use dirtygate_record::{Code, DecimalMark, Fault, Field, Kind, Mask, Source};
 use jiff::tz::TimeZone;
 
@@ -159,7 +159,7 @@ impl TargetColumn {
                 let may_be_hex = source.binary_columns.as_ref().is_none_or(|binary| binary.contains(name));
                 self.fit_binary(&text, may_be_hex, is_fixed)
             }
-            _ => self.fit(&text, field.kind, mark, source, to),
+            _ => self.fit(&text, field.kind, source, to),
         };
         match fitted {
             Ok((kind, plain)) => {
@@ -201,16 +201,9 @@ impl TargetColumn {
     }
 
     /// Reads `text` as the column's type, or as one of the other things that such a column takes.
-    fn fit<'v>(
-        &self,
-        text: &'v str,
-        kind: Kind,
-        mark: DecimalMark,
-        source: &Source,
-        to: &Destination,
-    ) -> Fitted<'v, '_> {
+    fn fit<'v>(&self, text: &'v str, kind: Kind, source: &Source, to: &Destination) -> Fitted<'v, '_> {
         let own = self.column.kind;
-        let plain = match self.column.check(text, mark) {
+        let plain = match self.column.check_field(text, kind, source) {
             Ok(plain) => plain,
             Err(_) if let Some(digit) = self.boolean_as_digit(text, kind) => digit.into(),
             Err(_) if own == Type::Time && is_duration(text.trim()) => text.trim().into(),
@@ -228,7 +221,7 @@ impl TargetColumn {
         if !self.column.kind.is_number() || kind != Kind::Boolean && !is_flag {
             return None;
         }
-        let plain = Type::Boolean.read(text, DecimalMark::Point, None).ok()?;
+        let plain = Type::Boolean.read(text, DecimalMark::Point, &Spelling::default()).ok()?;
         Some(if plain == "true" { "1" } else { "0" })
     }
 

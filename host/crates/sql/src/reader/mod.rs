@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 use dirtygate_connector::{Boundedness, Reader, ReaderOptions, ReaderSettings, Setting, Watch};
 use dirtygate_record::error::{Context, Error, Result};
 use dirtygate_record::section::Section;
-use dirtygate_record::{Batch, Position, Source};
+use dirtygate_record::{Batch, Declared, Position, Source};
 
 use self::batcher::Scanned;
 pub use self::batcher::{Batcher, Pass};
@@ -72,7 +72,12 @@ impl<S: Scan> ReaderSettings for Settings<S> {
             binary_columns: Vec::new(),
             watch: Arc::clone(options.watch),
         };
-        reader.reveal_columns(options.declared)?;
+        if let Some(Declared { name, .. }) = options.declared.iter().find(|column| !column.from.is_empty()) {
+            return Err(Error::config(format!(
+                "columns.{name}.from is for files and messages; rename a table's column with AS, in reader.query"
+            )));
+        }
+        reader.reveal_columns(&Declared::names(options.declared))?;
         for (at, name) in reader.names.iter().enumerate() {
             if reader.names[..at].iter().any(|earlier| earlier.eq_ignore_ascii_case(name)) {
                 let place = self.0.place();

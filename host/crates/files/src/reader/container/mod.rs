@@ -1,0 +1,65 @@
+//! Gets the text out of an input that is packed, archived or a workbook.
+
+mod archive;
+mod limit;
+mod producer;
+mod sheet;
+mod workbook;
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use dirtygate_connector::{Input, Watch};
+use dirtygate_record::error::{Error, Result};
+
+use self::limit::Limit;
+use super::{FileSettings, Format};
+use crate::packing::{Packing, extension};
+
+/// What an input holds.
+pub(super) struct Content {
+    pub text: Box<dyn Read + Send>,
+    /// The name of an archive's one file.
+    pub member: Option<String>,
+    /// The name of a workbook's sheet, whose rows the text is.
+    pub sheet: Option<String>,
+}
+
+impl Content {
+    pub fn plain(text: Box<dyn Read + Send>) -> Self {
+        Self { text, member: None, sheet: None }
+    }
+}
+
+pub(super) fn unreadable(name: &str, error: &io::Error) -> Error {
+    if let Some(own) = error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+        return own.clone();
+    }
+    let hint = if error.kind() == io::ErrorKind::UnexpectedEof { "the file is truncated: " } else { "" };
+    Error::failed(format!("can't read {name}: {hint}{error}"))
+}
+
+/// Whether a file's name says that it is a workbook.
+pub fn is_workbook(name: &str) -> bool {
+    matches!(extension(name).as_str(), "xlsx" | "xlsm")
+}
+
+pub(super) fn open(input: &Input, settings: &FileSettings, watch: &Arc<Watch>) -> Result<Content> {
+    let limit = Limit::new(input, settings.max_unpacked_bytes);
+    if settings.format == Some(Format::Workbook) || is_workbook(&input.name) {
+        return workbook::open(input, settings.sheet.as_deref(), limit, watch);
+    }
+    if extension(&input.name) == "zip" {
+        return archive::open(input, limit, watch);
+    }
+    let open = || -> io::Result<Box<dyn Read + Send>> {
+        let stored = input.open(watch)?;
+        match Packing::of(&input.name) {
+            None => Ok(Box::new(stored)),
+            // Jobs that read these have no limit unless they set one.
+            Some(packing @ Packing::Members(_)) if !limit.is_set => packing.unpack(stored),
+            Some(packing) => Ok(Box::new(limit.on(packing.unpack(stored)?))),
+        }
+    };
+    open().map(Content::plain).map_err(|error| unreadable(&input.name, &error))
+}

@@ -1,0 +1,186 @@
+//! Tells a table's header from the titles above it and the data below. Unlike a job, this has no declared
+//! columns to go by, so it holds each row against what the columns hold further down.
+
+use super::rows::{Look, Row, usual_width};
+
+const ROWS_SEARCHED: usize = 50;
+const ROWS_PROFILED: usize = 200;
+
+/// Where a table's header is among its rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Heading {
+    At(usize),
+    /// Every column is text, so the row there could as well be data.
+    AssumedAt(usize),
+    Absent,
+}
+
+/// How a row compares with the columns that hold values.
+#[derive(Default)]
+struct Comparison {
+    /// Cells that are such values.
+    values: usize,
+    nulls: usize,
+    words: usize,
+    /// Dates above numbers, or numbers above dates.
+    others: usize,
+}
+
+struct Table<'a> {
+    rows: &'a [Row<'a>],
+    width: usize,
+    /// For each column, the kind of value that most of it is.
+    kinds: Vec<Option<Look>>,
+    /// How many cells the median row fills.
+    usually_filled: usize,
+}
+
+fn year(cell: &str) -> Option<i64> {
+    cell.parse().ok().filter(|year| (1900..2100).contains(year))
+}
+
+/// A data frame's index is a first column with no name.
+fn is_indexed(row: &Row) -> bool {
+    row.width() > 1 && row.cells[0].is_empty() && row.filled() + 1 == row.width()
+}
+
+impl<'a> Table<'a> {
+    fn new(rows: &'a [Row<'a>]) -> Self {
+        let body = &rows[usize::from(rows.len() > 1)..rows.len().min(ROWS_PROFILED)];
+        let width = usual_width(body);
+        let kind = |at: usize| {
+            let looks = body.iter().filter_map(|row| row.cells.get(at)).map(|cell| Look::of(cell));
+            let looks: Vec<Look> = looks.filter(|look| !matches!(look, Look::Empty | Look::Null)).collect();
+            let is_most =
+                |kind: &Look| 2 * looks.iter().filter(|look| *look == kind).count() >= looks.len().max(1);
+            [Look::Number, Look::Moment].into_iter().find(is_most)
+        };
+        let mut filled: Vec<usize> = body.iter().map(Row::filled).collect();
+        filled.sort_unstable();
+        let usually_filled = filled.get(filled.len() / 2).copied().unwrap_or(0);
+        let widest = body.iter().map(Row::width).max().unwrap_or(0);
+        Self { rows, width, kinds: (0..widest).map(kind).collect(), usually_filled }
+    }
+
+    fn compare(&self, row: &Row) -> Comparison {
+        let mut comparison = Comparison::default();
+        for (cell, kind) in row.cells.iter().zip(&self.kinds).filter(|(_, kind)| kind.is_some()) {
+            match Look::of(cell) {
+                Look::Empty => {}
+                Look::Null => comparison.nulls += 1,
+                Look::Text => comparison.words += 1,
+                look if Some(look) == *kind => comparison.values += 1,
+                _ => comparison.others += 1,
+            }
+        }
+        comparison
+    }
+
+    fn has_gap_below(&self, at: usize) -> bool {
+        self.rows.get(at + 1).is_some_and(|next| next.line > self.rows[at].end_line())
+    }
+
+    /// Whether the numbers in the row at `at` name columns, as years or a count from 1 do.
+    fn names_a_series(&self, at: usize) -> bool {
+        let row = &self.rows[at];
+        let is_value = |(_, cell): &(usize, &String)| Look::of(cell).is_value();
+        let numbers = row
+            .cells
+            .iter()
+            .enumerate()
+            .filter(is_value)
+            .map(|(place, cell)| Some((place, cell.parse().ok()?)));
+        let Some(numbers) = numbers.collect::<Option<Vec<(usize, i64)>>>() else { return false };
+        let mut steps = numbers.windows(2).map(|pair| pair[1].1.saturating_sub(pair[0].1));
+        let step = steps.next();
+        let is_even = step.is_none_or(|step| (1..=10).contains(&step.saturating_abs()))
+            && steps.all(|next| Some(next) == step);
+        let has_words = self.compare(row).words > 0 || is_indexed(row);
+        let below = &self.rows[at + 1..self.rows.len().min(ROWS_PROFILED)];
+        let heads_other_numbers = |&(place, _): &(usize, i64)| {
+            let years =
+                below.iter().filter(|row| row.cells.get(place).is_some_and(|cell| year(cell).is_some()));
+            year(&row.cells[place]).is_some() && 2 * years.count() < below.len()
+        };
+        let are_years =
+            numbers.iter().all(heads_other_numbers) && numbers.len() + usize::from(has_words) >= 2;
+        let is_count = has_words && numbers.len() >= 3 && step == Some(1) && numbers[0].1 <= 1;
+        is_even && !numbers.is_empty() && (are_years || is_count)
+    }
+
+    fn is_data(&self, at: usize) -> bool {
+        let row = &self.rows[at];
+        let Comparison { values, nulls, words, others } = self.compare(row);
+        let fits = if words + others == 0 { values + nulls > 0 } else { values >= words + others };
+        let is_title = 2 * row.filled() <= self.usually_filled
+            || at == 0 && self.has_gap_below(0) && self.compare(&self.rows[1]).words > 0 && !self.is_data(1);
+        fits && !is_title && !self.names_a_series(at)
+    }
+
+    fn could_be_header(&self, at: usize) -> bool {
+        let row = &self.rows[at];
+        let Comparison { values, words, others, .. } = self.compare(row);
+        let is_all_words = row.cells.iter().all(|cell| !Look::of(cell).is_value());
+        // R writes no name over its first column, so the last has none above it.
+        let lacks_a_name = row.width() + 1 == self.width && row.filled() == row.width();
+        words + others > values
+            || is_all_words && (is_indexed(row) || lacks_a_name)
+            || self.names_a_series(at)
+    }
+
+    /// Whether the row at `later` is the header, and the one at `earlier` a title with as many cells as one.
+    fn outranks(&self, later: usize, earlier: usize) -> bool {
+        let (title, header) = (&self.rows[earlier], &self.rows[later]);
+        let words = self.compare(header).words;
+        let fits_better = header.width() == self.width && title.width() != self.width;
+        let is_set_off =
+            (earlier..later).any(|at| self.has_gap_below(at)) && header.filled() >= title.filled();
+        let is_dated =
+            title.cells.iter().any(|cell| Look::of(cell) == Look::Moment) && self.compare(title).words == 0;
+        words > 0 && (is_set_off || is_dated || fits_better && (words > 1 || title.width() < self.width))
+    }
+
+    fn heading_above_values(&self) -> Heading {
+        let above_data = (0..self.rows.len().min(ROWS_SEARCHED)).take_while(|&at| !self.is_data(at));
+        let candidates: Vec<usize> = above_data.filter(|&at| self.could_be_header(at)).collect();
+        let most = candidates.iter().map(|&at| self.rows[at].filled()).max().unwrap_or(0);
+        let is_full = |row: &Row| row.filled() >= (most * 3 / 4).max(most.min(2)) || is_indexed(row);
+        let full = candidates.into_iter().filter(|&at| is_full(&self.rows[at]));
+        match full.reduce(|earlier, later| if self.outranks(later, earlier) { later } else { earlier }) {
+            // One word above a wide table names none of its columns.
+            Some(at) if self.rows[at].filled() == 1 && self.usually_filled > 2 => Heading::Absent,
+            Some(at) => Heading::At(at),
+            None => Heading::Absent,
+        }
+    }
+
+    fn heading_above_words(&self) -> Heading {
+        let is_title = |&at: &usize| {
+            let row = &self.rows[at];
+            let is_narrow = row.width() + 1 < self.width || row.filled() == 1 && self.usually_filled > 1;
+            !is_indexed(row) && (is_narrow || row.filled() < self.usually_filled && self.has_gap_below(at))
+        };
+        let at = (0..self.rows.len().min(ROWS_SEARCHED)).find(|at| !is_title(at)).unwrap_or(0);
+        let header = &self.rows[at];
+        let others = || self.rows[at + 1..].iter().filter(|row| row.cells != header.cells);
+        let is_data = |(place, cell): (usize, &String)| {
+            let comes_again = others().filter(|row| row.cells.get(place) == Some(cell)).count() > 1;
+            !cell.is_empty() && comes_again
+                || cell.contains("://")
+                || cell.contains('@') && cell.contains('.')
+        };
+        if header.cells.iter().enumerate().any(is_data) { Heading::Absent } else { Heading::AssumedAt(at) }
+    }
+}
+
+pub(super) fn find(rows: &[Row]) -> Heading {
+    if rows.is_empty() {
+        return Heading::At(0);
+    }
+    let table = Table::new(rows);
+    if table.kinds.iter().any(Option::is_some) {
+        table.heading_above_values()
+    } else {
+        table.heading_above_words()
+    }
+}

@@ -1,0 +1,94 @@
+//! The `[reader]` of the job that is being inferred: what the user has given, and what the sample adds.
+
+use std::any::Any;
+use std::fmt::{Display, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use dirtygate_connector::{Input, ReaderContext, ReaderSettings};
+use dirtygate_files::{FileSettings, Files};
+use dirtygate_record::error::{Error, Result};
+use dirtygate_record::section::{Section, Value};
+
+use super::toml::{list, value};
+use crate::config::ReaderSection;
+
+pub(super) struct Proposal {
+    section: Section,
+    given: Vec<String>,
+    /// The section as the job file will have it.
+    pub toml: String,
+}
+
+/// The start of a line of the sample, for a comment.
+pub(super) fn shown(line: &[u8]) -> String {
+    let line = String::from_utf8_lossy(line);
+    let start = &line[..line.floor_char_boundary(80)];
+    format!("{start:?}{}", if start.len() < line.len() { "…" } else { "" })
+}
+
+impl Proposal {
+    pub fn new(path: &str, mut section: Section) -> Result<Self> {
+        let mut toml = format!("[reader]\npath = {}\n", value(path));
+        let mut given = Vec::new();
+        for (key, text) in section.clone().pairs()?.into_iter().filter(|(key, _)| key != "path") {
+            let nulls = section.clone().list(&key)?.filter(|_| key == "null-values");
+            let _ = writeln!(toml, "{key} = {}", nulls.map_or_else(|| value(&text), |nulls| list(&nulls)));
+            given.push(key);
+        }
+        section.set("path", Value::Text(path.into()), Path::new(""));
+        Ok(Self { section, given, toml })
+    }
+
+    /// Whether the user has set `key`, or it has been proposed.
+    pub fn is_given(&self, key: &str) -> bool {
+        self.given.iter().any(|known| known == key)
+    }
+
+    /// Proposes a key whose value is text. What is given outranks it.
+    pub fn text(&mut self, key: &str, text: impl Display, why: impl Display) {
+        self.add(key, text.to_string(), &value(&text.to_string()), &why.to_string());
+    }
+
+    /// Like [`Self::text`], for a number or a truth value.
+    pub fn literal(&mut self, key: &str, literal: impl Display, why: impl Display) {
+        self.add(key, literal.to_string(), &literal.to_string(), &why.to_string());
+    }
+
+    pub fn remark(&mut self, remark: &str) {
+        let _ = writeln!(self.toml, "# {remark}");
+    }
+
+    fn add(&mut self, key: &str, text: String, toml: &str, why: &str) {
+        if self.is_given(key) {
+            return;
+        }
+        if !why.is_empty() {
+            self.remark(why);
+        }
+        let _ = writeln!(self.toml, "{key} = {toml}");
+        self.section.set(key, Value::Text(text), Path::new(""));
+        self.given.push(key.into());
+    }
+
+    fn files(&self) -> Result<Files> {
+        let context = ReaderContext { job_name: "", retry_for: Duration::ZERO };
+        let reader = ReaderSection::read(self.section.clone(), &context)?.settings?;
+        let files = (&*reader as &dyn Any).downcast_ref::<Files>();
+        files.cloned().ok_or_else(|| Error::config("init reads a file: CSV, JSON or a workbook"))
+    }
+
+    /// What the job would read with, as it stands.
+    pub fn settings(&self) -> Result<FileSettings> {
+        Ok(self.files()?.settings)
+    }
+
+    /// The first file that the path names.
+    pub fn input(&self) -> Result<Input> {
+        let input = self.files()?.inputs()?.remove(0);
+        if !input.is_file() {
+            return Err(Error::config("init reads its sample twice, so it needs a file and not a pipe"));
+        }
+        Ok(input)
+    }
+}
