@@ -135,9 +135,20 @@ impl<'a> Table<'a> {
         let fits_better = header.width() == self.width && title.width() != self.width;
         let is_set_off =
             (earlier..later).any(|at| self.has_gap_below(at)) && header.filled() >= title.filled();
-        let is_dated =
-            title.cells.iter().any(|cell| Look::of(cell) == Look::Moment) && self.compare(title).words == 0;
-        words > 0 && (is_set_off || is_dated || fits_better && (words > 1 || title.width() < self.width))
+        let is_dated = title.cells.iter().any(|cell| Look::of(cell) == Look::Moment);
+        let names_more =
+            words > self.compare(title).words && title.filled() < header.filled() && !is_indexed(title);
+        words > 0
+            && (is_set_off
+                || is_dated
+                || names_more
+                || fits_better && (words > 1 || title.width() < self.width))
+    }
+
+    /// Whether the rows above the one at `at` are too many and too full for titles.
+    fn has_table_above(&self, at: usize) -> bool {
+        let is_full = |row: &&Row| row.width() >= self.width && row.filled() >= self.usually_filled.max(3);
+        self.rows[..at].iter().filter(is_full).count() > 2
     }
 
     fn heading_above_values(&self) -> Heading {
@@ -149,15 +160,17 @@ impl<'a> Table<'a> {
         match full.reduce(|earlier, later| if self.outranks(later, earlier) { later } else { earlier }) {
             // One word above a wide table names none of its columns.
             Some(at) if self.rows[at].filled() == 1 && self.usually_filled > 2 => Heading::Absent,
+            Some(at) if self.has_table_above(at) => self.heading_above_words(),
             Some(at) => Heading::At(at),
             None => Heading::Absent,
         }
     }
 
     fn heading_above_words(&self) -> Heading {
+        let most_filled = self.rows.iter().take(ROWS_SEARCHED).map(Row::filled).max().unwrap_or(0);
         let is_title = |&at: &usize| {
             let row = &self.rows[at];
-            let is_narrow = row.width() + 1 < self.width || row.filled() == 1 && self.usually_filled > 1;
+            let is_narrow = row.width() + 1 < self.width || row.filled() == 1 && most_filled > 1;
             !is_indexed(row) && (is_narrow || row.filled() < self.usually_filled && self.has_gap_below(at))
         };
         let at = (0..self.rows.len().min(ROWS_SEARCHED)).find(|at| !is_title(at)).unwrap_or(0);
@@ -169,7 +182,11 @@ impl<'a> Table<'a> {
                 || cell.contains("://")
                 || cell.contains('@') && cell.contains('.')
         };
-        if header.cells.iter().enumerate().any(is_data) { Heading::Absent } else { Heading::AssumedAt(at) }
+        if at == 0 && header.cells.iter().enumerate().any(is_data) {
+            Heading::Absent
+        } else {
+            Heading::AssumedAt(at)
+        }
     }
 }
 
@@ -183,4 +200,14 @@ pub(super) fn find(rows: &[Row]) -> Heading {
     } else {
         table.heading_above_words()
     }
+}
+
+/// The row below the header at `at`, if it names the parts of the header's merged cells.
+pub(super) fn second_row<'a>(rows: &'a [Row<'a>], at: usize) -> Option<&'a Row<'a>> {
+    let (header, second) = (rows.get(at)?, rows.get(at + 1)?);
+    let mut cells = header.cells.iter().zip(&second.cells).skip(1);
+    let fills_a_gap = cells.any(|(above, cell)| above.is_empty() && !cell.is_empty());
+    let is_all_words = second.cells.iter().all(|cell| !Look::of(cell).is_value());
+    (fills_a_gap && is_all_words && second.cells[0].is_empty() && Table::new(rows).compare(second).words > 1)
+        .then_some(second)
 }

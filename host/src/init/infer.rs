@@ -28,6 +28,7 @@ pub(super) struct Guess {
 }
 
 /// A type that the values may have.
+#[expect(clippy::large_enum_variant, reason = "a column has one at a time")]
 enum Candidate {
     Sure(Column),
     /// They may mean something else. The words say what to set if they don't.

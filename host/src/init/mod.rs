@@ -153,7 +153,7 @@ pub(crate) fn job_file(path: &str, given: Section) -> Result<String> {
         "# Inferred from {} records. Read it over, then: dirtygate run THIS-FILE\nname = {}\n\n{}",
         sample.broken.len(),
         value(&name),
-        proposal.toml
+        proposal.to_toml()
     );
     let dirty = push_columns(&sample, &source, &mut job);
     // An output must be neither the input nor a match of its glob.

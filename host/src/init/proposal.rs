@@ -9,6 +9,7 @@ use dirtygate_connector::{Input, ReaderContext, ReaderSettings};
 use dirtygate_files::{FileSettings, Files};
 use dirtygate_record::error::{Error, Result};
 use dirtygate_record::section::{Section, Value};
+use regex::bytes::Regex;
 
 use super::toml::{list, value};
 use crate::config::ReaderSection;
@@ -16,8 +17,10 @@ use crate::config::ReaderSection;
 pub(super) struct Proposal {
     section: Section,
     given: Vec<String>,
-    /// The section as the job file will have it.
-    pub toml: String,
+    /// The section as the job file will have it, up to `ignore-lines`.
+    toml: String,
+    /// The alternatives in that, and a comment on each.
+    ignored: Vec<(String, String)>,
 }
 
 /// The start of a line of the sample, for a comment.
@@ -25,6 +28,13 @@ pub(super) fn shown(line: &[u8]) -> String {
     let line = String::from_utf8_lossy(line);
     let start = &line[..line.floor_char_boundary(80)];
     format!("{start:?}{}", if start.len() < line.len() { "…" } else { "" })
+}
+
+/// A pattern for `row` with any numbers in it, which sets aside that row of the next file and no other.
+pub(super) fn pattern_of(row: &[u8]) -> Option<Regex> {
+    let number = regex::Regex::new(r#""?-?[0-9]([0-9.,-]*[0-9])?"?"#).expect("valid");
+    let between: Vec<String> = number.split(str::from_utf8(row).ok()?).map(regex::escape).collect();
+    Regex::new(&format!("^{}$", between.join(r#"["0-9.,-]+"#))).ok()
 }
 
 impl Proposal {
@@ -37,7 +47,7 @@ impl Proposal {
             given.push(key);
         }
         section.set("path", Value::Text(path.into()), Path::new(""));
-        Ok(Self { section, given, toml })
+        Ok(Self { section, given, toml, ignored: Vec::new() })
     }
 
     /// Whether the user has set `key`, or it has been proposed.
@@ -53,6 +63,28 @@ impl Proposal {
     /// Like [`Self::text`], for a number or a truth value.
     pub fn literal(&mut self, key: &str, literal: impl Display, why: impl Display) {
         self.add(key, literal.to_string(), &literal.to_string(), &why.to_string());
+    }
+
+    pub fn ignore_lines(&mut self, pattern: &Regex, why: &str) {
+        if !self.is_given("ignore-lines") {
+            self.ignored.push((pattern.to_string(), why.into()));
+            self.section.set("ignore-lines", Value::Text(self.ignored_lines()), Path::new(""));
+        }
+    }
+
+    fn ignored_lines(&self) -> String {
+        self.ignored.iter().map(|(pattern, _)| pattern.as_str()).collect::<Vec<_>>().join("|")
+    }
+
+    pub fn to_toml(&self) -> String {
+        let mut toml = self.toml.clone();
+        for (_, why) in &self.ignored {
+            let _ = writeln!(toml, "# {why}");
+        }
+        if !self.ignored.is_empty() {
+            let _ = writeln!(toml, "ignore-lines = {}", value(&self.ignored_lines()));
+        }
+        toml
     }
 
     pub fn remark(&mut self, remark: &str) {

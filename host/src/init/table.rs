@@ -1,10 +1,12 @@
 //! Proposes the settings that find a file's table: what is above it, and how wide its rows are.
 
+use std::collections::HashSet;
+
 use dirtygate_files::{Head, numbered};
 use dirtygate_record::{Declared, Dialect};
 
 use super::heading::{self, Heading};
-use super::proposal::{Proposal, shown};
+use super::proposal::{Proposal, pattern_of, shown};
 use super::rows::{self, Row, usual_width};
 
 const MAX_ROWS: usize = 20_000;
@@ -35,6 +37,31 @@ fn propose_titles(titles: &[Row], proposal: &mut Proposal) {
         last.end_line(),
         format!("Left out above the header: {}.", listed.join(", ")),
     );
+}
+
+/// The rows above each repeat of the header that start as the `titles` above the first one do.
+fn later_titles<'a>(titles: &[Row], header: &Row, body: &'a [Row<'a>]) -> Vec<&'a Row<'a>> {
+    let first_word =
+        |row: &Row| row.cells.iter().flat_map(|cell| cell.split_whitespace()).next().map(String::from);
+    let is_alike =
+        |(row, title): &(&Row, &Row)| row.filled() == title.filled() && first_word(row) == first_word(title);
+    let repeats = (0..body.len()).filter(|&at| body[at].cells == header.cells);
+    let above = |at: usize| body[..at].iter().rev().zip(titles.iter().rev()).take_while(is_alike);
+    repeats.flat_map(above).map(|(row, _)| row).collect()
+}
+
+/// Leaves out `rows` by their patterns, as far as those match no other row of the `body`.
+fn set_aside(rows: &[&Row], body: &[Row], what: &str, proposal: &mut Proposal) {
+    const MAX_PATTERNS: usize = 5;
+    let lines: HashSet<u64> = rows.iter().map(|row| row.line).collect();
+    let mut seen = HashSet::new();
+    let patterns = rows.iter().filter_map(|row| Some((row, pattern_of(row.text)?)));
+    for (row, pattern) in patterns.filter(|(_, pattern)| seen.insert(pattern.to_string())).take(MAX_PATTERNS)
+    {
+        if !body.iter().any(|other| !lines.contains(&other.line) && pattern.is_match(other.text)) {
+            proposal.ignore_lines(&pattern, &format!("Left out: {what}, {}.", shown(row.text)));
+        }
+    }
 }
 
 /// Returns the nameless columns at the header's end that the job must declare to have them read.
@@ -98,5 +125,9 @@ pub(super) fn propose(head: &Head, dialect: &Dialect, proposal: &mut Proposal) -
     };
     let (titles, [header, body @ ..]) = rows.split_at(at) else { return Vec::new() };
     propose_titles(titles, proposal);
+    if let Some(second) = heading::second_row(&rows, at) {
+        set_aside(&[second], body, "the header's second row", proposal);
+    }
+    set_aside(&later_titles(titles, header, body), body, "a title above a repeated header", proposal);
     propose_widths(header, body, head.sheet.is_some(), proposal)
 }

@@ -6,7 +6,11 @@ fn quoted(text: &str) -> String {
 }
 
 pub(super) fn value(text: &str) -> String {
-    quoted(&text.replace("${", "$${"))
+    let text = text.replace("${", "$${");
+    // Backslashes and quotes are easier to read in a literal string.
+    let is_literal = text.contains(['\\', '"'])
+        && !text.contains(|sign: char| sign == '\'' || sign.escape_debug().len() > 2 || sign.is_control());
+    if is_literal { format!("'{text}'") } else { quoted(&text) }
 }
 
 pub(super) fn list(texts: &[String]) -> String {

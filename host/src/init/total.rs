@@ -5,9 +5,9 @@ use dirtygate_check::number::Number;
 use dirtygate_connector::Reader;
 use dirtygate_record::error::Result;
 use dirtygate_record::{Batch, DecimalMark, Parser, Row, Shape};
-use regex::Regex;
+use regex::bytes::Regex;
 
-use super::proposal::{Proposal, shown};
+use super::proposal::{Proposal, pattern_of, shown};
 use super::rows::Look;
 use super::sample::Opener;
 
@@ -55,13 +55,6 @@ fn last_row(reader: &mut impl Reader) -> Result<Option<LastRow>> {
     }))
 }
 
-/// A pattern for `row` with any numbers in it, so that it sets aside no other row in the next file.
-fn pattern_of(row: &str) -> String {
-    let number = Regex::new(r#""?-?[0-9]([0-9.,-]*[0-9])?"?"#).expect("valid");
-    let between: Vec<String> = number.split(row).map(regex::escape).collect();
-    format!("^{}$", between.join(r#"["0-9.,-]+"#))
-}
-
 /// What the records before the last one come to.
 struct Others {
     /// For each of the last row's numbers, the sum with each mark.
@@ -69,14 +62,18 @@ struct Others {
     has_match: bool,
 }
 
-fn others(reader: &mut impl Reader, last: &LastRow, places: &[usize], pattern: &str) -> Result<Others> {
-    let pattern = regex::bytes::Regex::new(pattern).ok();
-    let mut others = Others { sums: vec![[0.0; 2]; places.len()], has_match: pattern.is_none() };
+fn others(
+    reader: &mut impl Reader,
+    last: &LastRow,
+    places: &[usize],
+    pattern: Option<&Regex>,
+) -> Result<Others> {
+    let mut others = Others { sums: vec![[0.0; 2]; places.len()], has_match: false };
     let shape = Shape::default();
     while let Some(batch) = reader.next_batch()? {
         let parser = Parser::new(&batch, &shape);
         for index in (0..batch.records.len()).filter(|&index| batch.records[index].number < last.number) {
-            others.has_match |= pattern.as_ref().is_some_and(|pattern| pattern.is_match(batch.text(index)));
+            others.has_match |= pattern.is_some_and(|pattern| pattern.is_match(batch.text(index)));
             let cells = cells(&parser, index);
             for (sums, cell) in
                 others.sums.iter_mut().zip(places.iter().filter_map(|&place| cells.get(place)))
@@ -96,14 +93,14 @@ pub(super) fn propose(opener: &Opener, proposal: &mut Proposal) -> Result {
     }
     let Some(last) = last_row(&mut opener.open(proposal)?)? else { return Ok(()) };
     let label = Regex::new(LABEL).expect("valid");
-    let is_labelled = last.cells.iter().any(|cell| cell.len() <= 40 && label.is_match(cell));
+    let is_labelled = last.cells.iter().any(|cell| cell.len() <= 40 && label.is_match(cell.as_bytes()));
     let places: Vec<usize> =
         (0..last.cells.len()).filter(|&at| Look::of(&last.cells[at]) == Look::Number).collect();
     if !is_labelled || places.is_empty() || last.number < 3 {
         return Ok(());
     }
-    let pattern = pattern_of(&last.text);
-    let others = others(&mut opener.open(proposal)?, &last, &places, &pattern)?;
+    let pattern = pattern_of(last.text.as_bytes());
+    let others = others(&mut opener.open(proposal)?, &last, &places, pattern.as_ref())?;
     let adds_up = |with: usize| {
         places.iter().zip(&others.sums).all(|(&place, sums)| {
             let total = amount_in(&last.cells[place], MARKS[with]);
@@ -116,10 +113,11 @@ pub(super) fn propose(opener: &Opener, proposal: &mut Proposal) -> Result {
         proposal.remark(&format!(
             "The last row, {row}, is a record, since its numbers are not the sums. skip-last-rows = 1 leaves it out."
         ));
-    } else if others.has_match || proposal.is_given("ignore-lines") {
-        proposal.literal("skip-last-rows", 1, why);
+    } else if let Some(pattern) = pattern.filter(|_| !others.has_match && !proposal.is_given("ignore-lines"))
+    {
+        proposal.ignore_lines(&pattern, &why);
     } else {
-        proposal.text("ignore-lines", pattern, why);
+        proposal.literal("skip-last-rows", 1, why);
     }
     Ok(())
 }
