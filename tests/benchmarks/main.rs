@@ -17,6 +17,7 @@ mod report;
 mod start;
 mod storm;
 mod table;
+mod workbook;
 
 use std::process::ExitCode;
 
@@ -31,6 +32,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("tenfold", orders::tenfold),
     ("storm", storm::run),
     ("json", json::run),
+    ("workbook", workbook::run),
     ("storm-mysql", storm::into_mysql),
     ("storm-program", storm::into_program),
     ("collect", collect::run),

@@ -43,14 +43,16 @@ pub fn run(bench: &Bench) -> Vec<Row> {
         });
     let [ours, duck, qsv] =
         bench.race(sandbox, [dirtygate(sandbox, &[], &spoiled, &clean), duckdb(sandbox, &spoiled), qsv]);
-    let (workload, version) =
-        (format!("Storm, {} rows, all dirty", orders.rows), succeed(Command::new("qsv").arg("--version")));
-    let version = version.split('-').next().unwrap_or_default();
+    let workload = format!("Storm, {} rows, all dirty", orders.rows);
     vec![
         Row::speed(&workload, ours, (&duckdb_version(), duck), 8.0),
-        Row::speed(&workload, ours, (version, qsv), 2.5),
+        Row::speed(&workload, ours, (&qsv_version(), qsv), 2.5),
         Row::memory(&workload, ours, 64.0),
     ]
+}
+
+pub fn qsv_version() -> String {
+    succeed(Command::new("qsv").arg("--version")).split('-').next().unwrap_or_default().into()
 }
 
 /// The program is what `plugin new --lang python` makes.

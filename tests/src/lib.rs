@@ -13,6 +13,7 @@ mod process;
 mod proxy;
 mod run;
 mod sandbox;
+mod workbook;
 
 use std::path::{Path, PathBuf};
 
@@ -27,6 +28,7 @@ pub use crate::process::{Process, free_port, succeed, wait_until};
 pub use crate::proxy::Proxy;
 pub use crate::run::{Run, Summary};
 pub use crate::sandbox::Sandbox;
+pub use crate::workbook::workbook;
 
 /// The checkout.
 pub fn root() -> &'static Path {

@@ -89,6 +89,13 @@ impl Orders {
         self.generate(&mut BufWriter::with_capacity(1 << 20, File::create(path).unwrap()), true).unwrap()
     }
 
+    /// What [`Self::write`] writes.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.generate(&mut bytes, true).unwrap();
+        bytes
+    }
+
     /// The same file without its spoiled records. As CSV, it is the clean output byte for byte.
     pub fn clean(&self) -> Vec<u8> {
         let mut clean = Vec::new();

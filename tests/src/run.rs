@@ -22,6 +22,7 @@ pub struct Summary {
     pub collect_failed: u64,
     pub pending: u64,
     pub unrecoverable: u64,
+    pub ignored_lines: u64,
     pub collectors: Vec<serde_json::Value>,
 }
 

@@ -202,12 +202,17 @@ pub(super) fn find(rows: &[Row]) -> Heading {
     }
 }
 
-/// The row below the header at `at`, if it names the parts of the header's merged cells.
+/// The row below the header at `at`, if it has units, or names the parts of the header's merged cells.
 pub(super) fn second_row<'a>(rows: &'a [Row<'a>], at: usize) -> Option<&'a Row<'a>> {
-    let (header, second) = (rows.get(at)?, rows.get(at + 1)?);
-    let mut cells = header.cells.iter().zip(&second.cells).skip(1);
-    let fills_a_gap = cells.any(|(above, cell)| above.is_empty() && !cell.is_empty());
-    let is_all_words = second.cells.iter().all(|cell| !Look::of(cell).is_value());
-    (fills_a_gap && is_all_words && second.cells[0].is_empty() && Table::new(rows).compare(second).words > 1)
-        .then_some(second)
+    let [header, second, body @ ..] = rows.get(at..)? else { return None };
+    if !second.cells.first()?.is_empty() || second.cells.iter().any(|cell| Look::of(cell).is_value()) {
+        return None;
+    }
+    let words = Table::new(rows).compare(second).words;
+    let fills_a_gap = (1..second.width())
+        .any(|at| !second.cells[at].is_empty() && header.cells.get(at).is_none_or(String::is_empty));
+    let labels = body.iter().filter_map(|row| row.cells.first());
+    let are_labelled = labels.take(ROWS_PROFILED).all(|label| Look::of(label) == Look::Text);
+    let has_units = are_labelled && header.width() > 2 && words == second.filled();
+    (words > 1 && fills_a_gap || has_units).then_some(second)
 }

@@ -200,14 +200,15 @@ impl<'a> Evidence<'a> {
         }))
     }
 
-    /// `ON` is a province, `NO` a country and `F` a grade.
+    /// `ON` is a province, `NO` a country and `F` a grade, and a third answer may stand beside yes and no.
     fn boolean(&self) -> Option<Candidate> {
         let column = plain(Type::Boolean);
         self.misfits(&column, NOTABLE)?;
         let is_among =
             |text: &str, words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text.trim()));
         let has = |word| self.values.iter().any(|value| is_among(&value.text, &[word]));
-        let is_sure = has("true") || has("false") || has("yes") && has("no");
+        let is_sure =
+            has("true") || has("false") || has("yes") && has("no") && self.misfits(&column, 0).is_some();
         Some(if is_sure { Sure(column) } else { Unsure("if these are truth values, set \"boolean\"".into()) })
     }
 

@@ -15,8 +15,8 @@ fn fixture(name: &str) -> Sandbox {
 }
 
 /// A run that stopped at its first dirty record. Git doesn't keep the time that its input is known by.
-fn stopped() -> Sandbox {
-    let sandbox = fixture("checkpoint");
+fn stopped(name: &str) -> Sandbox {
+    let sandbox = fixture(name);
     let time = UNIX_EPOCH + Duration::from_secs(1_700_000_000);
     File::open(sandbox.path("in.csv")).unwrap().set_modified(time).unwrap();
     sandbox
@@ -24,13 +24,22 @@ fn stopped() -> Sandbox {
 
 #[test]
 fn a_version_1_checkpoint_is_resumed_and_its_dirty_file_appended_to() {
-    let sandbox = stopped();
+    let sandbox = stopped("checkpoint");
     let run = sandbox.job().args(&["--resume"]).run().ok().counts(3, 2);
     assert_eq!(sandbox.read("clean.csv"), CLEAN);
     let entries = sandbox.entries();
     assert_eq!(record_numbers(&entries), [2, 4]);
     assert!(entries.iter().all(|entry| entry.job_id == run.summary().job_id));
     assert_eq!(entries[0].entry_id[..16], entries[1].entry_id[..16], "ids are made another way");
+}
+
+#[test]
+fn a_version_1_run_goes_on_reading_spaces_and_repeated_headers_as_it_began() {
+    let sandbox = stopped("spaced-checkpoint");
+    sandbox.job().args(&["--resume"]).run().ok().counts(3, 2);
+    assert_eq!(sandbox.read("clean.csv"), "id,note\n1, first\n2, second\n3, third\n");
+    sandbox.job().args(&["--restart"]).run().ok().counts(3, 0);
+    assert_eq!(sandbox.read("clean.csv"), "id,note\n1,first\n2,second\n3,third\n");
 }
 
 #[test]
@@ -43,7 +52,7 @@ fn version_1_spooled_and_parked_segments_are_drained() {
 
 #[test]
 fn a_version_1_table_is_written_to_as_it_is() {
-    let (server, sandbox) = (MysqlServer::start(), stopped());
+    let (server, sandbox) = (MysqlServer::start(), stopped("checkpoint"));
     let dump = std::fs::read_to_string(root().join("tests/fixtures/v1/table.sql")).unwrap();
     dump.split_terminator(";\n").for_each(|statement| server.execute(statement));
     let before = server.entries(TABLE);

@@ -1,4 +1,4 @@
-//! `kill -9` at random moments, 160 times in all. The conformance suite kills each connector's jobs the same way.
+//! `kill -9` at random moments, 200 times in all. The conformance suite kills each connector's jobs the same way.
 
 use std::io::Write;
 use std::time::Instant;
@@ -9,6 +9,7 @@ use dirtygate_tests::{Entry, MysqlServer, Run, Sandbox, read_entries};
 use fastrand::Rng;
 
 use super::{Load, OFTEN, STATE, TABLE, on_disk, scaled, seed};
+use crate::real_files::gunzip;
 use crate::record_numbers;
 
 /// Kills and resumes the job until it finishes, and again until 40 kills have landed. `finished` checks
@@ -53,12 +54,22 @@ fn kill_file_job(sandbox: &Sandbox, settings: &[&str], clean: &str) {
         assert!(entries.iter().all(|entry| entry.job_id == summary.job_id), "{run}");
         assert_eq!(summary.collected, entries.len() as u64, "{run}");
         let entries: Vec<_> = entries.iter().map(Entry::without_run).collect();
-        let outcome = (summary.read, summary.written, sandbox.bytes(clean), entries);
+        let text = if clean.ends_with(".gz") { gunzip(&sandbox.bytes(clean)) } else { sandbox.bytes(clean) };
+        let outcome = (summary.read, summary.written, summary.ignored_lines, text, entries);
         assert!(*undisturbed.get_or_insert_with(|| outcome.clone()) == outcome, "the outcome differs\n{run}");
         for name in files.iter().map(String::as_str).chain([clean]) {
             fs::remove_file(sandbox.path(name)).unwrap();
         }
     });
+}
+
+#[test]
+fn a_killed_job_resumes_from_a_workbook_to_the_same_packed_output() {
+    let (sandbox, orders) = (Sandbox::new(), Orders { seed: seed(), ..Orders::csv(10_000, 0.05) });
+    orders.set_up(&sandbox);
+    sandbox.write("orders.xlsx", orders.workbook());
+    let settings = ["reader.path=orders.xlsx", "reader.ignore-lines=rush", "writer.path=clean.csv.gz"];
+    kill_file_job(&sandbox, &settings, "clean.csv.gz");
 }
 
 #[test]

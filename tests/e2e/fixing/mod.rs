@@ -40,7 +40,7 @@ fn groups(report: &Value) -> Vec<String> {
 
 /// Exports to `file`, replaces each text in it, and replays it.
 #[track_caller]
-fn fix(sandbox: &Sandbox, file: &str, edits: &[(&str, &str)]) -> Run {
+pub fn fix(sandbox: &Sandbox, file: &str, edits: &[(&str, &str)]) -> Run {
     command(sandbox, "export", &["--to", file]).run().ok();
     edits.iter().for_each(|(from, to)| edit(sandbox, file, from, to));
     command(sandbox, "replay", &["--from", file]).run()

@@ -69,11 +69,11 @@ fn an_input_with_no_records_finishes_with_a_warning() {
 #[test]
 fn a_file_that_is_not_a_table_is_named_for_what_it_is() {
     for (name, content, words) in [
-        ("in.csv", &b"id,name, ID\n1,Ivy,2\n"[..], "\"ID\" twice"),
-        ("in.xlsx", b"PK\x03\x04\x14\0\x06\0", "save it as CSV"),
-        ("in.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", "save it as CSV"),
+        ("in.csv", &b"id,name, ID\n1,Ivy,2\n"[..], "\"id\" twice"),
+        ("in.csv", b"PK\x03\x04\x14\0\x06\0", ".xlsx or .zip"),
+        ("in.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", "save it as .xlsx"),
         ("in.csv", &gzip("id,name\n"), "gzip"),
-        ("in.json", b"[\n  {\"id\": 1}\n]\n", "JSON Lines"),
+        ("in.csv", b"\xfd7zXZ\0\0", ".xz"),
     ] {
         let sandbox = Sandbox::with_job(PEOPLE, "");
         sandbox.write(name, content);

@@ -1,8 +1,13 @@
 //! Files as people save them, and files that are broken.
 
+mod archives;
 mod bad_input;
+mod dialects;
+mod documents;
+mod drift;
 mod encodings;
 mod init;
+mod init_layouts;
 mod layouts;
 mod many_files;
 mod masks;
@@ -10,8 +15,9 @@ mod nested;
 mod properties;
 mod records;
 mod schema;
+mod workbooks;
 
-use std::io::Write;
+use std::io::{Cursor, Read, Write};
 
 use dirtygate_tests::Sandbox;
 
@@ -34,6 +40,21 @@ fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(text.as_ref()).unwrap();
     encoder.finish().unwrap()
+}
+
+pub fn gunzip(packed: &[u8]) -> Vec<u8> {
+    let mut text = Vec::new();
+    flate2::read::MultiGzDecoder::new(packed).read_to_end(&mut text).unwrap();
+    text
+}
+
+fn zip(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, content) in files {
+        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(content).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
 }
 
 fn zstd(text: impl AsRef<[u8]>) -> Vec<u8> {

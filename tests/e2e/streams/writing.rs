@@ -117,6 +117,23 @@ fn files_roll_over_by_time_and_by_size_while_the_job_runs() {
 }
 
 #[test]
+fn a_packed_part_is_finished_up_to_its_last_whole_member() {
+    let stream = Stream::new(1);
+    stream.orders(0..3, 1);
+    let mut job = stream.job().set(&["reader.partitions=0", "writer.path=clean.csv.gz"]).spawn();
+    stream.until_committed(&mut job, 3);
+    job.kill();
+    let whole = stream.sandbox.bytes("clean.csv.gz.part");
+    stream.sandbox.write("clean.csv.gz.part", [&whole[..], &whole[..20]].concat());
+    stream.orders(3..6, 1);
+    stream.to_end(&["reader.partitions=0", "writer.path=clean.csv.gz"]).ok().says(&["torn"]);
+    for name in ["clean.csv", "clean.1.csv"] {
+        stream.sandbox.write(name, crate::real_files::gunzip(&stream.sandbox.bytes(format!("{name}.gz"))));
+    }
+    assert_eq!(stream.ids(), clean_ids(0..6));
+}
+
+#[test]
 fn the_part_that_a_killed_job_left_is_finished_by_the_next() {
     let stream = Stream::new(1);
     stream.orders(0..20, 1);

@@ -1,32 +1,31 @@
 //! What the targets call. Each panics if a parser breaks a promise.
 
 use dirtygate_check::{Column, Type};
-use dirtygate_connector::TextSettings;
-use dirtygate_files::invariants::assert_read_alike;
-use dirtygate_record::{DecimalMark, Syntax, json};
+use dirtygate_files::invariants::{KEYS, assert_read_alike, settings};
+use dirtygate_record::{DecimalMark, Declared, json};
 use encoding_rs::{GBK, SHIFT_JIS, UTF_8, UTF_16LE};
 
-/// The first two bytes pick the settings.
-fn file(bytes: &[u8], syntax: Syntax) {
-    let [flags, chunk, bytes @ ..] = bytes else { return };
-    let settings = TextSettings {
-        encoding: [UTF_8, GBK, SHIFT_JIS, UTF_16LE][usize::from(flags & 3)],
-        has_header: flags & 4 == 0,
-        max_record_bytes: if flags & 8 == 0 { 1 << 20 } else { 24 },
-        ..TextSettings::new(syntax)
-    };
-    let declared = Vec::from_iter((flags & 16 != 0).then(|| "a".to_owned()));
+/// The first three bytes pick the settings.
+fn file(bytes: &[u8], kind: &str) {
+    let [flags, dialect, chunk, bytes @ ..] = bytes else { return };
+    let keys = KEYS.iter().enumerate().filter(|(bit, _)| dialect >> bit & 1 == 1).map(|(_, key)| *key);
+    let mut settings = settings(kind, &Vec::from_iter(keys));
+    settings.text.encoding = [UTF_8, GBK, SHIFT_JIS, UTF_16LE][usize::from(flags & 3)];
+    settings.text.has_header = flags & 4 == 0;
+    settings.text.max_record_bytes = if flags & 8 == 0 { 1 << 20 } else { 24 };
+    let declared = Vec::from_iter((flags & 16 != 0).then(|| Declared::named("a")));
     assert_read_alike(bytes, &settings, &declared, usize::from(*chunk) + 1);
 }
 
 /// Finds a header and splits records.
 pub fn csv(bytes: &[u8]) {
-    file(bytes, Syntax::Csv);
+    file(bytes, "csv");
 }
 
-/// Reads JSON Lines, and compares the scanner with `serde_json`.
+/// Reads JSON Lines and documents, and compares the scanner with `serde_json`.
 pub fn json(bytes: &[u8]) {
-    file(bytes, Syntax::JsonLines);
+    file(bytes, "jsonl");
+    file(bytes, "json");
     let Ok(text) = str::from_utf8(bytes) else { return };
     match serde_json::from_str::<serde_json::Value>(text) {
         // Its limits are narrower.

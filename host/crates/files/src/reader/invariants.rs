@@ -9,6 +9,18 @@ use super::container::Content;
 use super::open::OpenInput;
 use super::{FileSettings, Format};
 
+/// The keys of `[reader]` that change how records are cut, each with a value to try.
+pub const KEYS: [(&str, &str); 8] = [
+    ("delimiter", "whitespace"),
+    ("delimiter", "||"),
+    ("escape", "\\"),
+    ("trim", "true"),
+    ("short-rows", "null"),
+    ("comment", "#"),
+    ("ignore-lines", "^1"),
+    ("skip-last-rows", "2"),
+];
+
 /// A record as it was read.
 #[derive(Debug, PartialEq)]
 struct Seen {

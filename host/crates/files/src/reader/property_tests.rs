@@ -3,19 +3,7 @@
 use encoding_rs::{Encoding, GBK, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE};
 use proptest::prelude::*;
 
-use super::invariants::{assert_read_alike, settings};
-
-const KEYS: [(&str, &str); 9] = [
-    ("delimiter", "whitespace"),
-    ("delimiter", "||"),
-    ("escape", "\\"),
-    ("trim", "true"),
-    ("short-rows", "null"),
-    ("comment", "#"),
-    ("ignore-lines", "^1"),
-    ("skip-rows", "1"),
-    ("skip-last-rows", "2"),
-];
+use super::invariants::{KEYS, assert_read_alike, settings};
 
 fn encode(text: &str, encoding: &'static Encoding) -> Vec<u8> {
     if encoding == UTF_16LE {
@@ -55,8 +43,7 @@ proptest! {
         settings.text.encoding = encoding;
         settings.text.max_record_bytes = max_record_bytes;
         settings.text.has_header = has_header;
-        let is_read = assert_read_alike(&bytes, &settings, &[], chunk);
-        prop_assert!(is_read || keys.contains(&("skip-rows", "1")));
+        prop_assert!(assert_read_alike(&bytes, &settings, &[], chunk));
     }
 
     #[test]
