@@ -328,7 +328,7 @@ pub(super) fn guess(column: &Values, source: &Source) -> Guess {
         let fitting = match candidate {
             Sure(fitting) => fitting,
             Unsure(why) => {
-                comment = Some(why);
+                comment.get_or_insert(why);
                 break;
             }
         };

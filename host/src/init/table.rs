@@ -12,7 +12,7 @@ use super::rows::{self, Row, usual_width};
 const MAX_ROWS: usize = 20_000;
 
 /// Takes the lines that start with `#` out of `rows`, if none of them could be a row of the table.
-fn propose_comment(rows: &mut Vec<Row>, proposal: &mut Proposal) {
+fn propose_comment(head: &Head, rows: &mut Vec<Row>, proposal: &mut Proposal) {
     let (marked, others): (Vec<&Row>, Vec<&Row>) = rows.iter().partition(|row| row.is_marked_as_comment());
     let width = usual_width(others.iter().copied());
     let Some(first) = marked.first().filter(|_| width > 0 && !proposal.is_given("comment")) else { return };
@@ -20,7 +20,13 @@ fn propose_comment(rows: &mut Vec<Row>, proposal: &mut Proposal) {
     let are_on_top = marked.iter().all(|row| row.line < others[0].line);
     let fits = |row: &&Row| row.width() == width && (row.filled() > 1 || !is_prose);
     if (is_prose || are_on_top) && !marked.iter().any(fits) {
-        proposal.text("comment", "#", format!("Left out: lines such as {}.", shown(first.text)));
+        // Further down, where nothing has looked, a row may start with a code such as `#12`.
+        let is_spaced = !head.is_whole && marked.iter().all(|row| row.text.starts_with(b"# "));
+        proposal.text(
+            "comment",
+            if is_spaced { "# " } else { "#" },
+            format!("Left out: lines such as {}.", shown(first.text)),
+        );
         rows.retain(|row| !row.is_marked_as_comment());
     }
 }
@@ -102,7 +108,7 @@ fn propose_widths(header: &Row, body: &[Row], is_sheet: bool, proposal: &mut Pro
 /// Returns the columns that must be declared to be read at all.
 pub(super) fn propose(head: &Head, dialect: &Dialect, proposal: &mut Proposal) -> Vec<Declared> {
     let mut rows = rows::split(head, dialect, MAX_ROWS);
-    propose_comment(&mut rows, proposal);
+    propose_comment(head, &mut rows, proposal);
     if !head.settings.has_header {
         return Vec::new();
     }

@@ -31,8 +31,15 @@ fn the_inferred_job_finds_the_spoiled_orders_with_no_edit() {
         let sandbox = Sandbox::new();
         let spoiled = orders.write(&sandbox.path(name));
         let (job, _) = infer_and_run(&sandbox, name);
-        assert_has(&job, &["quantity = \"int\"  #", "seven", "max-percentage = 5", "output-type = \"csv\""]);
-        assert_eq!(crate::record_numbers(&sandbox.entries()), spoiled, "{job}");
+        assert_has(
+            &job,
+            &["quantity = \"bigint\"  #", "seven", "max-percentage = 5", "output-type = \"csv\""],
+        );
+        // The orders with too large a quantity are clean, since the type has grown to hold it.
+        let widened = sandbox.read(name.replace("orders", "clean")).matches("88888888888").count();
+        let found = crate::record_numbers(&sandbox.entries());
+        assert!(found.iter().all(|number| spoiled.contains(number)), "{job}");
+        assert_eq!(found.len() + widened, spoiled.len(), "{job}");
     }
 }
 

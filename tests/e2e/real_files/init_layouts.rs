@@ -44,7 +44,7 @@ fn the_header_is_told_from_titles_and_from_data() {
             3,
         ),
         ("People\nfirst,last\nIvy,Holt\nSam,Boyd\n", "header = true", "first,last\nIvy,Holt\nSam,Boyd\n", 1),
-        ("# made by a, b and c\n# v2\nsku,n,m\na,1,1\n", "skip-rows = 2", "sku,n,m\na,1,1\n", 2),
+        ("# made by a, b, c\n# v2\nsku,n,m\na,1,1\n", "skip-rows = 2", "sku,n,m\na,1,1\n", 2),
         ("# export\nsku,n\na,1\n# next day\nb,2\n", "comment = \"#\"", "sku,n\na,1\nb,2\n", 2),
         ("sku,n\n#1,1\n#2,2\nb,3\n", "n = \"int\"", "sku,n\n#1,1\n#2,2\nb,3\n", 0),
         (

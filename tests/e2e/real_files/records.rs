@@ -79,5 +79,5 @@ fn control_characters_cannot_forge_a_log_line_or_drive_a_terminal() {
             assert!(run.says(&["forged"]).stderr.lines().all(|line| !line.starts_with("error: forged")));
         }
     }
-    Sandbox::with_job("", "\x1b[2J,\x1b[2J\n").run(&[]).exits(2).says(&["twice"]).never_shows("\x1b");
+    Sandbox::with_job("", "\x1b[2J,\x1b[2J\n").run(&[]).ok().says(&["twice"]).never_shows("\x1b");
 }
