@@ -20,7 +20,7 @@ struct Cli {
 pub(super) enum Command {
     /// Run a job
     Run(RunArgs),
-    /// Print a job file inferred from a CSV or JSON Lines file
+    /// Print a job file inferred from a sample: CSV, JSON or a workbook
     Init {
         /// The file, or a glob
         sample: String,

@@ -2,6 +2,7 @@
 
 use dirtygate_files::{Head, excel_separator};
 use dirtygate_record::{Delimiter, Dialect};
+use regex::bytes::Regex;
 
 use super::proposal::Proposal;
 use super::rows::{self, Look, Row, usual_width};
@@ -73,11 +74,22 @@ impl<'a> Trial<'a> {
     fn is_aligned_table(&self) -> bool {
         let has_numbers =
             |at: usize| self.regular().skip(1).all(|row| Look::of(&row.cells[at]) != Look::Text);
+        let [first, others @ ..] = &self.rows[..] else { return false };
+        // R quotes its names, and has none for the first column.
+        let is_header =
+            first.width() == self.width || first.has_quoted_cell && first.width() + 1 == self.width;
         self.width > 1
-            && self.rows.len() > 1
-            && self.rows[0].width() == self.width
-            && self.broken() * 10 <= self.rows.len() as u64
+            && !others.is_empty()
+            && is_header
+            && others.iter().filter(|row| row.width() != self.width).count() * 10 <= self.rows.len()
             && (0..self.width).any(has_numbers)
+    }
+
+    /// Whether its rows could as well be single values with a space in them, such as `PO 123`.
+    fn may_be_phrases(&self) -> bool {
+        let is_phrase = |row: &Row| !row.has_quoted_cell && row.text == row.cells.join(" ").as_bytes();
+        let has_word = |row: &Row| row.cells.iter().any(|cell| Look::of(cell) == Look::Text);
+        self.width == 2 && self.regular().all(is_phrase) && self.regular().skip(1).any(has_word)
     }
 }
 
@@ -113,7 +125,7 @@ fn trial(head: &Head, delimiter: Delimiter) -> Trial<'_> {
     Trial::new(head, dialect, FEW_ROWS)
 }
 
-fn find_delimiter(head: &Head) -> Dialect {
+fn find_delimiter(head: &Head, proposal: &mut Proposal) -> Dialect {
     let first_line = head.text.trim_ascii_start().split(|byte| b"\r\n".contains(byte)).next();
     let named = first_line.and_then(excel_separator).map(Delimiter::Byte);
     if let Some(known) = head.settings.delimiter.clone().or(named) {
@@ -131,7 +143,15 @@ fn find_delimiter(head: &Head) -> Dialect {
     }
     let blanks = trial(head, Delimiter::Whitespace);
     if blanks.is_aligned_table() {
-        return blanks.dialect;
+        if !blanks.may_be_phrases() {
+            proposal.remark(
+                "Blanks are taken to separate columns. If each line is one value, the delimiter is \",\".",
+            );
+            return blanks.dialect;
+        }
+        proposal.remark(
+            "Each line is taken as one value. If blanks separate columns, the delimiter is \"whitespace\".",
+        );
     }
     // Most rows are one cell, and so may be short ones.
     let widest = common.iter().rev().max_by_key(|trial| trial.rows.first().map(|row| row.width().max(1)));
@@ -146,7 +166,7 @@ fn has_only_escapes(text: &[u8], delimiter: &Delimiter) -> bool {
             return false;
         }
     }
-    true
+    !Regex::new(r"(?-u)\b[A-Z]:\\[a-z]").expect("valid").is_match(text)
 }
 
 /// Another way to quote or to escape, if it reads the file better than `plain` does.
@@ -197,7 +217,7 @@ pub(super) fn propose(head: &Head, proposal: &mut Proposal) -> Dialect {
     if head.sheet.is_some() {
         return Dialect::SHEET;
     }
-    let dialect = find_quoting(head, find_delimiter(head), proposal);
+    let dialect = find_quoting(head, find_delimiter(head, proposal), proposal);
     proposal.text("delimiter", dialect.delimiter.to_string(), "");
     match dialect.quote {
         Some(b'"') => {}
@@ -205,7 +225,11 @@ pub(super) fn propose(head: &Head, proposal: &mut Proposal) -> Dialect {
         None => proposal.text("quote", "", "Quotes are text here: as quoting, they break records."),
     }
     if let Some(escape) = dialect.escape {
-        proposal.text("escape", char::from(escape), "");
+        proposal.text(
+            "escape",
+            char::from(escape),
+            r"Fewer records are broken if a backslash escapes. \n and \t are then a line break and a tab.",
+        );
     }
     if dialect.trims {
         proposal.literal("trim", true, "");

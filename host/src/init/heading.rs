@@ -10,7 +10,7 @@ const ROWS_PROFILED: usize = 200;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Heading {
     At(usize),
-    /// Every column is text, so the row there could as well be data.
+    /// The row there could as well be data: every column is text, or its names are years.
     AssumedAt(usize),
     Absent,
 }
@@ -108,11 +108,39 @@ impl<'a> Table<'a> {
         is_even && !numbers.is_empty() && (are_years || is_count)
     }
 
+    /// Whether the row at `at` has one word in the columns of values, such as `absent`, that other rows have too.
+    fn has_a_common_word(&self, at: usize) -> bool {
+        let row = &self.rows[at];
+        let below = || {
+            self.rows
+                .iter()
+                .take(ROWS_PROFILED)
+                .skip(at + 1)
+                .filter(|other| other.cells.first() != row.cells.first())
+        };
+        let is_word =
+            |&place: &usize| self.kinds[place].is_some() && Look::of(&row.cells[place]) == Look::Text;
+        let recurs = |place: usize| below().any(|other| other.cells.get(place) == row.cells.get(place));
+        self.compare(row).words == 1 && (0..row.width().min(self.kinds.len())).filter(is_word).all(recurs)
+    }
+
+    /// Whether the row at `at` is in a few narrow ones that a gap sets off from the header, as a bank's balances are.
+    fn is_in_summary(&self, at: usize) -> bool {
+        const MAX_ROWS: usize = 5;
+        let header = self.rows.iter().take(MAX_ROWS + 1).position(|row| row.width() >= self.width);
+        header.is_some_and(|header| {
+            let Comparison { values, words, .. } = self.compare(&self.rows[header]);
+            at < header && self.has_gap_below(header - 1) && words > 0 && values == 0
+        })
+    }
+
     fn is_data(&self, at: usize) -> bool {
         let row = &self.rows[at];
         let Comparison { values, nulls, words, others } = self.compare(row);
         let fits = if words + others == 0 { values + nulls > 0 } else { values >= words + others };
+        let fits = fits || self.has_a_common_word(at);
         let is_title = 2 * row.filled() <= self.usually_filled
+            || self.is_in_summary(at)
             || at == 0 && self.has_gap_below(0) && self.compare(&self.rows[1]).words > 0 && !self.is_data(1);
         fits && !is_title && !self.names_a_series(at)
     }
@@ -136,11 +164,13 @@ impl<'a> Table<'a> {
         let is_set_off =
             (earlier..later).any(|at| self.has_gap_below(at)) && header.filled() >= title.filled();
         let is_dated = title.cells.iter().any(|cell| Look::of(cell) == Look::Moment);
+        let is_comment = title.text.starts_with(b"# ") && !header.is_marked_as_comment();
         let names_more =
             words > self.compare(title).words && title.filled() < header.filled() && !is_indexed(title);
         words > 0
             && (is_set_off
                 || is_dated
+                || is_comment
                 || names_more
                 || fits_better && (words > 1 || title.width() < self.width))
     }
@@ -161,6 +191,9 @@ impl<'a> Table<'a> {
             // One word above a wide table names none of its columns.
             Some(at) if self.rows[at].filled() == 1 && self.usually_filled > 2 => Heading::Absent,
             Some(at) if self.has_table_above(at) => self.heading_above_words(),
+            Some(at) if self.compare(&self.rows[at]).words == 0 && self.names_a_series(at) => {
+                Heading::AssumedAt(at)
+            }
             Some(at) => Heading::At(at),
             None => Heading::Absent,
         }
@@ -202,9 +235,13 @@ pub(super) fn find(rows: &[Row]) -> Heading {
     }
 }
 
-/// The row below the header at `at`, if it has units, or names the parts of the header's merged cells.
+/// The row below the header at `at`, if it underlines it, has units, or names the parts of the header's merged cells.
 pub(super) fn second_row<'a>(rows: &'a [Row<'a>], at: usize) -> Option<&'a Row<'a>> {
     let [header, second, body @ ..] = rows.get(at..)? else { return None };
+    let is_rule = |cell: &String| cell.len() != 1 && cell.bytes().all(|byte| b"-=:+".contains(&byte));
+    if second.filled() > 0 && second.cells.iter().all(is_rule) {
+        return Some(second);
+    }
     if !second.cells.first()?.is_empty() || second.cells.iter().any(|cell| Look::of(cell).is_value()) {
         return None;
     }
@@ -213,6 +250,18 @@ pub(super) fn second_row<'a>(rows: &'a [Row<'a>], at: usize) -> Option<&'a Row<'
         .any(|at| !second.cells[at].is_empty() && header.cells.get(at).is_none_or(String::is_empty));
     let labels = body.iter().filter_map(|row| row.cells.first());
     let are_labelled = labels.take(ROWS_PROFILED).all(|label| Look::of(label) == Look::Text);
-    let has_units = are_labelled && header.width() > 2 && words == second.filled();
+    let is_unit = |cell: &String| cell.chars().count() <= 4 || !cell.chars().all(char::is_alphabetic);
+    let are_notes = 4 * second.filled() <= header.width();
+    let has_units = are_labelled
+        && header.width() > 2
+        && words == second.filled()
+        && (are_notes || second.cells.iter().all(is_unit));
     (words > 1 && fills_a_gap || has_units).then_some(second)
+}
+
+/// The row below the header at `at`, if it has a word in every column of values.
+pub(super) fn wordy_first_record<'a>(rows: &'a [Row<'a>], at: usize) -> Option<&'a Row<'a>> {
+    let table = Table::new(rows);
+    let typed = table.kinds.iter().flatten().count();
+    rows.get(at + 1).filter(|row| typed > 0 && table.compare(row).words == typed)
 }

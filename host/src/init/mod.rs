@@ -1,8 +1,10 @@
 //! `dirtygate init`: infers a job file from a sample of its input.
 
 mod dialect;
+mod evidence;
 mod heading;
 mod infer;
+mod numbers;
 mod proposal;
 mod rows;
 mod sample;
@@ -14,13 +16,14 @@ use std::fmt::Write;
 use std::path::Path;
 
 use dirtygate_connector::Input;
-use dirtygate_files::Head;
+use dirtygate_files::{Head, numbered};
 use dirtygate_record::error::{Error, Result};
 use dirtygate_record::section::Section;
-use dirtygate_record::{DecimalMark, Source};
+use dirtygate_record::{DecimalMark, Declared, Source};
 
+use self::evidence::{DOUBTFUL_NULLS, NULLS};
+use self::infer::Guess;
 pub(crate) use self::infer::date_formats;
-use self::infer::{DOUBTFUL_NULLS, Guess, NULLS};
 use self::proposal::Proposal;
 use self::sample::{Opener, Sample, Values};
 pub(crate) use self::toml::key;
@@ -36,6 +39,17 @@ pub(crate) fn null_markers() -> impl Iterator<Item = &'static str> {
     NULLS.into_iter().chain(DOUBTFUL_NULLS)
 }
 
+/// A download that failed, or an export that only has a spreadsheet's name, would pass for one column of text.
+fn refuse_markup(input: &Input, head: &Head) -> Result {
+    let start = head.text.trim_ascii_start();
+    let opens_with =
+        |tag: &str| start.get(..tag.len()).is_some_and(|own| own.eq_ignore_ascii_case(tag.as_bytes()));
+    if ["<?xml", "<!doctype", "<html", "<table"].into_iter().any(opens_with) {
+        return Err(Error::config(format!("{} is HTML or XML; save it as CSV or as .xlsx", input.name)));
+    }
+    Ok(())
+}
+
 /// Completes `proposal`, and reads the sample with it. The source has the job's decimal mark.
 fn read_sample(input: &Input, proposal: &mut Proposal) -> Result<(Sample, Source)> {
     let head = Head::read(input, &proposal.settings()?, HEAD_BYTES)?;
@@ -44,9 +58,13 @@ fn read_sample(input: &Input, proposal: &mut Proposal) -> Result<(Sample, Source
         proposal.remark(&format!("The first sheet is read, {sheet:?}. sheet = 2, or a name, picks another."));
     }
     if head.settings.is_csv() {
+        refuse_markup(input, &head)?;
         let dialect = dialect::propose(&head, proposal);
         opener.declared = table::propose(&head, &dialect, proposal);
         total::propose(&opener, proposal)?;
+    } else {
+        // The job will declare columns, and only then is a line that wraps all records refused.
+        opener.declared.push(Declared::named(&numbered(0)));
     }
     let sample = Sample::read(&opener, proposal)?;
     let mut source = Source::clone(&sample.source);
@@ -54,7 +72,7 @@ fn read_sample(input: &Input, proposal: &mut Proposal) -> Result<(Sample, Source
         proposal.literal("trim", true, "");
     }
     if !proposal.is_given("decimal-mark")
-        && let Some(mark) = infer::decimal_mark(&sample.columns, &source)
+        && let Some(mark) = numbers::decimal_mark(&sample.columns, &source)
     {
         proposal.text("decimal-mark", if mark == DecimalMark::Comma { "," } else { "." }, "");
         source.decimal_mark = mark;
@@ -157,7 +175,7 @@ pub(crate) fn job_file(path: &str, given: Section) -> Result<String> {
     );
     let dirty = push_columns(&sample, &source, &mut job);
     // An output must be neither the input nor a match of its glob.
-    let may_conflict = path.contains(['*', '?']) || name == "clean" || name == "dirty";
+    let may_conflict = proposal.is_glob || name == "clean" || name == "dirty";
     let folder = if may_conflict { "out/" } else { "" };
     let extension = source.syntax().name();
     let _ = write!(

@@ -15,6 +15,8 @@ use super::toml::{list, value};
 use crate::config::ReaderSection;
 
 pub(super) struct Proposal {
+    /// The job will read other files than the sample.
+    pub is_glob: bool,
     section: Section,
     given: Vec<String>,
     /// The section as the job file will have it, up to `ignore-lines`.
@@ -47,7 +49,7 @@ impl Proposal {
             given.push(key);
         }
         section.set("path", Value::Text(path.into()), Path::new(""));
-        Ok(Self { section, given, toml, ignored: Vec::new() })
+        Ok(Self { is_glob: path.contains(['*', '?']), section, given, toml, ignored: Vec::new() })
     }
 
     /// Whether the user has set `key`, or it has been proposed.
@@ -63,6 +65,11 @@ impl Proposal {
     /// Like [`Self::text`], for a number or a truth value.
     pub fn literal(&mut self, key: &str, literal: impl Display, why: impl Display) {
         self.add(key, literal.to_string(), &literal.to_string(), &why.to_string());
+    }
+
+    /// Reads the sample with a setting that the job won't have.
+    pub fn assume(&mut self, key: &str, literal: impl Display) {
+        self.section.set(key, Value::Text(literal.to_string()), Path::new(""));
     }
 
     pub fn ignore_lines(&mut self, pattern: &Regex, why: &str) {

@@ -7,7 +7,7 @@ use dirtygate_files::{Head, excel_separator};
 use dirtygate_record::split::{self, Cut};
 use dirtygate_record::{Code, DecimalMark, Dialect};
 
-use super::infer::NULLS;
+use super::evidence::NULLS;
 
 const MAX_CELLS: usize = 65_535;
 /// Lines that one record may join, which keeps a file of stray quotes linear.
@@ -44,6 +44,15 @@ impl Row<'_> {
     }
 }
 
+/// Whether `cell` stands in for a number that is missing, or that is past what could be measured.
+fn is_placeholder(cell: &str) -> bool {
+    let words = ["nan", "none", "null", "n/a", "n.a.", "inf", "-inf"];
+    let bound = cell.strip_prefix(['<', '>']).map(str::trim_start);
+    NULLS.contains(&cell)
+        || words.iter().any(|word| word.eq_ignore_ascii_case(cell))
+        || bound.is_some_and(|bound| bound.replace(',', ".").parse::<f64>().is_ok())
+}
+
 /// What a cell looks like, with no column to go by.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Look {
@@ -62,7 +71,7 @@ impl Look {
         };
         if cell.is_empty() {
             Self::Empty
-        } else if NULLS.contains(&cell) {
+        } else if is_placeholder(cell) {
             Self::Null
         } else if cell.len() > 64 || !cell.contains(char::is_numeric) {
             Self::Text

@@ -125,7 +125,7 @@ impl Sample {
             ),
             None if 2 * broken > records => format!(
                 "is not JSON Lines, with an object on each line: {broken} of {records} records are broken \
-                 ({first_fault}); for an array of objects, pass -D reader.type=json"
+                 ({first_fault}); an array must hold objects, and needs the ending .json or -D reader.type=json"
             ),
             _ if self.columns.is_empty() => "has no records to infer columns from".into(),
             _ => return Ok(()),

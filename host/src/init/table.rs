@@ -38,11 +38,14 @@ fn propose_titles(titles: &[Row], proposal: &mut Proposal) {
     if titles.len() > LISTED {
         listed.push(format!("and {} more", titles.len() - LISTED));
     }
-    proposal.literal(
-        "skip-rows",
-        last.end_line(),
-        format!("Left out above the header: {}.", listed.join(", ")),
-    );
+    let why = format!("Left out above the header: {}.", listed.join(", "));
+    if proposal.is_glob {
+        // Each file has its own titles, and the job finds its header by the declared columns.
+        proposal.remark(&why);
+        proposal.assume("skip-rows", last.end_line());
+    } else {
+        proposal.literal("skip-rows", last.end_line(), why);
+    }
 }
 
 /// The rows above each repeat of the header that start as the `titles` above the first one do.
@@ -114,7 +117,11 @@ pub(super) fn propose(head: &Head, dialect: &Dialect, proposal: &mut Proposal) -
     }
     let at = match heading::find(&rows) {
         Heading::Absent if !proposal.is_given("header") => {
-            proposal.literal("header", false, "The first row is data.");
+            proposal.literal(
+                "header",
+                false,
+                "The first row looks like data. If it names the columns, this is true.",
+            );
             return Vec::new();
         }
         Heading::Absent => 0,
@@ -124,7 +131,7 @@ pub(super) fn propose(head: &Head, dialect: &Dialect, proposal: &mut Proposal) -
             proposal.literal(
                 "header",
                 true,
-                "Every column is text. If the first row is data, this is false.",
+                "Nothing tells the header from a record. If it is one, this is false.",
             );
             at
         }
@@ -133,6 +140,12 @@ pub(super) fn propose(head: &Head, dialect: &Dialect, proposal: &mut Proposal) -
     propose_titles(titles, proposal);
     if let Some(second) = heading::second_row(&rows, at) {
         set_aside(&[second], body, "the header's second row", proposal);
+    } else if let Some(second) = heading::wordy_first_record(&rows, at) {
+        proposal.remark(&format!(
+            "{} is a record, with words where others have values. If it is the header, set skip-rows = {}; ignore-lines leaves it out.",
+            shown(second.text),
+            second.line
+        ));
     }
     set_aside(&later_titles(titles, header, body), body, "a title above a repeated header", proposal);
     propose_widths(header, body, head.sheet.is_some(), proposal)

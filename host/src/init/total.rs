@@ -116,6 +116,10 @@ pub(super) fn propose(opener: &Opener, proposal: &mut Proposal) -> Result {
     } else if let Some(pattern) = pattern.filter(|_| !others.has_match && !proposal.is_given("ignore-lines"))
     {
         proposal.ignore_lines(&pattern, &why);
+    } else if proposal.is_glob {
+        proposal.remark(&format!(
+            "The last row, {row}, has the sums, and is still a record. If each file ends so, set skip-last-rows = 1."
+        ));
     } else {
         proposal.literal("skip-last-rows", 1, why);
     }

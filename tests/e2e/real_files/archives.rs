@@ -67,7 +67,10 @@ fn an_archive_that_is_not_one_readable_file_is_refused_by_name() {
     // The lowest bit of a file's flags, in both places that have them.
     encrypted[6] |= 1;
     encrypted[directory + 8] |= 1;
+    let mut as_bzip2 = zip(&[("in.csv", b"id,name\n")]);
+    (as_bzip2[8], as_bzip2[directory + 10]) = (12, 12);
     for (bytes, words) in [
+        (as_bzip2, "another method than deflate"),
         (zip(&[("a.csv", b"id,name\n"), ("b.csv", b"id,name\n")]), "2 files (\"a.csv\", \"b.csv\")"),
         (zip(&[]), "no file"),
         (zip(&[("in.csv.gz", &gzip("id,name\n"))]), "\"in.csv.gz\" is not text"),
@@ -76,6 +79,11 @@ fn an_archive_that_is_not_one_readable_file_is_refused_by_name() {
         let sandbox = Sandbox::with_job(PEOPLE, "");
         sandbox.write("in.zip", bytes);
         sandbox.run(&["reader.path=in.zip"]).exits(2).says(&["in.zip", words]);
+    }
+    for name in ["in.tar.gz", "in.tgz"] {
+        let sandbox = Sandbox::with_job(PEOPLE, "");
+        sandbox.write(name, gzip("in.csv\0"));
+        sandbox.run(&[&format!("reader.path={name}")]).exits(2).says(&["tar archive"]);
     }
 }
 

@@ -68,6 +68,7 @@ fn a_spelling_that_is_open_or_lossy_is_dirty_by_name() {
         ("type = 'decimal'", "(87.60)", "type", "negatives"),
         ("type = 'decimal'", "$5", "type", "unit"),
         ("type = 'decimal', unit = '$'", "€5", "type", "decimal"),
+        ("type = 'decimal', unit = '€'", "€ 12.-", "type", "decimal"),
         ("type = 'decimal', unit = '$'", "-(5)", "type", "decimal"),
         ("type = 'bigint'", "4.00639E+12", "ambiguous", "text"),
         ("type = 'timestamp'", "2024-03-05 10:00:00 CST", "type", "zone abbreviation"),

@@ -48,6 +48,8 @@ fn the_inferred_job_reads_its_sample_rightly() {
     for (sample, proposed, clean) in [
         ("sku;n\na, b;1,5\nc;1.250\n", "decimal-mark = \",\"", "sku,n\n\"a, b\",1.5\nc,1250\n"),
         ("sku\tn\na\t1,250\nb\t2.5\n", "decimal-mark = \".\"", "sku,n\na,1250\nb,2.5\n"),
+        ("n;m\n1,5;52.520\n2,5;7\n", "\"52.520\" is read as 52520;", "n,m\n1.5,52520\n2.5,7\n"),
+        ("id,n\n1,\"39,80\"\n2,\"7,99\"\n", "decimal-mark = \",\"", "id,n\n1,39.80\n2,7.99\n"),
         ("day\n04/06/2024\n30/06/2024\n", "\"%d/%m/%Y\"", "day\n2024-06-04\n2024-06-30\n"),
         ("day\n04/06/2024\n06/30/2024\n", "\"%m/%d/%Y\"", "day\n2024-04-06\n2024-06-30\n"),
         ("day\n04/06/2024\n", "set its format", "day\n04/06/2024\n"),
@@ -84,6 +86,7 @@ fn a_value_that_may_mean_something_else_stays_text_with_a_comment() {
         ("16/07/61", "23/10/55", "first-year"),
         ("$5", "$7.25", "unit = \"$\""),
         ("(5.10)", "7.25-", "negatives"),
+        ("\"1,2\"", "\"3,15\"", "decimal-mark"),
         ("1.250", "\"2,500\"", "decimal-mark"),
     ] {
         let sample = format!("id,v\n1,{one}\n2,{other}\n");
@@ -134,11 +137,17 @@ fn json_values_keep_their_kind() {
 }
 
 #[test]
-fn a_sample_with_no_objects_is_told_from_an_empty_one() {
-    for (sample, words) in [("[{\"id\": 1}]", "not JSON Lines"), ("", "no records")] {
+fn a_sample_with_no_records_is_refused_by_what_it_is() {
+    for (name, sample, words) in [
+        ("in.jsonl", "[{\"id\": 1}]", "not JSON Lines"),
+        ("in.jsonl", "", "no records"),
+        ("in.json", "[[1, 2], [3, 4]]", "must hold objects"),
+        ("in.json", "{\"data\": [{\"id\": 1}]}", "a list in \"data\""),
+        ("in.csv", "<!DOCTYPE html>\n<p>Not found</p>\n", "HTML"),
+    ] {
         let sandbox = Sandbox::new();
-        sandbox.write("in.jsonl", sample);
-        sandbox.dirtygate(&["init", "in.jsonl"]).run().exits(2).says(&[words]);
+        sandbox.write(name, sample);
+        sandbox.dirtygate(&["init", name]).run().exits(2).says(&[words]);
     }
 }
 

@@ -15,6 +15,8 @@ fn the_dialect_is_found() {
         ("1,5;2,5\n3,5;4,5\n", "delimiter = \";\"", "column_1,column_2\n1.5,2.5\n3.5,4.5\n"),
         ("amount\n1,5\n2,25\n", "decimal-mark = \",\"", "amount\n1.5\n2.25\n"),
         ("  sku   n\n  a    10\n  bc    2\n", "\"whitespace\"", "sku,n\na,10\nbc,2\n"),
+        ("\"sku\" \"n\"\n\"1\" \"a\" 5\n\"2\" \"b\" 6\n", "\"whitespace\"", "column_1,sku,n\n1,a,5\n2,b,6\n"),
+        ("order no\nPO 1\nPO 2\n", "If blanks separate", "order no\nPO 1\nPO 2\n"),
         ("full name\nIvy Holt\nSam Boyd\n", "\"full name\" = \"text\"", "full name\nIvy Holt\nSam Boyd\n"),
         ("a\u{1}1\nb\u{1}2\n", "\"\\u0001\"", "column_1,column_2\na,1\nb,2\n"),
         ("1, \"a, b\"\n2, c\n", "trim = true", "column_1,column_2\n1,\"a, b\"\n2,c\n"),
@@ -43,6 +45,23 @@ fn the_header_is_told_from_titles_and_from_data() {
             "day,who,n,fee\n2024-05-01,a,1,0\n2024-05-02,b,2,0\n",
             3,
         ),
+        (
+            "Account,Opening,Closing\n4711,20,17\n\nday,who,n,fee\n2024-05-01,a,1,0\n2024-05-02,b,2,0\n",
+            "skip-rows = 2",
+            "day,who,n,fee\n2024-05-01,a,1,0\n2024-05-02,b,2,0\n",
+            2,
+        ),
+        ("sku,n\n---,--\na,1\nb,2\n", "second row", "sku,n\na,1\nb,2\n", 1),
+        ("sku,n\ncode,count\na,1\nb,2\n", "set skip-rows = 1", "sku,n\ncode,count\na,1\nb,2\n", 0),
+        (
+            "who,n,m\n,absent,absent\na,1,2\nb,3,4\n",
+            "is a record",
+            "who,n,m\n,absent,absent\na,1,2\nb,3,4\n",
+            0,
+        ),
+        ("a,nan\nb,2\nc,3\n", "header = false", "column_1,column_2\na,\nb,2\nc,3\n", 0),
+        ("a,<0.5\nb,2\nc,3\n", "header = false", "column_1,column_2\na,<0.5\nb,2\nc,3\n", 0),
+        ("a,out\nb,2\nc,out\nd,3\n", "header = false", "column_1,column_2\na,out\nb,2\nc,out\nd,3\n", 0),
         ("People\nfirst,last\nIvy,Holt\nSam,Boyd\n", "header = true", "first,last\nIvy,Holt\nSam,Boyd\n", 1),
         ("# made by a, b, c\n# v2\nsku,n,m\na,1,1\n", "skip-rows = 2", "sku,n,m\na,1,1\n", 2),
         ("# export\nsku,n\na,1\n# next day\nb,2\n", "comment = \"#\"", "sku,n\na,1\nb,2\n", 2),
@@ -55,7 +74,12 @@ fn the_header_is_told_from_titles_and_from_data() {
         ),
         ("who,Travel,\n,Air,Rail\na,1,2\nb,3,4\n", "second row", "who,Travel,column_3\na,1,2\nb,3,4\n", 1),
         ("who,far,long\n,km,h\na,1,2\nb,3,4\n", "second row", "who,far,long\na,1,2\nb,3,4\n", 1),
-        ("land,2022,2023\na,10,11\nb,12,13\n", "2022 = \"int\"", "land,2022,2023\na,10,11\nb,12,13\n", 0),
+        (
+            "land,2022,2023\na,10,11\nb,12,13\n",
+            "If it is one, this is false",
+            "land,2022,2023\na,10,11\nb,12,13\n",
+            0,
+        ),
         (
             "Ivy,1985,1986\nSam,1990,1993\n",
             "header = false",
@@ -100,6 +124,24 @@ fn a_total_is_found_past_the_sample_and_the_next_file_may_lack_it() {
         sandbox.write("in.csv", next);
         sandbox.run(&[]).ok().counts(2, 0);
     }
+}
+
+#[test]
+fn a_glob_gets_no_setting_that_counts_the_lines_of_its_first_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in-1.csv", "Stock\nfirm,n\nTotal,1\nb,2\nTotal,3\n");
+    sandbox.write("in-2.csv", "firm,n\nc,4\nd,5\n");
+    let (job, run) = infer_and_run(&sandbox, "in-*.csv");
+    assert_eq!(run.counts(5, 0).summary().ignored_lines, 1);
+    assert_has(&job, &["\"Stock\"", "If each file ends so"]);
+}
+
+#[test]
+fn a_windows_path_is_not_taken_for_escapes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "n,path\n1,C:\\new\n2,C:\\temp\n3,a\\,b\n");
+    infer_and_run(&sandbox, "in.csv").1.counts(2, 1);
+    assert_eq!(sandbox.read("clean.csv"), "n,path\n1,C:\\new\n2,C:\\temp\n");
 }
 
 #[test]

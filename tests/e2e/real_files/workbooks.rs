@@ -67,6 +67,9 @@ fn a_cell_means_what_its_format_shows() {
         (1.0 / 3.0, "0.00", "'double'", "0.3333333333333333"),
         (0.07, "0%", "'decimal'", "0.07"),
         (0.07, "0%", "{ type = 'decimal', unit = '%' }", "7"),
+        (12_345_678.0, "000\\-00\\-0000", "'text'", "012-34-5678"),
+        (1234.5, "#,##0.00 USD", "'text'", "1234.5"),
+        (45356.0, "yyyy-mm-dd 00:00", "'text'", "2024-03-05"),
         (501.0, "00000", "'text'", "00501"),
         (4_006_381_333_931.0, "General", "'bigint'", "4006381333931"),
         (1.25, "#,##0.00", "'decimal'", "1.25"),
@@ -152,6 +155,7 @@ fn a_workbook_that_cannot_be_trusted_publishes_nothing() {
             2,
             "row 2 has a formula that was never calculated",
         ),
+        (edited(&whole, SHEET, "<v>1234</v>", "<f>1+1</f><v>0</v>"), 2, "never calculated"),
         (edited(&whole, SHEET, "<v>1234</v>", &long_text), 2, "16 MiB"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1".to_vec(), 2, "encrypted"),
     ] {
@@ -167,6 +171,10 @@ fn a_formula_gives_its_saved_value_and_an_error_is_dirty() {
     let sandbox = job(PEOPLE, edited(&people(), SHEET, "<v>1234</v>", "<f>1+1</f><v>2</v>"));
     sandbox.run(&[]).ok();
     assert_eq!(sandbox.read("clean.csv"), "id,name\n2,Ivy\n");
+    let calculated = edited(&people(), "xl/workbook.xml", "fullCalcOnLoad=\"1\"", "");
+    let sandbox = job(PEOPLE, edited(&calculated, SHEET, "<v>1234</v>", "<f>1-1</f><v>0</v>"));
+    sandbox.run(&[]).ok();
+    assert_eq!(sandbox.read("clean.csv"), "id,name\n0,Ivy\n");
     let sandbox = job(PEOPLE, edited(&people(), SHEET, "><v>1234</v>", " t=\"e\"><f>1/0</f><v>#DIV/0!</v>"));
     sandbox.run(&[]).ok().counts(0, 1);
     assert_eq!(sandbox.entries()[0].dirty_data, "#DIV/0!,Ivy");

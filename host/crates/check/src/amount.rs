@@ -28,7 +28,9 @@ fn without_unit<'a>(text: &'a str, unit: &str) -> Option<&'a str> {
 
 fn without_sign(text: &str) -> Option<(&'static str, &str)> {
     let in_brackets = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
-    match in_brackets.or(text.strip_prefix('-')).or(text.strip_suffix('-')) {
+    // In a price such as `12,-` the dash stands for no cents.
+    let before_minus = text.strip_suffix('-').filter(|rest| !rest.ends_with([',', '.']));
+    match in_brackets.or(text.strip_prefix('-')).or(before_minus) {
         Some(rest) => Some(("-", rest)),
         None => Some(("", text.strip_prefix('+')?)),
     }

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use dirtygate_connector::{Input, Watch, Watched};
 use dirtygate_record::error::{Error, Result};
-use zip::ZipArchive;
 use zip::result::ZipError;
+use zip::{SUPPORTED_COMPRESSION_METHODS, ZipArchive};
 
 use super::limit::Limit;
 use super::{Content, producer, unreadable};
@@ -47,7 +47,7 @@ impl Archive {
 
     pub fn failed(&self, error: ZipError) -> Error {
         match error {
-            ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_) => {
+            ZipError::UnsupportedArchive(_) => {
                 self.refused(format!("it is packed in a way that can't be read here ({error}); unpack it"))
             }
             ZipError::Io(cause) => self.damaged(cause),
@@ -74,6 +74,9 @@ impl Archive {
             let name = member.name().map_err(|error| self.failed(error))?.into_owned();
             if member.encrypted() {
                 return Err(self.refused("it is encrypted; unpack it with its password"));
+            }
+            if !SUPPORTED_COMPRESSION_METHODS.contains(&member.compression()) {
+                return Err(self.refused("it is packed by another method than deflate; unpack it"));
             }
             if !member.is_dir() && !name.starts_with("__MACOSX/") && !name.ends_with(".DS_Store") {
                 members.push(Member { index, name, size: member.size() });

@@ -14,7 +14,7 @@ use dirtygate_record::error::{Error, Result};
 
 use self::limit::Limit;
 use super::{FileSettings, Format};
-use crate::packing::{Packing, extension};
+use crate::packing::{Packing, content_extension, extension};
 
 /// What an input holds.
 pub(super) struct Content {
@@ -51,6 +51,9 @@ pub(super) fn open(input: &Input, settings: &FileSettings, watch: &Arc<Watch>) -
     }
     if extension(&input.name) == "zip" {
         return archive::open(input, limit, watch);
+    }
+    if matches!(content_extension(&input.name).as_str(), "tar" | "tgz") {
+        return Err(Error::config(format!("{}: it is a tar archive; unpack it", input.name)));
     }
     let open = || -> io::Result<Box<dyn Read + Send>> {
         let stored = input.open(watch)?;

@@ -16,12 +16,14 @@ const END_OF_DATES: f64 = 2_958_466.0;
 const DIGITS: usize = 15;
 
 /// What a cell's number format says of its meaning.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Look {
     is_percent: bool,
     has_clock: bool,
-    /// The zeros of a format such as `00000`, which makes a code of a number.
-    padded_to: usize,
+    /// It has places for digits, so its letters are a unit, as in `0.00 USD`, and not the parts of a date.
+    is_number: bool,
+    /// A format such as `00000` or `000-00-0000`, which makes a code of a number.
+    mask: Option<String>,
 }
 
 impl Look {
@@ -37,11 +39,15 @@ impl Look {
                 _ => letters.push(character.to_ascii_lowercase()),
             }
         }
-        let is_padded = format.bytes().all(|byte| byte == b'0') && format.len() < 40;
+        let mask = format.replace(['\\', '"'], "");
+        let is_mask = (2..40).contains(&mask.len())
+            && mask.split('-').all(|zeros| !zeros.is_empty() && zeros.bytes().all(|byte| byte == b'0'));
         Self {
             is_percent: letters.contains('%'),
             has_clock: letters.contains(['h', 's']),
-            padded_to: if is_padded { format.len() } else { 0 },
+            is_number: letters.contains(['0', '#', '?'])
+                && ![":", "/", "yy", "ss"].iter().any(|part| letters.contains(part)),
+            mask: is_mask.then_some(mask),
         }
     }
 }
@@ -56,6 +62,7 @@ pub(super) fn write_rows(
     let looks: Vec<Look> = formats
         .map(|format| format.map_or_else(Look::default, |format| Look::of(&format.format_code)))
         .collect();
+    let plain = Look::default();
     // Empty columns to the left of all cells are no columns.
     let margin = cells.dimensions().start.1;
     let mut at = (0, margin);
@@ -64,7 +71,7 @@ pub(super) fn write_rows(
     while let Some((cell, style)) = cells.next_cell_with_style_id()? {
         let (row, column) = cell.get_position();
         text.clear();
-        push_value(cell.get_value(), looks.get(style).copied().unwrap_or_default(), &mut text)?;
+        push_value(cell.get_value(), looks.get(style).unwrap_or(&plain), &mut text)?;
         if text.is_empty() {
             continue;
         }
@@ -91,7 +98,7 @@ fn repeat(byte: u8, count: u32, out: &mut impl Write) -> io::Result<()> {
     }
 }
 
-fn push_value(value: &DataRef, look: Look, out: &mut Vec<u8>) -> io::Result<()> {
+fn push_value(value: &DataRef, look: &Look, out: &mut Vec<u8>) -> io::Result<()> {
     match value {
         DataRef::Empty => {}
         DataRef::SharedString(text) => Dialect::SHEET.push_sheet_text(text, out),
@@ -105,15 +112,27 @@ fn push_value(value: &DataRef, look: Look, out: &mut Vec<u8>) -> io::Result<()> 
             push_number(number * 100.0, out)?;
             out.push(b'%');
         }
-        DataRef::Float(number)
-            if look.padded_to > 1 && number.fract() == 0.0 && (0.0..1e15).contains(number) =>
-        {
-            write!(out, "\"{number:0width$}\"", width = look.padded_to)?;
+        DataRef::Float(number) => match &look.mask {
+            Some(mask) if number.fract() == 0.0 && (0.0..1e15).contains(number) => {
+                write!(out, "\"{}\"", masked(*number as u64, mask))?;
+            }
+            _ => push_number(*number, out)?,
+        },
+        DataRef::DateTime(moment) if look.is_number && !moment.is_duration() => {
+            push_number(moment.as_f64(), out)?
         }
-        DataRef::Float(number) => push_number(*number, out)?,
         DataRef::DateTime(moment) => push_moment(moment, look, out)?,
     }
     Ok(())
+}
+
+/// Digits that the mask has no zeros for go in front.
+fn masked(number: u64, mask: &str) -> String {
+    let mut code = format!("{number:0width$}", width = mask.matches('0').count());
+    for (from_end, _) in mask.bytes().rev().enumerate().filter(|(_, byte)| *byte == b'-') {
+        code.insert(code.len() - from_end, '-');
+    }
+    code
 }
 
 fn significant_digits(number: &[u8]) -> usize {
@@ -145,7 +164,7 @@ fn push_number(number: f64, out: &mut Vec<u8>) -> io::Result<()> {
     Ok(())
 }
 
-fn push_moment(moment: &ExcelDateTime, look: Look, out: &mut Vec<u8>) -> io::Result<()> {
+fn push_moment(moment: &ExcelDateTime, look: &Look, out: &mut Vec<u8>) -> io::Result<()> {
     let days = moment.as_f64();
     let is_time = (0.0..1.0).contains(&days) && (look.has_clock || days > 0.0);
     if is_time || moment.is_duration() && days.abs() < END_OF_DATES {

@@ -23,19 +23,28 @@ const MAX_INDEX_BYTES: u64 = 32 << 20;
 /// So is the text between two tags. Excel has at most 32,767 characters in a cell.
 const MAX_TEXT_BYTES: usize = 16 << 20;
 const CHUNK_BYTES: u64 = 256 << 10;
-/// The end of a formula that no value follows.
-const BARE_FORMULA: &str = r"(?-u)[/:]f>(?:\s|<[^v]|<v[^>]|<v><)";
+/// The end of a formula that no value follows, the end of one whose value is 0, and the request to calculate all.
+const SIGNS: [&str; 3] =
+    [r"(?-u)[/:]f>(?:\s|<[^v]|<v[^>]|<v><)", "</f><v>0<", r#"fullCalcOnLoad="(?:1|true)""#];
+const MAX_SIGN_BYTES: usize = 32;
+
+/// Why some sheet's formulas may never have been calculated.
+struct Doubts {
+    may_be_bare: bool,
+    /// XlsxWriter saves each formula with the value 0, and asks the spreadsheet to calculate it.
+    may_be_zeroed: bool,
+}
 
 pub(super) fn open(input: &Input, wanted: Option<&str>, limit: Limit, watch: &Arc<Watch>) -> Result<Content> {
     let archive = Archive { input: input.clone(), kind: "workbook", watch: Arc::clone(watch) };
     let progress = watch.bytes_read.load(Relaxed);
-    let may_lack_values = verify(&archive, &limit)?;
+    let doubts = verify(&archive, &limit)?;
     watch.bytes_read.store(progress, Relaxed);
 
     let mut workbook = Xlsx::new(archive.stored()?).map_err(|error| archive.damaged(error))?;
     let name = choose_sheet(&archive, &workbook, wanted)?;
-    if may_lack_values {
-        check_formulas(&archive, &mut workbook, &name)?;
+    if doubts.may_be_bare || doubts.may_be_zeroed {
+        check_formulas(&archive, &mut workbook, &name, &doubts)?;
     }
     let sheet = Some(name.clone());
     let text = producer::spawn(move |out| {
@@ -44,9 +53,8 @@ pub(super) fn open(input: &Input, wanted: Option<&str>, limit: Limit, watch: &Ar
     Ok(Content { text: Box::new(limit.on(text)), member: None, sheet })
 }
 
-/// Holds every part to its checksum and to the limits, as the library that reads cells does neither. Returns
-/// whether some sheet may have a formula with no value.
-fn verify(archive: &Archive, limit: &Limit) -> Result<bool> {
+/// Holds every part to its checksum and to the limits, as the library that reads cells does neither.
+fn verify(archive: &Archive, limit: &Limit) -> Result<Doubts> {
     let mut stored = archive.stored()?;
     if stored.fill_buf().map_err(|error| archive.damaged(error))?.starts_with(COMPOUND_FILE) {
         return Err(archive
@@ -57,16 +65,15 @@ fn verify(archive: &Archive, limit: &Limit) -> Result<bool> {
     limit.check(members.iter().fold(0, |sum, member| member.size.saturating_add(sum)))?;
     members.iter().try_for_each(|member| check_size(archive, member, limit))?;
 
-    let bare_formula = Regex::new(BARE_FORMULA).expect("valid");
-    let mut may_lack_values = false;
+    let mut signs = SIGNS.map(|sign| (Regex::new(sign).expect("valid"), false));
     for member in &members {
         let mut part = zip.by_index(member.index).map_err(|error| archive.failed(error))?;
         let mut chunk = Vec::new();
         let mut len = 0;
         let mut untagged = 0;
         loop {
-            // The end of the last chunk stays, in case a formula's is cut there.
-            chunk.drain(..chunk.len().saturating_sub(8));
+            // The end of the last chunk stays, in case a sign is cut there.
+            chunk.drain(..chunk.len().saturating_sub(MAX_SIGN_BYTES));
             let read = (&mut part).take(CHUNK_BYTES).read_to_end(&mut chunk);
             let count = read.map_err(|error| archive.damaged(error))?;
             if count == 0 {
@@ -80,10 +87,13 @@ fn verify(archive: &Archive, limit: &Limit) -> Result<bool> {
             if untagged > MAX_TEXT_BYTES {
                 return Err(archive.refused("it has a text of more than the limit of 16 MiB"));
             }
-            may_lack_values = may_lack_values || bare_formula.is_match(&chunk);
+            for (sign, is_found) in &mut signs {
+                *is_found = *is_found || sign.is_match(&chunk);
+            }
         }
     }
-    Ok(may_lack_values)
+    let [may_be_bare, has_zero, wants_calculating] = signs.map(|(_, is_found)| is_found);
+    Ok(Doubts { may_be_bare, may_be_zeroed: has_zero && wants_calculating })
 }
 
 fn check_size(archive: &Archive, Member { name, size, .. }: &Member, limit: &Limit) -> Result {
@@ -122,16 +132,26 @@ fn choose_sheet(archive: &Archive, workbook: &Xlsx<Stored>, wanted: Option<&str>
     Ok(sheet.name.clone())
 }
 
-/// Programs that write formulas may leave the calculating to Excel, and such cells would pass for null.
-fn check_formulas(archive: &Archive, workbook: &mut Xlsx<Stored>, name: &str) -> Result {
+/// Programs that write formulas may leave the calculating to Excel, and such cells would pass for null or 0.
+fn check_formulas(archive: &Archive, workbook: &mut Xlsx<Stored>, name: &str, doubts: &Doubts) -> Result {
+    let uncalculated = |row: u32| {
+        archive.refused(format!(
+            "row {} has a formula that was never calculated; recalculate the workbook in a spreadsheet and save it",
+            u64::from(row) + 1
+        ))
+    };
+    let mut first_row = None;
+    let mut are_zeroed = doubts.may_be_zeroed;
     let mut cells = workbook.worksheet_cells_reader(name).map_err(|error| archive.damaged(error))?;
     while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(|error| archive.damaged(error))? {
-        if cell.formula.is_some() && cell.value == DataRef::Empty {
-            return Err(archive.refused(format!(
-                "row {} has a formula that was never calculated; open the workbook in a spreadsheet and save it",
-                u64::from(cell.pos.0) + 1
-            )));
+        if cell.formula.is_none() {
+            continue;
         }
+        if cell.value == DataRef::Empty {
+            return Err(uncalculated(cell.pos.0));
+        }
+        first_row.get_or_insert(cell.pos.0);
+        are_zeroed &= cell.value == DataRef::Float(0.0);
     }
-    Ok(())
+    first_row.filter(|_| are_zeroed).map_or(Ok(()), |row| Err(uncalculated(row)))
 }
