@@ -138,7 +138,10 @@ pub(super) fn guess(column: &Values, source: &Source) -> Guess {
         Some(misfits) if !misfits.is_empty() => with_misfits(Type::Text, &misfits, all.values.len()),
         Some(_) => Guess { kind: Some(Type::Text), comment: comment.unwrap_or_default(), ..Guess::default() },
         None => Guess {
-            comment: "its values are of several kinds, so it passes unchecked".into(),
+            comment: "its values are of several kinds, so any that is JSON passes".into(),
+            dirty: (all.values.iter().filter(|value| value.kind == Kind::NotFinite))
+                .map(|value| value.record)
+                .collect(),
             ..Guess::default()
         },
     }

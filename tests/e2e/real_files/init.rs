@@ -134,6 +134,8 @@ fn json_values_keep_their_kind() {
         &["zip = \"text\"", "n = \"decimal", "tags = \"json\""],
     );
     assert_eq!(sandbox.read("clean.jsonl"), sample);
+    sandbox.write("in.jsonl", "{\"n\":Infinity}\n{\"n\":2}\n");
+    infer_and_run(&sandbox, "in.jsonl").1.counts(1, 1);
 }
 
 #[test]

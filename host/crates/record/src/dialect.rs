@@ -140,13 +140,22 @@ impl Dialect {
     }
 
     /// Whether `row` has nothing but delimiters, space and empty cells.
-    #[inline]
+    #[inline(always)]
     pub fn is_empty_row(&self, row: &[u8]) -> bool {
-        let is_blank = |byte: u8| self.delimiter.has(byte) || byte.is_ascii_whitespace();
-        row.iter().all(|&byte| is_blank(byte) || Some(byte) == self.quote) && self.has_only_empty_cells(row)
+        row.first().is_none_or(|&byte| self.is_filler(byte)) && self.has_only_empty_cells(row)
     }
 
+    #[inline]
+    fn is_filler(&self, byte: u8) -> bool {
+        self.delimiter.has(byte) || byte.is_ascii_whitespace() || Some(byte) == self.quote
+    }
+
+    // Out of line, since most records are told by their first byte.
+    #[inline(never)]
     fn has_only_empty_cells(&self, row: &[u8]) -> bool {
+        if !row.iter().all(|&byte| self.is_filler(byte)) {
+            return false;
+        }
         let is_empty = |cell: &[u8]| match cell.trim_ascii() {
             [] => true,
             &[open, close] => Some(open) == self.quote && open == close,

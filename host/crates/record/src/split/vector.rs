@@ -12,7 +12,9 @@ pub struct VectorSplitter<'a> {
     /// No more input follows `bytes`.
     is_last: bool,
     delimiter: u8,
-    quote: Option<u8>,
+    /// The delimiter in every lane, and the quote, or a line break if there is none.
+    delimiter_lanes: u8x16,
+    quote_lanes: u8x16,
     /// Where the block starts whose unread delimiters, and unread quotes and line breaks, are the bits below.
     base: usize,
     delimiters: u64,
@@ -21,7 +23,16 @@ pub struct VectorSplitter<'a> {
 
 impl<'a> VectorSplitter<'a> {
     pub fn new(bytes: &'a [u8], is_last: bool, delimiter: u8, quote: Option<u8>) -> Self {
-        let mut splitter = Self { bytes, is_last, delimiter, quote, base: 0, delimiters: 0, others: 0 };
+        let mut splitter = Self {
+            bytes,
+            is_last,
+            delimiter,
+            delimiter_lanes: u8x16::splat(delimiter),
+            quote_lanes: u8x16::splat(quote.unwrap_or(b'\n')),
+            base: 0,
+            delimiters: 0,
+            others: 0,
+        };
         splitter.seek(0);
         splitter
     }
@@ -77,19 +88,22 @@ impl Split for VectorSplitter<'_> {
     #[inline(always)]
     fn seek(&mut self, to: usize) {
         let rest = self.bytes.get(to..).unwrap_or_default();
-        let mut padded = [0xff; BLOCK];
-        let block = rest.first_chunk().unwrap_or_else(|| {
-            padded[..rest.len()].copy_from_slice(rest);
-            &padded
-        });
-        let Self { delimiter, quote, .. } = *self;
+        let mut padded;
+        let block = match rest.first_chunk() {
+            Some(whole) => whole,
+            None => {
+                padded = [0xff; BLOCK];
+                padded[..rest.len()].copy_from_slice(rest);
+                &padded
+            }
+        };
         self.base = to;
         self.delimiters = 0;
         self.others = 0;
         for (index, lane) in block.as_chunks::<16>().0.iter().enumerate() {
-            let is = |byte| u8x16::new(*lane).simd_eq(u8x16::splat(byte));
-            let others = is(quote.unwrap_or(b'\n')) | is(b'\n') | is(b'\r');
-            self.delimiters |= u64::from(is(delimiter).to_bitmask()) << (16 * index);
+            let is = |lanes| u8x16::new(*lane).simd_eq(lanes);
+            let others = is(self.quote_lanes) | is(u8x16::splat(b'\n')) | is(u8x16::splat(b'\r'));
+            self.delimiters |= u64::from(is(self.delimiter_lanes).to_bitmask()) << (16 * index);
             self.others |= u64::from(others.to_bitmask()) << (16 * index);
         }
     }
