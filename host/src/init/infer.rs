@@ -119,7 +119,9 @@ pub(super) fn guess(column: &Values, source: &Source) -> Guess {
                 let format = fitting.spelling.formats.first().cloned();
                 let nulls = NULLS.into_iter().filter(is_used).collect();
                 let mut guess = Guess { format, nulls, ..with_misfits(fitting.kind, &misfits, count) };
-                if let Some(reading) = typed.open_reading().filter(|_| fitting.kind.is_number()) {
+                if fitting.kind.is_number()
+                    && let Some(reading) = typed.open_reading()
+                {
                     guess.comment = [guess.comment, reading].join("; ").trim_start_matches("; ").into();
                 }
                 return guess;

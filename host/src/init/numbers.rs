@@ -143,19 +143,19 @@ pub(super) fn decimal_mark(columns: &[Values], source: &Source) -> Option<Decima
             .filter(move |value| value.text.contains(['.', ',']) && fits(value, mark) && !fits(value, other))
     };
     let points = needing(DecimalMark::Point, DecimalMark::Comma).count();
-    let commas = needing(DecimalMark::Comma, DecimalMark::Point).count();
+    let commas: Vec<&Value> = needing(DecimalMark::Comma, DecimalMark::Point).copied().collect();
     // Where commas separate cells, "1,2" is as likely a list.
     let is_money = |value: &Value| {
         value.text.contains('.')
             || value.text.trim().rsplit_once(',').is_some_and(|(_, cents)| cents.len() == 2)
     };
     let may_be_lists = source.header.as_ref().is_some_and(|header| header.dialect.delimiter.has(b','))
-        && !needing(DecimalMark::Comma, DecimalMark::Point).all(|value| is_money(value));
+        && !commas.iter().all(|value| is_money(value));
     let is_unclear = source.decimal_mark == DecimalMark::Either
         || numeric.iter().any(|column| column.has_ambiguous(Type::Double));
-    if commas > 9 * points {
+    if commas.len() > 9 * points {
         (!may_be_lists).then_some(DecimalMark::Comma)
     } else {
-        (points > 9 * commas && is_unclear).then_some(DecimalMark::Point)
+        (points > 9 * commas.len() && is_unclear).then_some(DecimalMark::Point)
     }
 }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt::{Display, Write};
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use dirtygate_connector::{Input, ReaderContext, ReaderSettings};
@@ -34,8 +35,9 @@ pub(super) fn shown(line: &[u8]) -> String {
 
 /// A pattern for `row` with any numbers in it, which sets aside that row of the next file and no other.
 pub(super) fn pattern_of(row: &[u8]) -> Option<Regex> {
-    let number = regex::Regex::new(r#""?-?[0-9]([0-9.,-]*[0-9])?"?"#).expect("valid");
-    let between: Vec<String> = number.split(str::from_utf8(row).ok()?).map(regex::escape).collect();
+    static NUMBER: LazyLock<regex::Regex> =
+        LazyLock::new(|| regex::Regex::new(r#""?-?[0-9]([0-9.,-]*[0-9])?"?"#).expect("valid"));
+    let between: Vec<String> = NUMBER.split(str::from_utf8(row).ok()?).map(regex::escape).collect();
     Regex::new(&format!("^{}$", between.join(r#"["0-9.,-]+"#))).ok()
 }
 

@@ -2,6 +2,7 @@
 //! written twice, and none over the job's input, its entries or its state.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -83,7 +84,7 @@ impl Columns {
         if !path.is_file() {
             return Self::default();
         }
-        let Ok(start) = start_of(path) else { return Self::default() };
+        let Ok(start) = File::open(path).and_then(start_of) else { return Self::default() };
         let line = start.split(['\n', '\r']).next().unwrap_or_default();
         if let Ok(serde_json::Value::Object(object)) = serde_json::from_str(line) {
             return Self(object.into_iter().map(|(key, _)| key).collect());

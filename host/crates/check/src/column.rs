@@ -423,11 +423,7 @@ fn read_output_format(section: &mut Section) -> Result<Option<String>> {
 /// The pattern as it is written, and as it matches a whole value.
 fn read_pattern(section: &mut Section) -> Result<Option<(String, Regex)>> {
     let Some(pattern) = section.text("pattern")? else { return Ok(None) };
-    let invalid = |error: regex::Error| {
-        let error = error.to_string();
-        let why = error.rsplit("error: ").next().unwrap_or_default();
-        section.invalid("pattern", format!("is not a regular expression: {why}"))
-    };
+    let invalid = |error: regex::Error| section.invalid_pattern("pattern", error);
     // It must be valid on its own too: `a)(b` is valid only inside the group.
     Regex::new(&pattern).map_err(invalid)?;
     let whole = Regex::new(&format!(r"\A(?:{pattern})\z")).map_err(invalid)?;

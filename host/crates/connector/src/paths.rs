@@ -1,6 +1,5 @@
 //! The paths that a writer or a collector claims, so that a job can see that no two of them collide.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
@@ -73,8 +72,8 @@ pub fn is_in_series(path: &Path, first: &Path) -> bool {
 }
 
 /// Enough of a file's text to tell what kind it is, without a byte order mark.
-pub fn start_of(path: &Path) -> io::Result<String> {
+pub fn start_of(text: impl Read) -> io::Result<String> {
     let mut start = Vec::new();
-    File::open(path)?.take(1 << 20).read_to_end(&mut start)?;
+    text.take(1 << 20).read_to_end(&mut start)?;
     Ok(String::from_utf8_lossy(&start).trim_start_matches('\u{feff}').into())
 }

@@ -104,7 +104,7 @@ impl Dialect {
     }
 
     /// Whether the byte that follows `before` is escaped.
-    pub fn escapes_next(&self, before: &[u8]) -> bool {
+    fn escapes_next(&self, before: &[u8]) -> bool {
         before.iter().rev().take_while(|&&byte| Some(byte) == self.escape).count() % 2 == 1
     }
 

@@ -83,6 +83,13 @@ impl Section {
         Error::config(format!("{} {why}", self.full_key(key)))
     }
 
+    /// `error` is the `regex` crate's, of which only the cause at its end is shown.
+    pub fn invalid_pattern(&self, key: &str, error: impl Display) -> Error {
+        let error = error.to_string();
+        let why = error.rsplit("error: ").next().unwrap_or_default();
+        self.invalid(key, format!("is not a regular expression: {why}"))
+    }
+
     pub fn missing(&self, key: &str) -> Error {
         // A misspelt key is the likelier cause.
         match self.keys().find(|given| nearest(given, [key]).is_some()) {

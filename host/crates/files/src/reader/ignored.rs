@@ -27,11 +27,8 @@ impl IgnoredLines {
             return Err(section.invalid("comment", "can't have a line break"));
         }
         let pattern = section.text("ignore-lines")?.filter(|pattern| !pattern.is_empty());
-        let pattern = pattern.as_deref().map(Regex::new).transpose().map_err(|error| {
-            let error = error.to_string();
-            let why = error.rsplit("error: ").next().unwrap_or_default();
-            section.invalid("ignore-lines", format!("is not a regular expression: {why}"))
-        })?;
+        let pattern = pattern.as_deref().map(Regex::new).transpose();
+        let pattern = pattern.map_err(|error| section.invalid_pattern("ignore-lines", error))?;
         let first_rows = section.count("skip-rows")?.unwrap_or(0);
         let last_rows = section.count("skip-last-rows")?.unwrap_or(0);
         if last_rows > MAX_LAST_ROWS {

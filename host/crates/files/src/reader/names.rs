@@ -123,8 +123,9 @@ impl Names {
     /// The columns that it lacks, each with the name that may be a slip for it.
     pub fn lacking_in_words(&self, declared: &[Declared]) -> String {
         let unmatched = self.names.iter().zip(&self.matches.columns).filter(|(_, column)| column.is_none());
+        // A row with no declared name may be data.
         let others: Vec<String> =
-            unmatched.map(|(name, _)| fold(name)).filter(|_| self.found() > 0).collect();
+            if self.found() > 0 { unmatched.map(|(name, _)| fold(name)).collect() } else { Vec::new() };
         let lacking: Vec<&Declared> = self.lacking(declared).collect();
         let in_words =
             |Declared { name, .. }: &&Declared| match nearest(name, others.iter().map(String::as_str)) {

@@ -7,12 +7,12 @@ mod pipe;
 mod rolling;
 
 use std::fmt::Display;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use dirtygate_connector::paths::{Claim, Extent, part_path};
+use dirtygate_connector::paths::{Claim, Extent, part_path, start_of};
 use dirtygate_connector::{
     Delivery, Purpose, ResumeToken, TextSettings, Watch, Writer, WriterContext, WriterSettings,
 };
@@ -188,10 +188,8 @@ fn check_same_columns(output: &Path, header: &[String], written: &[String]) -> R
 }
 
 fn check_json_lines(output: &Path, form: Form) -> Result {
-    let mut start = Vec::new();
-    let read = form.read(output).and_then(|text| text.take(1 << 20).read_to_end(&mut start));
-    read.or_failed(format!("can't read {}", output.display()))?;
-    match String::from_utf8_lossy(&start).trim_start_matches('\u{feff}').trim_start().chars().next() {
+    let start = form.read(output).and_then(start_of).or_failed(format!("can't read {}", output.display()))?;
+    match start.trim_start().chars().next() {
         None | Some('{') => Ok(()),
         Some(_) => Err(Error::config(format!(
             "{} is not JSON Lines, which the job now writes; change the job back, or run it again",
