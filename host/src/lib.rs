@@ -27,6 +27,8 @@ mod report;
 pub mod sdk;
 #[cfg(feature = "cli")]
 mod stored;
+#[cfg(feature = "cli")]
+mod upkeep;
 
 /// The guides' examples run as tests.
 #[cfg(doctest)]

@@ -100,3 +100,18 @@ pub(crate) fn find_reader(section: &mut Section) -> Result<ReadReader> {
 pub(crate) fn find_writer(section: &mut Section) -> Result<ReadWriter> {
     Ok(find(section, |connector| connector.writers)?.unwrap_or(dirtygate_files::UNTYPED_WRITER))
 }
+
+/// Each value of `reader.type` that is built in.
+pub(crate) fn reader_types() -> impl Iterator<Item = &'static str> {
+    CONNECTORS.iter().flat_map(|entry| entry.connector.readers).map(|(name, _)| *name)
+}
+
+/// Each value of `writer.type` that is built in.
+pub(crate) fn writer_types() -> impl Iterator<Item = &'static str> {
+    CONNECTORS.iter().flat_map(|entry| entry.connector.writers).map(|(name, _)| *name)
+}
+
+/// Whether this key of `[reader]` says where the input is.
+pub(crate) fn names_input(key: &str) -> bool {
+    key == "path" || CONNECTORS.iter().any(|entry| entry.implying_key == Some(key))
+}

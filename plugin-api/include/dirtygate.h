@@ -391,6 +391,22 @@ typedef struct {
   void (*wait)(uint64_t milliseconds);
 } dg_retrying;
 
+/**
+ * What `extension` returns for the name `dirtygate.delete.1`. The collector owns it, for the life of the process.
+ */
+typedef struct {
+  /**
+   * Durably deletes each entry of the job `job_name` that has one of the `entry_ids`, and no other. An id that
+   * isn't stored is no error. Other instances may be writing meanwhile, and the process may be killed at any
+   * moment. `instance` comes from `open`, and the host owns the ids. Returns a status, as `write` does.
+   */
+  int32_t (*delete_entries)(void *instance,
+                            dg_str job_name,
+                            const dg_str *entry_ids,
+                            size_t entry_ids_len,
+                            const dg_reply *reply);
+} dg_deleting;
+
 /* A dg_str for a string literal, as an initializer. */
 #define DG_STR(literal) {(const uint8_t *)(literal), sizeof(literal) - 1}
 

@@ -5,7 +5,7 @@ use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
 use crate::convert::slice;
-use crate::{Batch, Collector, Config, Error, Result, abi, abi_read, abi_retry, log};
+use crate::{Batch, Collector, Config, Error, Result, abi, abi_delete, abi_read, abi_retry, log};
 
 /// Set by the first `open`.
 static HOST: OnceLock<&abi::Host> = OnceLock::new();
@@ -117,9 +117,13 @@ unsafe extern "C" fn close<C: Collector>(instance: *mut abi::Opaque, reply: *con
 
 unsafe extern "C" fn extension<C: Collector>(name: abi::Str) -> *const abi::Opaque {
     let reading: &'static _ = const { &abi_read::Reading { read: read::<C> } };
+    let deleting: &'static _ = const { &abi_delete::Deleting { delete_entries: delete::<C> } };
     // SAFETY: the name is live for the call.
-    let is_offered = C::CAN_READ && unsafe { name.bytes() } == abi_read::NAME.as_bytes();
-    if is_offered { std::ptr::from_ref(reading).cast() } else { std::ptr::null() }
+    match std::str::from_utf8(unsafe { name.bytes() }) {
+        Ok(abi_read::NAME) if C::CAN_READ => std::ptr::from_ref(reading).cast(),
+        Ok(abi_delete::NAME) if C::CAN_DELETE => std::ptr::from_ref(deleting).cast(),
+        _ => std::ptr::null(),
+    }
 }
 
 unsafe extern "C" fn read<C: Collector>(
@@ -133,5 +137,19 @@ unsafe extern "C" fn read<C: Collector>(
         let mut visit =
             |entry: &crate::Entry| ((*visitor).visit)((*visitor).context, &abi::Entry::from(entry)) != 0;
         guarded(reply, || (*instance.cast::<C>()).read(job_name.text(), &mut visit))
+    }
+}
+
+unsafe extern "C" fn delete<C: Collector>(
+    instance: *mut abi::Opaque,
+    job_name: abi::Str,
+    entry_ids: *const abi::Str,
+    entry_ids_len: usize,
+    reply: *const abi::Reply,
+) -> i32 {
+    // SAFETY: as for `write`. The ids are UTF-8, and live for the call.
+    unsafe {
+        let entry_ids: Vec<&str> = slice(entry_ids, entry_ids_len).iter().map(|id| id.text()).collect();
+        guarded(reply, || (*instance.cast::<C>()).delete(job_name.text(), &entry_ids))
     }
 }

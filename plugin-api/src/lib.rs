@@ -30,6 +30,7 @@
 #![deny(missing_docs)]
 
 pub mod abi;
+pub mod abi_delete;
 pub mod abi_read;
 pub mod abi_retry;
 #[doc(hidden)]
@@ -67,6 +68,8 @@ pub trait Collector: Sized + 'static {
 
     /// Whether [`read`](Self::read) is implemented.
     const CAN_READ: bool = false;
+    /// Whether [`delete`](Self::delete) is implemented.
+    const CAN_DELETE: bool = false;
 
     /// Makes an instance. The host calls this again after any failure, so connect here.
     fn open(config: &Config) -> Result<Self>;
@@ -79,6 +82,14 @@ pub trait Collector: Sized + 'static {
     fn read(&mut self, job_name: &str, visit: &mut dyn FnMut(&Entry) -> bool) -> Result {
         let _ = (job_name, visit);
         Err(Error::refused("it can't read entries back"))
+    }
+
+    /// Durably deletes each entry of the job `job_name` that has one of the `entry_ids`, and no other. An id that
+    /// isn't stored is no error. Other instances may be writing meanwhile, and the process may be killed at any
+    /// moment. With this and [`CAN_DELETE`](Self::CAN_DELETE), `prune` works with the collector.
+    fn delete(&mut self, job_name: &str, entry_ids: &[&str]) -> Result {
+        let _ = (job_name, entry_ids);
+        Err(Error::refused("it can't delete entries"))
     }
 
     /// Ends the instance. Nothing is left to store by now.

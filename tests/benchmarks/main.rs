@@ -5,6 +5,7 @@
 
 mod checkpoints;
 mod collect;
+mod feed;
 mod growth;
 mod isolation;
 mod json;
@@ -38,6 +39,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("collect", collect::run),
     ("start", start::run),
     ("report", report::run),
+    ("feed", feed::run),
     ("growth", growth::run),
     ("isolation", isolation::run),
     ("checkpoints", checkpoints::run),

@@ -21,8 +21,10 @@ extern \"C\"
 __attribute__((visibility(\"default\"))) const dg_table *dirtygate_collector(void);
 ";
 
-const TYPES: [&str; 11] =
-    ["Str", "Pair", "Setting", "Entry", "Batch", "Reply", "Host", "Table", "Visitor", "Reading", "Retrying"];
+const TYPES: [&str; 12] = [
+    "Str", "Pair", "Setting", "Entry", "Batch", "Reply", "Host", "Table", "Visitor", "Reading", "Retrying",
+    "Deleting",
+];
 
 fn generate() -> String {
     let mut config = Config::default();
@@ -42,6 +44,7 @@ fn generate() -> String {
         .with_src(root().join("plugin-api/src/abi.rs"))
         .with_src(root().join("plugin-api/src/abi_read.rs"))
         .with_src(root().join("plugin-api/src/abi_retry.rs"))
+        .with_src(root().join("plugin-api/src/abi_delete.rs"))
         .generate()
         .unwrap()
         .write(&mut header);

@@ -52,6 +52,7 @@ fn the_shipped_collectors_conform_and_leave_no_file() {
         let report = run.stdout;
         let checks = ["empty batch", "huge batch", "UTF-8", "NULs", "attribute", "reopened", "two instances"];
         assert_has(&report, &checks);
+        assert_eq!(report.contains("ok    deletes"), verdict == PROVEN, "{report}");
         assert!(sandbox.names().is_empty(), "{name} left {:?}", sandbox.names());
     }
 }
@@ -92,11 +93,21 @@ fn a_collector_that_loses_entries_fails() {
         ("buffers", "has stored a batch once it answers"),
         ("own-offset", "runs two instances at once"),
         ("hides-errors", "says so when it can't write"),
+        ("deletes-all", "deletes what it is told to"),
         ("forgets-old", "still has every entry at the end"),
     ];
     for (fault, check) in cases {
         assert_fails(&check_lossy(fault, &[]), check, "did not come back");
     }
+}
+
+#[test]
+fn a_collector_that_keeps_what_it_is_told_to_delete_fails() {
+    assert_fails(
+        &check_lossy("deletes-none", &[]),
+        "deletes what it is told to",
+        "2 deleted entries came back",
+    );
 }
 
 #[test]

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include "dirtygate.h"
 
 #define IS(fault) (strcmp(FAULT, fault) == 0)
@@ -103,7 +104,14 @@ static int32_t close_file(void *file, const dg_reply *reply) {
     return fclose(file) ? DG_RETRY : DG_OK;
 }
 
+static int32_t delete_entries(void *file, dg_str job_name, const dg_str *ids, size_t len, const dg_reply *reply) {
+    (void)job_name, (void)ids, (void)len, (void)reply;
+    return IS("deletes-all") && ftruncate(fileno(file), 0) ? DG_RETRY : DG_OK;
+}
+
 static const void *extension(dg_str name) {
+    static const dg_deleting deleting = {delete_entries};
+    if ((IS("deletes-none") || IS("deletes-all")) && is_same(name, (dg_str)DG_STR("dirtygate.delete.1"))) return &deleting;
     static const dg_reading reading = {read_entries};
     return is_same(name, (dg_str)DG_STR("dirtygate.read.1")) ? &reading : NULL;
 }

@@ -15,7 +15,10 @@ use crate::process::eventually;
 use crate::{Process, Run, Sandbox, Summary, dist};
 
 /// The first arguments that mean a job, and so a summary.
-const JOB_COMMANDS: [&str; 8] = ["run", "-job", "collect", "drain", "reset", "report", "export", "replay"];
+const JOB_COMMANDS: [&str; 12] = [
+    "run", "-job", "collect", "drain", "reset", "report", "export", "replay", "check", "history", "dismiss",
+    "prune",
+];
 
 /// A command that is yet to run. One that takes a job gets `--summary`, unless it has its own.
 #[must_use]

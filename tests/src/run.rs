@@ -24,6 +24,8 @@ pub struct Summary {
     pub unrecoverable: u64,
     pub ignored_lines: u64,
     pub collectors: Vec<serde_json::Value>,
+    #[serde(default)]
+    pub files: Vec<serde_json::Value>,
 }
 
 /// A command that has ended. Its assertions chain, and show the whole run when they fail.

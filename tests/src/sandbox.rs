@@ -83,6 +83,12 @@ impl Sandbox {
         fs::write(self.path_with_folders(name), content).unwrap();
     }
 
+    /// Gives a file the time of so many seconds after 1970.
+    pub fn set_time(&self, name: &str, seconds: u64) {
+        let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
+        fs::File::open(self.path(name)).unwrap().set_modified(time).unwrap();
+    }
+
     /// Writes a file that can be run, making its folders.
     pub fn write_program(&self, name: &str, content: impl AsRef<[u8]>) {
         let source = self.root.path().join("program");

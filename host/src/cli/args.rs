@@ -1,25 +1,44 @@
 //! The commands and their flags.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use dirtygate_record::section::parse_duration;
 
-use crate::config::Sources;
+use crate::config::{Needs, Sources};
 use crate::job::Start;
 use crate::stored::unresolved::Filter;
+use crate::upkeep::Dismissal;
 
 /// Lets good records through, hands bad ones to a collector, and stops the job when too many are bad.
 #[derive(Parser)]
 #[command(name = "dirtygate", version)]
-struct Cli {
+pub(super) struct Cli {
     #[command(subcommand)]
-    command: Command,
+    pub command: Command,
+    /// Log only warnings and errors, and close with the counts only after one of those
+    #[arg(short, long, global = true, display_order = 900)]
+    pub quiet: bool,
 }
 
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Run a job
     Run(RunArgs),
+    /// Print every fault of the job's input, or of some files, and write nothing
+    ///
+    /// It needs no writer and no collector. The exit code is 0 if all is clean, and 3 if not.
+    Check {
+        #[command(flatten)]
+        job: JobArgs,
+        /// The files to check in place of the job's input; - is standard input
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// Print JSON lines
+        #[arg(long)]
+        json: bool,
+    },
     /// Print a job file inferred from a sample: CSV, JSON or a workbook
     Init {
         /// The file, or a glob
@@ -49,6 +68,14 @@ pub(super) enum Command {
         #[arg(long)]
         no_values: bool,
     },
+    /// List the job's runs, oldest first
+    History {
+        #[command(flatten)]
+        job: JobArgs,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Write the unresolved records to a file, to be fixed
     Export {
         #[command(flatten)]
@@ -74,6 +101,22 @@ pub(super) enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Resolve entries without writing their records
+    Dismiss(DismissArgs),
+    /// Delete old entries that are resolved, dismissed or superseded
+    Prune {
+        #[command(flatten)]
+        job: JobArgs,
+        /// Only entries that were made longer ago than this, such as 30d
+        #[arg(long, value_name = "SPAN", value_parser = span)]
+        older_than: Duration,
+        /// Delete the unresolved ones too
+        #[arg(long)]
+        unresolved: bool,
+        /// Only count them
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Clear the counts that a stream's limits are held against
     Reset {
         #[command(flatten)]
@@ -85,6 +128,57 @@ pub(super) enum Command {
     /// Work with collectors
     #[command(subcommand)]
     Plugin(PluginCommand),
+    /// Print the JSON Schema of a job file, for editors
+    Schema,
+    /// Print the script that completes dirtygate's commands and flags in a shell
+    Completions {
+        /// The shell to print it for
+        #[arg(value_enum)]
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command
+    Man {
+        /// The folder to write them to, such as ~/.local/share/man/man1
+        dir: PathBuf,
+    },
+}
+
+/// `30m` is minutes, and a slip for months would delete nearly everything. So a span must not be spelt that way.
+fn span(text: &str) -> Result<Duration, &'static str> {
+    if text.strip_suffix(['m', 'M']).is_some_and(|number| number.parse::<u64>().is_ok()) {
+        return Err("m may be minutes or months; write min for minutes, or give days, such as 90d");
+    }
+    parse_duration(text).ok_or("it takes a span such as 30d, 12h or 8w")
+}
+
+#[derive(Args)]
+pub(super) struct DismissArgs {
+    #[command(flatten)]
+    pub entries: EntryArgs,
+    /// Only the entry with this entry_id; may be given several times
+    #[arg(long = "entry", value_name = "ID")]
+    entry_ids: Vec<String>,
+    /// Only the records that have a fault in this column
+    #[arg(long)]
+    field: Option<String>,
+    /// Only the records that have a fault of this code, such as type
+    #[arg(long)]
+    code: Option<String>,
+    /// Every unresolved entry
+    #[arg(long, conflicts_with_all = ["entry_ids", "field", "code"])]
+    all: bool,
+}
+
+impl DismissArgs {
+    pub fn dismissal(&self) -> Dismissal {
+        Dismissal {
+            filter: self.entries.filter(),
+            entry_ids: self.entry_ids.iter().cloned().collect(),
+            field: self.field.clone(),
+            code: self.code.clone(),
+            is_all: self.all,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -128,7 +222,7 @@ fn parameters(text: &str) -> Result<Parameters, &'static str> {
 }
 
 impl JobArgs {
-    pub fn sources(&self) -> Sources {
+    pub fn sources(&self, needs: Needs) -> Sources {
         let mut defines = Vec::new();
         if let Some(name) = &self.job_name {
             defines.push(format!("name={name}"));
@@ -140,6 +234,7 @@ impl JobArgs {
             conf_props: self.conf_props.clone(),
             defines,
             parameters: self.parameters.concat(),
+            needs,
         }
     }
 }
@@ -162,7 +257,7 @@ pub(super) struct EntryArgs {
 /// In microseconds since 1970. A time with no offset is in UTC, as an entry's is.
 fn since(text: &str) -> Result<i64, &'static str> {
     let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
-    let ago = || jiff::Timestamp::now().checked_sub(dirtygate_record::section::parse_duration(text)?).ok();
+    let ago = || jiff::Timestamp::now().checked_sub(parse_duration(text)?).ok();
     let time = text.parse().ok().or_else(in_utc).or_else(ago);
     time.map(jiff::Timestamp::as_microsecond)
         .ok_or("it takes a span such as 2h, a date, or a time such as 2024-03-05T10:00:00Z")
@@ -187,6 +282,9 @@ pub(super) struct RunArgs {
     /// Check, count and apply the limits, but write nothing
     #[arg(long)]
     dry_run: bool,
+    /// With reader.each-file, load this file although it was loaded or rejected before; may be given several times
+    #[arg(long, value_name = "FILE")]
+    pub reload: Vec<PathBuf>,
 }
 
 impl RunArgs {
@@ -276,7 +374,12 @@ pub(super) enum Language {
     C,
 }
 
-pub(super) fn parse() -> Result<Command, clap::Error> {
+pub(super) fn parse() -> Result<Cli, clap::Error> {
     let words = super::launcher::normalize(std::env::args_os().collect());
-    Ok(Cli::try_parse_from(words)?.command)
+    Cli::try_parse_from(words)
+}
+
+/// The commands and their flags, as data.
+pub(super) fn definition() -> clap::Command {
+    Cli::command()
 }

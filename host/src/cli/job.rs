@@ -12,17 +12,18 @@ use signal_hook::iterator::Signals;
 
 use super::args::JobArgs;
 use super::{announce, log, progress};
+use crate::config::Needs;
 use crate::control::ControlServer;
 use crate::job::{Ending, Handle, Job, Named, Paths, Summary};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 pub(super) enum Nature {
     /// It takes input for as long as that lasts, so it serves the control routes.
     Flow,
     /// It moves what is stored already.
     Batch,
     /// It moves no records, so it has no counts to close with.
-    Query,
+    Query(Needs),
 }
 
 /// `files` are those that the command's own flags name.
@@ -32,7 +33,10 @@ pub(super) fn execute(
     files: &[Named],
     command: impl FnOnce(&Job, &Handle) -> Result<Summary>,
 ) -> Ending {
-    let sources = args.sources();
+    let sources = args.sources(match &nature {
+        Nature::Query(needs) => needs.clone(),
+        Nature::Flow | Nature::Batch => Needs::Everything,
+    });
     let handle = Arc::new(Handle::default());
     let job = sources.load();
     let name = match &job {
@@ -54,14 +58,13 @@ pub(super) fn execute(
     }
 
     let ended = match job {
-        Ok(job) => run(&job, summary_path, nature, files, &handle, command),
+        Ok(job) => run(&job, summary_path, &nature, files, &handle, command),
         Err(error) => Err(error),
     };
     let summary = conclude(ended, &name, &handle);
     let ending = announce(summary.ending.clone());
-    if nature != Nature::Query && !matches!(ending.exit_code(), 2 | 141) {
-        let groups = handle.manager.get().map(|manager| manager.tally.groups()).unwrap_or_default();
-        close(&summary, &groups);
+    if !matches!(nature, Nature::Query(_)) && !matches!(ending.exit_code(), 2 | 141) {
+        close(&summary);
     }
     if let Some(path) = summary_path
         && let Err(error) = write_summary(path, &summary)
@@ -88,17 +91,17 @@ fn clear_summary(path: &Path, name: &str, paths: Paths, files: &[Named]) -> Resu
 fn run(
     job: &Job,
     summary_path: Option<&Path>,
-    nature: Nature,
+    nature: &Nature,
     files: &[Named],
     handle: &Arc<Handle>,
     command: impl FnOnce(&Job, &Handle) -> Result<Summary>,
 ) -> Result<Summary> {
     for file in files {
-        Paths::of(job).check_flag(*file, &[])?;
+        file.check(job)?;
     }
     listen(handle, job, summary_path.filter(|path| !is_special(path)).map(PathBuf::from))?;
     let _server = match &job.control {
-        Some(settings) if nature == Nature::Flow => Some(ControlServer::start(settings, handle.clone())?),
+        Some(settings) if *nature == Nature::Flow => Some(ControlServer::start(settings, handle.clone())?),
         _ => None,
     };
     let (running, ended) = crossbeam_channel::bounded(0);
@@ -114,10 +117,10 @@ fn conclude(ended: Result<Summary>, name: &str, handle: &Handle) -> Summary {
     let mut summary = match ended {
         Ok(summary) => summary,
         Err(error) => {
-            if let Some(manager) = handle.manager.get() {
+            if let Some(manager) = handle.manager() {
                 let _ = manager.shut_down();
             }
-            summary_so_far(handle, name, Ending::Failed(error))
+            handle.summary(name, Ending::Failed(error))
         }
     };
     if let Ending::Failed(error) = &summary.ending
@@ -127,13 +130,6 @@ fn conclude(ended: Result<Summary>, name: &str, handle: &Handle) -> Summary {
         summary.ending = Ending::Interrupted(signal);
     }
     summary
-}
-
-fn summary_so_far(handle: &Handle, name: &str, ending: Ending) -> Summary {
-    match handle.manager.get() {
-        Some(manager) => Summary::of(manager, ending),
-        None => Summary::new(name, ending),
-    }
 }
 
 /// The first signal asks the run to stop, and the second ends the process.
@@ -151,7 +147,7 @@ fn listen(handle: &Arc<Handle>, job: &Job, summary_path: Option<PathBuf>) -> Res
                     "SIGHUP is ignored: swapping a collector needs dirty-data.isolation = \"process\""
                 ),
                 SIGINT | SIGTERM if is_stopping => {
-                    let summary = summary_so_far(&handle, &name, Ending::Interrupted(signal));
+                    let summary = handle.summary(&name, Ending::Interrupted(signal));
                     if let Some(path) = &summary_path {
                         let _ = write_summary(path, &summary);
                     }
@@ -171,14 +167,14 @@ fn listen(handle: &Arc<Handle>, job: &Job, summary_path: Option<PathBuf>) -> Res
 }
 
 /// The closing lines on standard error.
-fn close(
-    Summary { job_name, ending, counts, ignored_lines, .. }: &Summary,
-    groups: &[(String, String, u64)],
-) {
+fn close(Summary { job_name, ending, counts, ignored_lines, groups, .. }: &Summary) {
     if counts.unrecoverable > 0 {
         // Whatever the log's level, since that may be the very cause.
         let why = "no collector kept them whole, as they were sampled out, cut, masked or not logged";
         log::say("warning: ", &format!("{} entries are unrecoverable: {why}", counts.unrecoverable));
+    }
+    if log::is_silent() && ending.exit_code() == 0 {
+        return;
     }
     let always = [
         (counts.read, "read"),

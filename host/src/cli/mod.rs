@@ -1,9 +1,11 @@
 //! The `dirtygate` command: arguments, signals, progress and exit codes.
 
 mod args;
+mod check;
 mod job;
 mod launcher;
 mod log;
+mod manual;
 mod plugin;
 mod progress;
 
@@ -17,18 +19,25 @@ use dirtygate_connector::Gaps;
 use dirtygate_record::error::{Error, ErrorKind, Result};
 use dirtygate_record::{escape_for_terminal, stdout};
 
-use self::args::Command;
+use self::args::{Cli, Command};
 use self::job::Nature;
-use crate::job::{Ending, Named};
-use crate::{replay, report};
+use self::log::Verbosity;
+use crate::config::Needs;
+use crate::job::{Ending, Named, Summary};
+use crate::{replay, report, upkeep};
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    log::start();
+    let parsed = args::parse();
+    log::start(if matches!(parsed, Ok(Cli { quiet: true, .. })) {
+        Verbosity::Quiet
+    } else {
+        Verbosity::Usual
+    });
     // With SIGXFSZ caught, a file size limit is an error like a full disk.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)));
-    match args::parse() {
-        Ok(command) => {
+    match parsed {
+        Ok(Cli { command, .. }) => {
             let code = execute(command).exit_code();
             exits::decide(code);
             code.into()
@@ -39,22 +48,40 @@ pub fn main() -> ExitCode {
 
 fn execute(command: Command) -> Ending {
     // The other commands load no library into this process.
-    if !matches!(command, Command::Init { .. } | Command::Plugin(_)) {
+    if !matches!(
+        command,
+        Command::Init { .. }
+            | Command::Plugin(_)
+            | Command::Schema
+            | Command::Completions { .. }
+            | Command::Man { .. }
+    ) {
         exits::own_process();
         if let Err(error) = stdout::set_aside() {
             return announce(Ending::Failed(Error::failed(format!("can't keep standard output: {error}"))));
         }
     }
     match command {
-        Command::Run(run) => {
-            job::execute(&run.job, Nature::Flow, &[], |job, handle| crate::job::run(job, run.start(), handle))
+        Command::Run(run) => job::execute(&run.job, Nature::Flow, &[], |job, handle| {
+            crate::job::run(job, run.start(), &run.reload, handle)
+        }),
+        Command::Check { job, files, json } => {
+            let needs =
+                files.first().map_or(Needs::Reader, |file| Needs::ReaderOf(file.display().to_string()));
+            let format = if json { check::as_json } else { check::as_text };
+            let named: Vec<_> = files.iter().map(|path| Named::Read("a file to check", path)).collect();
+            job::execute(&job, Nature::Query(needs), &named, |job, handle| {
+                check::check(job, &files, format, handle)
+            })
         }
         Command::Init { sample, defines } => announce(init(&sample, &defines).into()),
         Command::Collect(args) => job::execute(&args, Nature::Flow, &[], crate::job::collect),
         Command::Drain(args) => job::execute(&args, Nature::Batch, &[], crate::job::drain),
         Command::Reset { job, skip_gaps } => {
             let gaps = if skip_gaps { Gaps::Skip } else { Gaps::Keep };
-            job::execute(&job, Nature::Query, &[], |job, handle| crate::job::reset(job, gaps, handle))
+            job::execute(&job, Nature::Query(Needs::Everything), &[], |job, handle| {
+                crate::job::reset(job, gaps, handle)
+            })
         }
         Command::Report { entries, json, html, no_values } => {
             let values = if no_values { report::Values::Hidden } else { report::Values::Shown };
@@ -65,16 +92,20 @@ fn execute(command: Command) -> Ending {
                 values,
             };
             let page = options.html.as_deref().map(|path| Named::Replaced("--html", path));
-            job::execute(&entries.job, Nature::Query, page.as_slice(), |job, handle| {
+            job::execute(&entries.job, Nature::Query(Needs::Stored), page.as_slice(), |job, handle| {
                 let (text, summary) = report::report(job, &options, handle)?;
                 print(&text)?;
                 Ok(summary)
             })
         }
+        Command::History { job, json } => job::execute(&job, Nature::Query(Needs::Stored), &[], |job, _| {
+            print(&if json { report::history_as_json(job)? } else { report::history_as_text(job)? })?;
+            Ok(Summary::new(&job.name, Ending::Finished))
+        }),
         Command::Export { entries, to, bom } => {
             let options = replay::Export { filter: entries.filter(), to: stdout::follow(to), has_bom: bom };
             let files = [Named::BackedUp("--to", &options.to)];
-            job::execute(&entries.job, Nature::Query, &files, |job, handle| {
+            job::execute(&entries.job, Nature::Query(Needs::Stored), &files, |job, handle| {
                 replay::export(job, &options, handle)
             })
         }
@@ -86,8 +117,27 @@ fn execute(command: Command) -> Ending {
                 replay::replay(job, &options, handle)
             })
         }
+        Command::Dismiss(args) => {
+            job::execute(&args.entries.job, Nature::Query(Needs::Stored), &[], |job, handle| {
+                upkeep::dismiss(job, &args.dismissal(), handle)
+            })
+        }
+        Command::Prune { job, older_than, unresolved, dry_run } => {
+            let pruning = upkeep::Pruning { older_than, takes_unresolved: unresolved, is_dry: dry_run };
+            job::execute(&job, Nature::Query(Needs::Stored), &[], |job, handle| {
+                upkeep::prune(job, &pruning, handle)
+            })
+        }
         Command::Plugin(command) => announce(plugin::execute(command).into()),
+        Command::Schema => announce(print_schema().into()),
+        Command::Completions { shell } => announce(manual::print_completions(shell).into()),
+        Command::Man { dir } => announce(manual::write_man_pages(&dir).into()),
     }
+}
+
+fn print_schema() -> Result {
+    let schema = crate::config::json_schema(&plugin::descriptions())?;
+    print(&escape_for_terminal(&format!("{schema:#}\n")))
 }
 
 fn init(sample: &str, defines: &[String]) -> Result {
@@ -121,12 +171,14 @@ fn announce(ending: Ending) -> Ending {
 
 /// Writes data to standard output.
 fn print(text: &str) -> Result {
-    stdout::open().and_then(|mut out| out.write_all(text.as_bytes())).map_err(|error| {
-        let kind = if error.kind() == std::io::ErrorKind::BrokenPipe {
-            ErrorKind::OutputClosed
-        } else {
-            ErrorKind::Failed
-        };
-        Error::new(kind, format!("can't write standard output: {error}"))
-    })
+    stdout::open().and_then(|mut out| out.write_all(text.as_bytes())).map_err(output_error)
+}
+
+fn output_error(error: std::io::Error) -> Error {
+    let kind = if error.kind() == std::io::ErrorKind::BrokenPipe {
+        ErrorKind::OutputClosed
+    } else {
+        ErrorKind::Failed
+    };
+    Error::new(kind, format!("can't write standard output: {error}"))
 }

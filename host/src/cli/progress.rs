@@ -13,15 +13,15 @@ const REDRAW: Duration = Duration::from_millis(100);
 
 /// Draws until `ended` is closed.
 pub(super) fn show(handle: &Handle, ended: &Receiver<()>) {
-    if !std::io::stderr().is_terminal() {
+    if !std::io::stderr().is_terminal() || super::log::is_silent() {
         return;
     }
     let style = |template| ProgressStyle::with_template(template).expect("a fixed template");
     let bar = ProgressBar::no_length().with_style(style("{spinner} {msg}"));
     while ended.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
-        let Some(counts) = handle.manager.get().map(|manager| manager.counts()) else { continue };
+        let Some(counts) = handle.manager().map(|manager| manager.counts()) else { continue };
         let total = handle.total_bytes.load(Relaxed);
-        if total > 0 && bar.length().is_none() {
+        if total > 0 && bar.length() != Some(total) {
             bar.set_length(total);
             bar.set_style(style("{bar:24} {percent:>3}% {msg}, {eta} left"));
         }

@@ -8,7 +8,7 @@ use dirtygate_record::Syntax;
 use dirtygate_record::error::{Error, Result};
 use dirtygate_record::section::Section;
 
-use crate::job::Rate;
+use crate::job::{FeedSettings, Rate};
 use crate::registry::{find_reader, find_writer};
 
 /// `-D` can't take these out when it changes the type.
@@ -21,14 +21,20 @@ fn missing(name: &str) -> Error {
 
 pub(crate) struct ReaderSection {
     pub settings: Result<Arc<dyn ReaderSettings>>,
+    pub feed: Option<FeedSettings>,
     pub min_records: u64,
     pub rate: Rate,
 }
 
 impl ReaderSection {
+    /// One that fails with `error` where it is needed.
+    pub(super) fn unusable(error: Error) -> Self {
+        Self { settings: Err(error), feed: None, min_records: 0, rate: Rate::default() }
+    }
+
     pub fn read(mut section: Section, context: &ReaderContext) -> Result<Self> {
         if section.keys().next().is_none() {
-            return Ok(Self { settings: Err(missing("reader")), min_records: 0, rate: Rate::default() });
+            return Ok(Self::unusable(missing("reader")));
         }
         let read_settings = find_reader(&mut section)?;
         let min_records = section.count("min-records")?.unwrap_or(0);
@@ -36,9 +42,21 @@ impl ReaderSection {
             bytes: section.bytes("max-bytes-per-second")?,
             records: section.positive("max-records-per-second")?,
         };
+        let feed = read_feed(&mut section)?;
         let settings = read_settings(&mut section, context)?;
+        if feed.is_some() && !settings.reads_files() {
+            return Err(section.invalid("each-file", "is for a reader of files"));
+        }
         section.finish_but(SPARE_KEYS)?;
-        Ok(Self { settings: Ok(settings), min_records, rate })
+        Ok(Self { settings: Ok(settings), feed, min_records, rate })
+    }
+}
+
+fn read_feed(section: &mut Section) -> Result<Option<FeedSettings>> {
+    match (section.boolean("each-file")?, section.duration("min-age")?) {
+        (Some(true), min_age) => Ok(Some(FeedSettings { min_age: min_age.unwrap_or_default() })),
+        (None, Some(_)) => Err(section.invalid("min-age", "needs reader.each-file = true")),
+        _ => Ok(None),
     }
 }
 
@@ -48,14 +66,21 @@ pub(super) struct WriterSection {
 }
 
 impl WriterSection {
+    /// One that fails with `error` where it is needed.
+    pub fn unusable(error: Error) -> Self {
+        Self { settings: Err(error), columns: None }
+    }
+
     pub fn read(mut section: Section, reader: &ReaderSection, retry_for: Duration) -> Result<Self> {
         if section.keys().next().is_none() {
-            return Ok(Self { settings: Err(missing("writer")), columns: None });
+            return Ok(Self::unusable(missing("writer")));
         }
+        let is_each_file = reader.feed.is_some();
         let reader = reader.settings.as_ref().ok();
         let context = WriterContext {
             retry_for,
             is_stream: reader.is_some_and(|reader| reader.is_stream()),
+            is_each_file,
             suggested_syntax: reader.map_or(Syntax::Csv, |reader| reader.suggested_syntax()),
         };
         let read_settings = find_writer(&mut section)?;

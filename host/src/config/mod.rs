@@ -2,6 +2,7 @@
 
 mod chunjun;
 mod ends;
+mod json_schema;
 mod overrides;
 mod schema;
 mod toml_file;
@@ -22,8 +23,10 @@ use dirtygate_record::section::{Section, Value};
 
 pub(crate) use self::ends::ReaderSection;
 use self::ends::WriterSection;
+pub(crate) use self::json_schema::json_schema;
 use crate::control;
 use crate::job::Job;
+use crate::registry::names_input;
 
 /// A job file is settings, so one that is larger is some other file.
 const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -37,6 +40,19 @@ pub(crate) struct Sources {
     pub defines: Vec<String>,
     /// Values for `${NAME}`, ahead of the environment.
     pub parameters: Vec<(String, String)>,
+    pub needs: Needs,
+}
+
+/// What of a job a command opens. It asks for no `${NAME}` that only the rest has.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Needs {
+    #[default]
+    Everything,
+    /// Its state and its collectors, and neither end.
+    Stored,
+    Reader,
+    /// Its reader, for other files than its own. This is the first of them.
+    ReaderOf(String),
 }
 
 /// The settings of all the layers, as text.
@@ -117,15 +133,20 @@ impl Sources {
 
     fn expand_with(&self, text: &str, escape: impl Fn(&str) -> String) -> Value {
         let mut expanded = String::new();
+        let mut unset = None;
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
             if !before.ends_with('$')
                 && let Some((name, after_name)) = after.split_once('}')
                 && is_parameter_name(name)
             {
-                let Some(value) = self.parameter(name) else { return Value::Unset(name.into()) };
                 expanded.push_str(before);
-                expanded.push_str(&escape(&value));
+                if let Some(value) = self.parameter(name) {
+                    expanded.push_str(&escape(&value));
+                } else {
+                    expanded.extend(["${", name, "}"]);
+                    unset = unset.or(Some(name));
+                }
                 rest = after_name;
             } else {
                 expanded.push_str(before.strip_suffix('$').unwrap_or(before));
@@ -133,7 +154,11 @@ impl Sources {
                 rest = after;
             }
         }
-        Value::Text(expanded + rest)
+        let text = expanded + rest;
+        match unset {
+            Some(variable) => Value::Unset { variable: variable.into(), text },
+            None => Value::Text(text),
+        }
     }
 
     fn parameter(&self, name: &str) -> Option<String> {
@@ -151,12 +176,23 @@ impl Sources {
     pub fn load(&self) -> Result<Job> {
         let mut tree = self.read_job_file()?;
         overrides::apply(self, &mut tree)?;
-        let mut included = self.properties.clone();
-        if let Some(path) = tree.root.path("schema")? {
-            schema::read(&path, &mut tree)?;
-            included.push(path);
+        self.leave_out_unneeded(&mut tree.root);
+        self.build_job(tree)
+    }
+
+    fn leave_out_unneeded(&self, root: &mut Section) {
+        let unneeded: &[&str] = match self.needs {
+            Needs::Everything => &[],
+            Needs::Stored => &["control"],
+            Needs::Reader | Needs::ReaderOf(_) => &["control", "writer", "dirty-data", "state-dir"],
+        };
+        root.discard(|key| unneeded.contains(&key.split('.').next().unwrap_or(key)));
+        if let Needs::ReaderOf(file) = &self.needs
+            && !root.overlook_unset(|key| key == "reader.path")
+            && !root.keys().filter_map(|key| key.strip_prefix("reader.")).any(names_input)
+        {
+            root.set("reader.path", file.as_str().into(), Path::new(""));
         }
-        self.build_job(tree, included)
     }
 
     fn read_job_file(&self) -> Result<Tree> {
@@ -170,8 +206,13 @@ impl Sources {
         Ok(tree)
     }
 
-    /// Checks the settings. `included` are the files that they came from, besides the job file.
-    fn build_job(&self, tree: Tree, included: Vec<PathBuf>) -> Result<Job> {
+    /// Checks the settings.
+    fn build_job(&self, mut tree: Tree) -> Result<Job> {
+        let mut included = self.properties.clone();
+        if let Some(path) = tree.root.path("schema")? {
+            schema::read(&path, &mut tree)?;
+            included.push(path);
+        }
         let base = self.base();
         let Tree { mut root, columns, .. } = tree;
         let name = root.text("name")?.unwrap_or_else(|| self.stem());
@@ -181,19 +222,29 @@ impl Sources {
         let state_dir = root.path("state-dir")?.unwrap_or_else(|| StateDir::default_path(&name, base));
         let checkpoint_interval = root.duration("checkpoint-interval")?.unwrap_or(Duration::from_secs(1));
         let is_projected = root.boolean("drop-undeclared")?.unwrap_or(false);
-        let reader = root.section("reader");
+        let mut reader = root.section("reader");
         // The columns are kept apart; this makes the name known to `finish`.
         root.section("columns");
-        let writer = root.section("writer");
+        let mut writer = root.section("writer");
         let dirty = root.section("dirty-data");
         let control = read_control(root.section("control"))?;
         root.finish()?;
 
         let job = plugin::Job { name: name.clone(), folder: base.into(), has_masks: false };
         let mut dirty = dirtygate_collect::Settings::read(dirty, job, Hosting::own_command())?;
+        // An end that lacks a variable may well be wrong without it, which matters only where it is opened.
+        let is_reader_partial = reader.overlook_unset(|_| self.needs == Needs::Stored);
         let reader =
-            ReaderSection::read(reader, &ReaderContext { job_name: &name, retry_for: dirty.retry_for })?;
-        let writer = WriterSection::read(writer, &reader, dirty.retry_for)?;
+            match ReaderSection::read(reader, &ReaderContext { job_name: &name, retry_for: dirty.retry_for })
+            {
+                Err(error) if is_reader_partial => ReaderSection::unusable(error),
+                reader => reader?,
+            };
+        let is_writer_partial = writer.overlook_unset(|_| self.needs == Needs::Stored);
+        let writer = match WriterSection::read(writer, &reader, dirty.retry_for) {
+            Err(error) if is_writer_partial => WriterSection::unusable(error),
+            writer => writer?,
+        };
         let validator = Schema::new(columns).compile()?;
         dirty.hosting.job.has_masks = validator.strongest_mask() != Mask::None;
         Ok(Job {
@@ -204,6 +255,7 @@ impl Sources {
             state_dir,
             checkpoint_interval,
             reader: reader.settings,
+            feed: reader.feed,
             min_records: reader.min_records,
             rate: reader.rate,
             validator: validator.into(),

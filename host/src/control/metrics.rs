@@ -43,6 +43,7 @@ pub(super) fn render(controlled: &dyn Controlled) -> String {
 /// The metrics that have no labels.
 fn write_counts(out: &mut String, controlled: &dyn Controlled) {
     let manager = controlled.manager();
+    let manager = manager.as_deref();
     let counts = manager.map(|manager| manager.counts()).unwrap_or_default();
     let spooled = manager.map_or(0, |manager| manager.tally.spooled.get());
     let spool_bytes = manager.map_or(0, |manager| manager.tally.spool_bytes.get());

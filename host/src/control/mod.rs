@@ -49,7 +49,7 @@ impl Pulse {
 pub(crate) trait Controlled: Send + Sync {
     fn pulse(&self) -> &Pulse;
     fn watch(&self) -> &Watch;
-    fn manager(&self) -> Option<&Manager>;
+    fn manager(&self) -> Option<Arc<Manager>>;
     /// Of each held partition.
     fn lag(&self) -> Vec<Lag>;
     fn close(&self);

@@ -97,7 +97,7 @@ impl Routes {
         // A limit stops the job, but every line of this body is still stored.
         let taken = manager.unbroken(|| {
             loop {
-                match lines::take(&mut body, manager) {
+                match lines::take(&mut body, &manager) {
                     Err(error) if error.kind() == ErrorKind::Limit => {}
                     taken => break taken,
                 }
@@ -114,14 +114,14 @@ impl Routes {
     fn status(&self) -> Response {
         let pulse = self.controlled.pulse();
         let manager = self.controlled.manager();
-        let counts = manager.map(|manager| manager.counts()).unwrap_or_default();
+        let counts = manager.as_ref().map(|manager| manager.counts()).unwrap_or_default();
         let mut status = json!({
             "startTime": pulse.start_time,
             "lastAliveTime": pulse.last_alive.load(SeqCst),
             "times": pulse.times.load(SeqCst),
             "consumedObjects": counts.read - counts.skipped,
             "status": self.controlled.status(),
-            "job_id": manager.map(|manager| manager.job_id()),
+            "job_id": manager.as_ref().map(|manager| manager.job_id()),
         });
         if let Some(status) = status.as_object_mut()
             && let serde_json::Value::Object(counts) = json!(counts)

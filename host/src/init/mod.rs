@@ -16,6 +16,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use dirtygate_connector::Input;
+use dirtygate_connector::paths::STEM;
 use dirtygate_files::{Head, numbered};
 use dirtygate_record::error::{Error, Result};
 use dirtygate_record::section::Section;
@@ -160,13 +161,22 @@ fn job_name(input: &Input) -> String {
     file_name.split('.').find(|part| !part.is_empty()).unwrap_or("job").into()
 }
 
+/// Without the date that tells one of its files from the next.
+fn feed_name(input: &Input) -> String {
+    match job_name(input).trim_matches(|c: char| !c.is_alphabetic()) {
+        "" => "feed".into(),
+        name => name.into(),
+    }
+}
+
 /// The text of a job file that reads `path`. `given` holds the reader's settings that the user knows already.
 pub(crate) fn job_file(path: &str, given: Section) -> Result<String> {
     let mut proposal = Proposal::new(path, given)?;
     let input = proposal.input()?;
     let (sample, source) = read_sample(&input, &mut proposal)?;
 
-    let name = job_name(&input);
+    let is_feed = proposal.reader()?.feed.is_some();
+    let name = if is_feed { feed_name(&input) } else { job_name(&input) };
     let mut job = format!(
         "# Inferred from {} records. Read it over, then: dirtygate run THIS-FILE\nname = {}\n\n{}",
         sample.broken.len(),
@@ -178,9 +188,10 @@ pub(crate) fn job_file(path: &str, given: Section) -> Result<String> {
     let may_conflict = proposal.is_glob || name == "clean" || name == "dirty";
     let folder = if may_conflict { "out/" } else { "" };
     let extension = source.syntax().name();
+    let clean = if is_feed { format!("clean/{STEM}") } else { "clean".into() };
     let _ = write!(
         job,
-        "\n[writer]\npath = \"{folder}clean.{extension}\"\n\n[dirty-data]\noutput-type = \"csv\"\ncsv.path = \"{folder}dirty.csv\"\n",
+        "\n[writer]\npath = \"{folder}{clean}.{extension}\"\n\n[dirty-data]\noutput-type = \"csv\"\ncsv.path = \"{folder}dirty.csv\"\n",
     );
     push_limit(&input, &dirty, &mut job)?;
     Ok(job)

@@ -47,7 +47,12 @@ impl Proposal {
         let mut given = Vec::new();
         for (key, text) in section.clone().pairs()?.into_iter().filter(|(key, _)| key != "path") {
             let nulls = section.clone().list(&key)?.filter(|_| key == "null-values");
-            let _ = writeln!(toml, "{key} = {}", nulls.map_or_else(|| value(&text), |nulls| list(&nulls)));
+            let written = match nulls {
+                Some(nulls) => list(&nulls),
+                None if text.parse::<bool>().is_ok() => text,
+                None => value(&text),
+            };
+            let _ = writeln!(toml, "{key} = {written}");
             given.push(key);
         }
         section.set("path", Value::Text(path.into()), Path::new(""));
@@ -112,9 +117,12 @@ impl Proposal {
         self.given.push(key.into());
     }
 
+    pub fn reader(&self) -> Result<ReaderSection> {
+        ReaderSection::read(self.section.clone(), &ReaderContext { job_name: "", retry_for: Duration::ZERO })
+    }
+
     fn files(&self) -> Result<Files> {
-        let context = ReaderContext { job_name: "", retry_for: Duration::ZERO };
-        let reader = ReaderSection::read(self.section.clone(), &context)?.settings?;
+        let reader = self.reader()?.settings?;
         let files = (&*reader as &dyn Any).downcast_ref::<Files>();
         files.cloned().ok_or_else(|| Error::config("init reads a file: CSV, JSON or a workbook"))
     }

@@ -21,6 +21,9 @@ pub(crate) struct Checkpoint {
     pub(super) fingerprint: Fingerprint,
     #[serde(default)]
     pub edition: Edition,
+    /// The load is one transaction, so `progress` covers no row unless that was committed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_atomic: bool,
     pub progress: Progress,
     #[serde(flatten)]
     pub output: ResumeToken,
@@ -34,6 +37,7 @@ impl Checkpoint {
             phase: Phase::Running,
             fingerprint,
             edition: Edition::LATEST,
+            is_atomic: false,
             progress: Progress::default(),
             output: ResumeToken::default(),
         }

@@ -1,12 +1,13 @@
 //! The runs that have no reader: taking dirty rows from another program, and delivering what is left over.
 
 use std::io::{self, BufReader, Read};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 use dirtygate_collect::state::StateDir;
-use dirtygate_collect::{Manager, Purpose, Run, lines};
+use dirtygate_collect::{Manager, Purpose, Run, lines, stamp};
 use dirtygate_connector::{Input, Watch};
 use dirtygate_record::error::{Context, Error, ErrorKind, Result};
 
@@ -31,15 +32,16 @@ impl<R: Read> Read for Pausable<'_, R> {
     }
 }
 
-fn start<'a>(job: &Job, run: Run, handle: &'a Handle) -> Result<&'a Manager> {
+fn start(job: &Job, run: Run, handle: &Handle) -> Result<(Arc<Manager>, StateDir)> {
     let collectors = job.dirty.select()?;
     Paths::with_inputs(job, &[]).check()?;
     let state = StateDir::lock(&job.state_dir)?;
-    Ok(handle.adopt(Manager::start(&job.dirty, collectors, run, Some(state))?))
+    Ok((handle.adopt(Manager::start(&job.dirty, collectors, run, Some(state.clone()))?), state))
 }
 
 pub(crate) fn collect(job: &Job, handle: &Handle) -> Result<Summary> {
-    let manager = start(job, job.new_run(), handle)?;
+    let started_at = Some(stamp::now());
+    let (manager, state) = &start(job, job.new_run(), handle)?;
     let input = Input::stdin().open(&handle.watch).or_failed("can't read standard input")?;
     let input = BufReader::with_capacity(1 << 16, Pausable { input, watch: &handle.watch });
     let (done, ended) = bounded(1);
@@ -47,15 +49,17 @@ pub(crate) fn collect(job: &Job, handle: &Handle) -> Result<Summary> {
         scope.spawn(move || done.send(lines::take(input, manager)));
         attend_until(&ended, handle, manager)
     });
-    // Closing the collectors comes first, since it keeps the state folder locked.
-    let _ = manager.close_collectors();
-    let recorded = Line::stopped(manager.job_id(), manager.counts()).record(&job.state_dir);
-    let closed = manager.close().and(recorded);
+    let closed = manager.close();
     let ending = match (taken, handle.signal()) {
         (Err(error), Some(signal)) if error.kind() == ErrorKind::Failed => Ending::Interrupted(signal),
         (taken, _) => taken.and(closed).into(),
     };
-    Ok(Summary::of(manager, ending))
+    let mut summary = Summary::of(manager, ending);
+    let recorded = Line { started_at, ..Line::stopped(&summary) }.record(&state.path);
+    if let Ending::Finished = summary.ending {
+        summary.ending = recorded.into();
+    }
+    Ok(summary)
 }
 
 /// Looks after the run until its reading thread has `ended`, and halts that thread if the run fails.
@@ -77,7 +81,7 @@ fn attend_until(ended: &Receiver<Result>, handle: &Handle, manager: &Manager) ->
 }
 
 pub(crate) fn drain(job: &Job, handle: &Handle) -> Result<Summary> {
-    let manager = start(job, Run { purpose: Purpose::Drain, ..job.new_run() }, handle)?;
+    let (manager, _) = &start(job, Run { purpose: Purpose::Drain, ..job.new_run() }, handle)?;
     let closed = manager.shut_down();
     let counts = manager.counts();
     let left = counts.pending + counts.collect_failed;

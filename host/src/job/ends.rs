@@ -2,20 +2,24 @@
 
 use std::sync::Arc;
 
-use dirtygate_connector::{Input, ReaderSettings, WriterSettings};
-use dirtygate_record::error::Result;
+use dirtygate_collect::stamp;
+use dirtygate_connector::{
+    Edition, Input, Purpose, Reader, ReaderOptions, ReaderSettings, Watch, WriterSettings,
+};
+use dirtygate_record::error::{Error, Result};
+use dirtygate_record::{first_names, fold};
 
-use super::Job;
-use super::fingerprint::{self, FileVersion, Fingerprint};
-use super::history::{Commit, Line, content_mark};
+use super::fingerprint::{self, EACH_FILE, FileVersion, Fingerprint};
+use super::history::{Commit, ContentMark, Line};
 use super::paths::Places;
+use super::{Job, LayoutBuilder};
 
 pub(super) struct Ends {
     pub reader: Arc<dyn ReaderSettings>,
     pub writer: Arc<dyn WriterSettings>,
     pub inputs: Vec<Input>,
     /// Of each input.
-    versions: Vec<Option<FileVersion>>,
+    pub versions: Vec<Option<FileVersion>>,
 }
 
 impl Ends {
@@ -46,8 +50,54 @@ impl Ends {
         if job.is_projected {
             input.push(("drop-undeclared".into(), "true".into()));
         }
+        if job.feed.is_some() {
+            input.push((EACH_FILE.into(), "true".into()));
+        }
         input.extend(self.reader.fingerprint());
         Fingerprint { input, writer: fingerprint::of_writer(job, &*self.writer) }
+    }
+
+    /// A reader that leaves no trace, for a look at the input.
+    pub fn look(&self, job: &Job, watch: &Arc<Watch>) -> Result<Box<dyn Reader>> {
+        let declared = &job.validator.declared();
+        let options =
+            ReaderOptions { inputs: &self.inputs, declared, edition: Edition::LATEST, watch, is_dry: true };
+        self.reader.open(&options)
+    }
+
+    /// Whether a row that the table has already would take its own place. That needs a key whose columns are all
+    /// written: one that the server counts up is new each time.
+    pub fn replaces_rows(&self, job: &Job, watch: &Arc<Watch>) -> Result<bool> {
+        let writer = self.writer.open(Purpose::Run, watch)?;
+        let keys = writer.replacing_keys();
+        if keys.is_empty() {
+            return Ok(false);
+        }
+        let builder = LayoutBuilder::new(job, writer.target());
+        let Some(labels) = self.written_columns(job, &builder, watch).map_err(Error::of_input)? else {
+            return Ok(true);
+        };
+        let is_written = |column: &String| labels.iter().any(|label| fold(label) == fold(column));
+        Ok(keys.iter().any(|key| key.iter().all(is_written)))
+    }
+
+    /// `None` if the input has no row to write.
+    fn written_columns(
+        &self,
+        job: &Job,
+        builder: &LayoutBuilder,
+        watch: &Arc<Watch>,
+    ) -> Result<Option<Vec<String>>> {
+        let mut reader = self.look(job, watch)?;
+        let mut layout = builder.for_reader(None, &mut *reader)?;
+        while layout.is_none()
+            && let Some(batch) = reader.next_batch()?
+        {
+            if let Some(found) = first_names(&batch, &builder.declared) {
+                layout = Some(builder.of_record(found)?);
+            }
+        }
+        Ok(layout.map(|layout| layout.shape.labels.clone()))
     }
 
     /// The run's line in the job's history. A stream or a pipe is never the same input twice.
@@ -59,7 +109,7 @@ impl Ends {
             let (Some(path), Some(version)) = (&input.path, version) else { continue };
             let place = places.name(path);
             // A new copy keeps its place, and a renamed file its time.
-            let mut marks = vec![content_mark(version, &place), version.to_string()];
+            let mut marks = vec![ContentMark::text(version, &place), version.to_string()];
             if let Some(output) = &output {
                 marks.push(format!("{place} to {output}"));
             }
@@ -78,6 +128,9 @@ impl Ends {
             output,
             has_group: self.reader.keeps_progress(),
             commit: Some(Commit::of(job)),
+            started_at: Some(stamp::now()),
+            writer: Some(self.writer.fingerprint()),
+            is_each_file: job.feed.is_some(),
             ..Line::default()
         }
     }

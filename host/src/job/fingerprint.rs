@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::fs::File;
 use std::io::Read;
+use std::sync::Arc;
 
 use dirtygate_connector::{Input, Setting, Stamp, WriterSettings};
 use dirtygate_record::error::{Context, Result};
@@ -14,11 +14,12 @@ use super::Job;
 
 /// The name that the writer has in a checkpoint.
 const WRITER: &str = "the writer";
+pub(super) const EACH_FILE: &str = "reader.each-file";
 const HASHED_BYTES: u64 = 64 << 10;
 
 /// What an input file is known by: its size, its time, and a hash of its start.
 #[derive(Clone, Copy)]
-pub(super) struct FileVersion {
+pub(crate) struct FileVersion {
     pub stamp: Stamp,
     pub start_hash: u64,
 }
@@ -26,13 +27,24 @@ pub(super) struct FileVersion {
 impl FileVersion {
     /// `None` for a pipe.
     pub fn of(input: &Input) -> Result<Option<Self>> {
-        let (Some(path), Some(stamp)) = (&input.path, input.stamp) else { return Ok(None) };
-        let mut start = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(HASHED_BYTES).read_to_end(&mut start))
-            .or_failed(format!("can't read {}", input.name))?;
-        Ok(Some(Self { stamp, start_hash: xxh3_64(&start) }))
+        let Some(stamp) = input.stamp else { return Ok(None) };
+        Ok(Some(Self { stamp, start_hash: hash_start(input, HASHED_BYTES)? }))
     }
+
+    /// Whether the hash is of all the file's bytes.
+    pub fn is_hashed_whole(&self) -> bool {
+        self.stamp.len <= HASHED_BYTES
+    }
+}
+
+/// The `start_hash` that the file would have if it ended after `len` bytes.
+pub(super) fn hash_start(input: &Input, len: u64) -> Result<u64> {
+    let mut start = Vec::new();
+    input
+        .open(&Arc::default())
+        .and_then(|file| file.take(len.min(HASHED_BYTES)).read_to_end(&mut start))
+        .or_failed(format!("can't read {}", input.name))?;
+    Ok(xxh3_64(&start))
 }
 
 /// As checkpoints and the history keep it.
@@ -64,6 +76,11 @@ impl Fingerprint {
     fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
         let input = self.input.iter().map(|(name, state)| (name.as_str(), state.as_str()));
         input.chain([(WRITER, self.writer.as_str())])
+    }
+
+    /// Whether it is of one file of a feed.
+    pub fn is_each_file(&self) -> bool {
+        self.input.iter().any(|(name, _)| name == EACH_FILE)
     }
 
     /// The first thing that differs from `earlier`, in words.

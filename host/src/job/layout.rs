@@ -1,5 +1,6 @@
 //! Fixes the output's columns, from the first header or record, and binds the writer to them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use dirtygate_connector::{Layout, Reader, Table, TableColumn, Target};
@@ -114,6 +115,19 @@ impl LayoutBuilder {
             shape.labels = labels;
         }
         Layout::bind(shape, &*self.target).map(Arc::new)
+    }
+}
+
+/// Fails if the reader's header lacks a declared column that isn't optional.
+pub(super) fn check_header(reader: &dyn Reader, declared: &[Declared]) -> Result {
+    let Some(header) = reader.header() else { return Ok(()) };
+    let found: HashSet<String> = header.iter().map(|name| fold(name)).collect();
+    let mut needed = declared.iter().filter(|column| !column.is_optional).map(|column| &column.name);
+    match needed.find(|name| !found.contains(&fold(name))) {
+        Some(lacking) => {
+            Err(Error::config(format!("the input has no column \"{lacking}\", which is declared")))
+        }
+        None => Ok(()),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Wires one run together. It knows its two ends only by their traits.
 
+mod check;
 mod checked;
 mod checkpoint;
 mod collect;
@@ -8,6 +9,7 @@ mod ends;
 mod entry;
 #[cfg(test)]
 mod fast_path_tests;
+mod feed;
 mod fingerprint;
 mod handle;
 mod history;
@@ -33,19 +35,21 @@ use std::time::Duration;
 use dirtygate_check::Validator;
 use dirtygate_collect::Run;
 use dirtygate_connector::{ReaderSettings, WriterSettings};
-use dirtygate_record::error::Result;
+use dirtygate_record::error::{Error, Result};
 
+pub(crate) use self::check::{Finding, check};
 pub(crate) use self::checkpoint::Checkpoint;
 pub(crate) use self::collect::{collect, drain};
 pub(crate) use self::dry_run::DryWriter;
+pub(crate) use self::feed::FeedSettings;
 pub(crate) use self::handle::Handle;
-pub(crate) use self::history::{Counted, History, Standing};
+pub(crate) use self::history::{History, PastRun, Standing};
 pub(crate) use self::layout::LayoutBuilder;
-pub(crate) use self::paths::{Named, Paths};
+pub(crate) use self::paths::{Named, Paths, Places};
 pub(crate) use self::reset::reset;
 pub(crate) use self::resume::Start;
 pub(crate) use self::run::run;
-pub(crate) use self::summary::{Ending, Summary};
+pub(crate) use self::summary::{Ending, FileRun, Status, Summary};
 pub(crate) use self::throttle::Rate;
 pub(crate) use self::work::Plan;
 
@@ -62,6 +66,8 @@ pub(crate) struct Job {
     pub checkpoint_interval: Duration,
     /// A job that only collects has neither end, so the error of a missing one waits until it is needed.
     pub reader: Result<Arc<dyn ReaderSettings>>,
+    /// With this, each file of the input is a run of its own.
+    pub feed: Option<FeedSettings>,
     pub min_records: u64,
     pub rate: Rate,
     pub validator: Arc<Validator>,
@@ -77,5 +83,20 @@ pub(crate) struct Job {
 impl Job {
     pub fn new_run(&self) -> Run {
         Run { mask: self.validator.strongest_mask(), ..Run::new(&self.name) }
+    }
+
+    fn check_record_count(&self, read: u64) -> Result {
+        let min = self.min_records;
+        if read < min {
+            let why = format!("the input has {read} records, fewer than reader.min-records = {min}");
+            return Err(Error::failed(why).of_input());
+        }
+        Ok(())
+    }
+
+    /// The job as it is for one file of its feed, which entries know as `source`.
+    pub fn for_file(&self, source: &str) -> Result<Self> {
+        let writer = self.writer.clone()?.for_file(self.reader.clone()?.stem(source))?;
+        Ok(Self { writer: Ok(writer), ..self.clone() })
     }
 }

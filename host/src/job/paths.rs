@@ -7,7 +7,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use dirtygate_connector::paths::{Extent, is_in_series, resolve, start_of};
+use dirtygate_connector::paths::{Extent, fits_template, is_in_series, resolve, start_of};
 use dirtygate_connector::{Delivery, Input, ReaderSettings, Stamp, WriterSettings, path_text};
 use dirtygate_record::error::{Error, Result};
 use dirtygate_record::section::refuse_scheme;
@@ -16,11 +16,12 @@ use super::checkpoint::Checkpoint;
 use super::{Job, fingerprint};
 
 /// What a job keeps in its `state-dir`. Other files there are the user's.
-const STATE_FILES: [&str; 4] = ["lock", "checkpoint.json", "checkpoint.tmp", "runs.jsonl"];
+const STATE_FILES: [&str; 6] =
+    ["lock", "ledger.lock", "checkpoint.json", "checkpoint.tmp", "runs.jsonl", "files.jsonl"];
 const STATE_FOLDERS: [&str; 3] = ["spool", "parked", "ledger"];
 
 /// The name that a file has in the job's history, however its path is written and wherever the job's folder is moved.
-pub(super) struct Places {
+pub(crate) struct Places {
     home: PathBuf,
 }
 
@@ -32,6 +33,10 @@ impl Places {
     pub fn name(&self, path: &Path) -> String {
         let path = resolve(path);
         path_text(path.strip_prefix(&self.home).unwrap_or(&path))
+    }
+
+    pub fn path(&self, place: &str) -> PathBuf {
+        self.home.join(place)
     }
 
     /// Of the file that `writer` writes, if it writes one.
@@ -68,6 +73,9 @@ impl Use {
             // A series never replaces a file, so two of them can live side by side.
             Extent::Series if other.extent == Extent::File && is_in_series(&other.path, &self.path) => {
                 Some("is one of the files of")
+            }
+            Extent::Template if fits_template(&other.path, &self.path) => {
+                Some("could be one of the files of")
             }
             Extent::Folder if other.path.starts_with(&self.path) => Some("is inside"),
             _ => None,
@@ -129,6 +137,12 @@ pub(crate) enum Named<'a> {
 }
 
 impl<'a> Named<'a> {
+    /// Fails as [`Paths::check_flag`] does. A file that is only read needs no look at the job's paths.
+    pub fn check(self, job: &Job) -> Result {
+        let paths = if let Self::Read(..) = self { Paths::default() } else { Paths::of(job) };
+        paths.check_flag(self, &[])
+    }
+
     fn flag_and_path(self) -> (&'static str, &'a Path) {
         let (Self::Read(flag, path) | Self::Replaced(flag, path) | Self::BackedUp(flag, path)) = self;
         (flag, path)
@@ -218,6 +232,19 @@ impl Paths {
         Ok(())
     }
 
+    /// Fails if the `writer` of one file of a feed would write a file that is another's.
+    pub fn check_file_writer(&self, writer: &dyn WriterSettings) -> Result {
+        for claim in writer.claims() {
+            if let Some(write) = Use::of(claim.what, &claim.path, claim.extent) {
+                self.check_write(
+                    &write,
+                    self.written.iter().filter(|other| other.extent != Extent::Template),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
     /// Fails if `flag` would replace a file that is the job's, is one of the `others`, holds any job's entries,
     /// or holds fixes that it would not keep.
     pub fn check_flag(mut self, flag: Named, others: &[Named]) -> Result {
@@ -248,7 +275,7 @@ impl Paths {
         Ok(())
     }
 
-    fn check_write(&self, write: &Use, others: &[Use]) -> Result {
+    fn check_write<'a>(&'a self, write: &Use, others: impl IntoIterator<Item = &'a Use>) -> Result {
         let what = &write.what;
         let path = write.path.display();
         let refuse = |claim: &str, other: &str| {

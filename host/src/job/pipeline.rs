@@ -43,7 +43,7 @@ struct Work {
 }
 
 /// What the reading thread works with.
-pub(super) struct Feed {
+pub(super) struct Intake {
     pub reader: Box<dyn Reader>,
     pub throttle: Throttle,
     pub builder: LayoutBuilder,
@@ -67,7 +67,7 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn start(feed: Feed, plan: &Plan, threads: usize) -> Result<Self> {
+    pub fn start(intake: Intake, plan: &Plan, threads: usize) -> Result<Self> {
         let workers = threads.min(MAX_WORKERS);
         let (ticket_sender, tickets) = bounded(2 * workers + 2);
         let (work_sender, queue) = bounded::<Work>(2 * workers + 2);
@@ -81,7 +81,7 @@ impl Pipeline {
             })?;
         }
         spawn("read", move || {
-            let ended = feed.run(&ticket_sender, &work_sender);
+            let ended = intake.run(&ticket_sender, &work_sender).map_err(Error::of_input);
             let _ = ticket_sender.send(Ticket::End(ended));
         })?;
         Ok(Self { tickets, unfinished: None })
@@ -127,7 +127,7 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result {
     Ok(())
 }
 
-impl Feed {
+impl Intake {
     fn run(mut self, tickets: &Sender<Ticket>, work: &Sender<Work>) -> Result<u64> {
         while let Some(batch) = self.reader.next_batch()? {
             if self.layout.is_none()

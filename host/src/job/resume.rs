@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use dirtygate_connector::{
-    Delivery, Edition, Phase, Progress, Purpose, ReaderOptions, StoredProgress, Watch,
-};
+use dirtygate_connector::{Delivery, Phase, Progress, Purpose, StoredProgress, Watch};
 use dirtygate_record::error::{Error, Result};
 
 use super::Job;
 use super::checkpoint::Checkpoint;
 use super::ends::Ends;
 use super::fingerprint::Fingerprint;
+use super::history::{Line, Loads};
+use super::paths::Places;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Start {
@@ -37,6 +37,14 @@ pub(super) struct NextRun<'a> {
 
 impl NextRun<'_> {
     pub fn decide(&self, start: Start) -> Result<Decision> {
+        let decision = self.follow_checkpoint(start)?;
+        if start == Start::Resume && matches!(decision, Decision::StartOver) {
+            self.refuse_loading_again()?;
+        }
+        Ok(decision)
+    }
+
+    fn follow_checkpoint(&self, start: Start) -> Result<Decision> {
         let Ends { reader, writer, .. } = self.ends;
         let resumes = start == Start::Resume || start == Start::Fresh && reader.is_stream();
         let may_double =
@@ -79,6 +87,46 @@ impl NextRun<'_> {
         }
     }
 
+    /// Fails if a new run would add the rows of a file to a table that a finished run has put there.
+    fn refuse_loading_again(&self) -> Result {
+        if self.ends.inputs.is_empty() || !self.ends.writer.adds_to_table() {
+            return Ok(());
+        }
+        match self.find_loaded_file()? {
+            Some(name) if !self.ends.replaces_rows(self.job, self.watch)? => Err(Error::config(format!(
+                "an earlier run has loaded {name} into {}, and a new run would add its rows again; set \
+                 reader.each-file = true to load each file once, or pass --restart to load everything again",
+                self.ends.writer.name()
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn find_loaded_file(&self) -> Result<Option<&str>> {
+        let last = Checkpoint::load(&self.job.state_dir)?;
+        let table = self.ends.writer.fingerprint();
+        // A line that doesn't name its writer is taken to have the last run's, unless its marks name an output file.
+        let was_last = last.as_ref().is_none_or(|last| last.fingerprint.writer.starts_with(&table));
+        let is_of_table = |line: &Line| match &line.writer {
+            Some(writer) => *writer == table,
+            None => was_last && line.sources.iter().all(|(_, marks)| marks.len() < 3),
+        };
+        // A run that was cut off as it finished may have committed every row.
+        let finishing = last.as_ref().filter(|last| last.phase == Phase::Finishing).map(|last| &last.job_id);
+        let loads = Loads::read(&self.job.state_dir, |line| {
+            (line.finished_at.is_some() || finishing == Some(&line.job_id)) && is_of_table(line)
+        })?;
+
+        let places = Places::of(self.job);
+        for (input, version) in self.ends.inputs.iter().zip(&self.ends.versions) {
+            let (Some(path), Some(version)) = (&input.path, version) else { continue };
+            if !loads.like(version).is_empty() || loads.has_grown(input, &places.name(path))? {
+                return Ok(Some(&input.name));
+            }
+        }
+        Ok(None)
+    }
+
     /// Does what a run had left to do that was killed as it put its output in place, if the writer can.
     fn finish_killed(&self, earlier: &mut Checkpoint) -> Result {
         if self.ends.writer.finish_killed(earlier.output)? {
@@ -95,15 +143,7 @@ impl NextRun<'_> {
         if !self.ends.inputs.is_empty() {
             return Ok(true);
         }
-        let declared = &self.job.validator.declared();
-        let options = ReaderOptions {
-            inputs: &[],
-            declared,
-            edition: Edition::LATEST,
-            watch: self.watch,
-            is_dry: true,
-        };
-        let mut reader = self.ends.reader.open(&options)?;
+        let mut reader = self.ends.look(self.job, self.watch)?;
         reader.reveal_columns(done.columns.as_deref().unwrap_or_default())?;
         reader.read_as_instants(&done.with_offsets);
         let mut last = None;
@@ -114,7 +154,7 @@ impl NextRun<'_> {
     }
 
     /// Whether `earlier` may have left rows where this run would write.
-    fn may_have_written(&self, mut earlier: Checkpoint) -> Result<bool> {
+    pub fn may_have_written(&self, mut earlier: Checkpoint) -> Result<bool> {
         if earlier.fingerprint.writer != self.fingerprint.writer {
             return Ok(false);
         }
@@ -129,9 +169,10 @@ impl NextRun<'_> {
 pub(super) fn catch_up(checkpoint: &mut Checkpoint, stored: &StoredProgress, delivery: Delivery) -> Result {
     if let StoredProgress::At(json) = stored {
         checkpoint.progress = Progress::from_json(json)?;
-    } else if delivery == Delivery::Atomic {
+    } else if delivery == Delivery::Atomic || checkpoint.is_atomic {
         // What the load had written is gone.
         checkpoint.progress = Progress::default();
     }
+    checkpoint.is_atomic = delivery == Delivery::Atomic;
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Sets one run up. All that could be wrong with the job is found before any output is touched.
 
-use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
 
 use dirtygate_collect::state::StateDir;
@@ -10,25 +10,32 @@ use dirtygate_connector::{
     StoredProgress, Writer,
 };
 use dirtygate_record::error::{Error, Result};
-use dirtygate_record::fold;
 
 use super::checkpoint::Checkpoint;
 use super::ends::Ends;
-use super::layout::{LayoutBuilder, instant_columns};
+use super::layout::{LayoutBuilder, check_header, instant_columns};
 use super::paths::check_output;
-use super::pipeline::Feed;
+use super::pipeline::Intake;
 use super::progress::{CheckpointFile, WriterTransaction};
 use super::resume::{Decision, NextRun, Start, catch_up};
 use super::running::Running;
 use super::settle::Settler;
 use super::throttle::Throttle;
 use super::work::Plan;
-use super::{DryWriter, Ending, Handle, Job, Paths, Summary};
+use super::{DryWriter, Ending, Handle, Job, Paths, Summary, feed};
 
-pub(crate) fn run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
-    match (try_run(job, start, handle), handle.signal()) {
-        (Err(_), Some(signal)) if handle.manager.get().is_none() => {
-            Ok(Summary::new(&job.name, Ending::Interrupted(signal)))
+/// `reloads` are files of a feed that are to be loaded whatever has become of them before.
+pub(crate) fn run(job: &Job, start: Start, reloads: &[PathBuf], handle: &Handle) -> Result<Summary> {
+    let ended = match job.feed {
+        Some(settings) => feed::run(job, settings, start, reloads, handle),
+        None if reloads.is_empty() => try_run(job, start, handle),
+        None => Err(Error::config(
+            "--reload is for a job with reader.each-file; --restart loads this one's input again",
+        )),
+    };
+    match (ended, handle.signal()) {
+        (Err(_), Some(signal)) if handle.manager().is_none() => {
+            Ok(handle.summary(&job.name, Ending::Interrupted(signal)))
         }
         (ended, _) => ended,
     }
@@ -63,16 +70,16 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
 }
 
 /// A run that is known to be needed.
-struct Setup<'a> {
-    job: &'a Job,
-    ends: &'a Ends,
-    handle: &'a Handle,
-    is_dry: bool,
-    is_resumed: bool,
+pub(super) struct Setup<'a> {
+    pub job: &'a Job,
+    pub ends: &'a Ends,
+    pub handle: &'a Handle,
+    pub is_dry: bool,
+    pub is_resumed: bool,
 }
 
 impl Setup<'_> {
-    fn run(
+    pub fn run(
         &self,
         mut checkpoint: Checkpoint,
         run: Run,
@@ -85,7 +92,7 @@ impl Setup<'_> {
                 "a pipe can't be rewound: after a kill, the records since the last checkpoint are written again"
             );
         }
-        let mut reader = self.open_reader(checkpoint.edition)?;
+        let mut reader = self.open_reader(checkpoint.edition).map_err(Error::of_input)?;
         let mut writer = self.open_writer(&checkpoint)?;
         let stored = self.track(&mut *writer, &mut checkpoint)?;
         let mut progress = checkpoint.progress.clone();
@@ -93,7 +100,9 @@ impl Setup<'_> {
             reader.resume_after(position)?;
         }
         if is_resumed || !ends.writer.may_redefine_table() {
-            LayoutBuilder::new(job, writer.target()).for_reader(progress.columns.as_deref(), &mut *reader)?;
+            LayoutBuilder::new(job, writer.target())
+                .for_reader(progress.columns.as_deref(), &mut *reader)
+                .map_err(Error::of_input)?;
         }
 
         let run = Run {
@@ -104,7 +113,7 @@ impl Setup<'_> {
             may_repeat: is_resumed || ends.reader.keeps_progress(),
             ..run
         };
-        let manager = handle.adopt(Manager::start(&job.dirty, collectors, run, state)?);
+        let manager = &handle.adopt(Manager::start(&job.dirty, collectors, run, state)?);
         self.prepare(&mut *writer, &progress)?;
         let builder = LayoutBuilder::new(job, writer.target());
         let layout = builder.for_reader(progress.columns.as_deref(), &mut *reader)?;
@@ -119,9 +128,9 @@ impl Setup<'_> {
         let store = self.progress_store(&*reader, checkpoint, &stored);
         let plan = Plan::new(job, manager.run.clone(), &*ends.writer);
         let settler = Settler::new(manager, writer, store, plan, progress);
-        let feed = Feed { reader, throttle: Throttle::new(job.rate, &handle.watch), builder, layout };
+        let intake = Intake { reader, throttle: Throttle::new(job.rate, &handle.watch), builder, layout };
         let running = Running { job, ends, handle, settler, is_dry };
-        Ok(running.run(feed))
+        Ok(running.run(intake))
     }
 
     fn open_reader(&self, edition: Edition) -> Result<Box<dyn Reader>> {
@@ -132,15 +141,7 @@ impl Setup<'_> {
         let options =
             ReaderOptions { inputs, declared, edition, watch: &self.handle.watch, is_dry: self.is_dry };
         let reader = self.ends.reader.open(&options)?;
-        if let Some(header) = reader.header() {
-            let found: HashSet<String> = header.iter().map(|name| fold(name)).collect();
-            let mut needed = declared.iter().filter(|column| !column.is_optional).map(|column| &column.name);
-            if let Some(lacking) = needed.find(|name| !found.contains(&fold(name))) {
-                return Err(Error::config(format!(
-                    "the input has no column \"{lacking}\", which is declared"
-                )));
-            }
-        }
+        check_header(&*reader, declared)?;
         Ok(reader)
     }
 

@@ -8,7 +8,7 @@ use dirtygate_record::error::{Error, ErrorKind, Result};
 
 use super::ends::Ends;
 use super::history::Line;
-use super::pipeline::{Feed, Next, Pipeline};
+use super::pipeline::{Intake, Next, Pipeline};
 use super::settle::Settler;
 use super::{Ending, Handle, Job, Summary};
 
@@ -24,9 +24,9 @@ pub(super) struct Running<'a> {
 }
 
 impl Running<'_> {
-    pub fn run(mut self, feed: Feed) -> Summary {
+    pub fn run(mut self, intake: Intake) -> Summary {
         let manager = self.settler.manager;
-        let read = self.read(feed);
+        let read = self.read(intake);
         self.handle.watch.halt.store(true, SeqCst);
         let stored = self.store_the_rest();
 
@@ -34,25 +34,25 @@ impl Running<'_> {
             self.finish()
         } else {
             let ending = self.end_early(read, stored);
-            if self.ends.writer.delivery() == Delivery::Atomic && !self.is_dry {
+            if self.ends.writer.delivery() == Delivery::Atomic && !self.is_dry && self.job.feed.is_none() {
                 tracing::warn!("the load is atomic, so the rows counted as written are rolled back");
             }
-            self.record_stop();
+            self.record_stop(&ending);
             ending
         };
         let _ = manager.shut_down();
         Summary { ignored_lines: self.settler.progress.ignored_lines, ..Summary::of(manager, ending) }
     }
 
-    fn read(&mut self, feed: Feed) -> Result {
+    fn read(&mut self, intake: Intake) -> Result {
         self.record(&self.history())?;
         self.settler.store.reach(Phase::Running)?;
-        if let Some(layout) = &feed.layout {
+        if let Some(layout) = &intake.layout {
             self.settler.begin(layout)?;
         }
         self.settler.check_earlier_counts()?;
 
-        let mut pipeline = Pipeline::start(feed, &self.settler.plan, self.job.threads)?;
+        let mut pipeline = Pipeline::start(intake, &self.settler.plan, self.job.threads)?;
         let mut saved_at = Instant::now();
         loop {
             self.handle.attend(self.settler.manager)?;
@@ -80,14 +80,12 @@ impl Running<'_> {
 
     fn check_record_count(&self) -> Result {
         let read = self.settler.manager.counts().read;
-        let min = self.job.min_records;
-        if read < min {
-            return Err(Error::failed(format!(
-                "the input has {read} records, fewer than reader.min-records = {min}"
-            )));
-        }
+        self.job.check_record_count(read)?;
         if read == 0 {
-            tracing::warn!("the input has no records");
+            match &self.ends.inputs[..] {
+                [file] if self.job.feed.is_some() => tracing::warn!("{} has no records", file.name),
+                _ => tracing::warn!("the input has no records"),
+            }
         }
         Ok(())
     }
@@ -142,8 +140,9 @@ impl Running<'_> {
 
     fn finish(&mut self) -> Ending {
         if let Err(error) = self.publish() {
-            self.record_stop();
-            return Ending::Failed(error);
+            let ending = Ending::Failed(error);
+            self.record_stop(&ending);
+            return ending;
         }
         if let Err(error) = self.settler.store.reach(Phase::Finished) {
             return Ending::Failed(error);
@@ -155,7 +154,8 @@ impl Running<'_> {
     fn publish(&mut self) -> Result {
         self.settler.store.reach(Phase::Finishing)?;
         self.settler.writer.finish()?;
-        self.record(&self.history().finished(self.settler.manager.counts()))
+        let manager = self.settler.manager;
+        self.record(&Line { faults: manager.tally.groups(), ..self.history().finished(manager.counts()) })
     }
 
     fn history(&self) -> Line {
@@ -166,10 +166,9 @@ impl Running<'_> {
         if self.is_dry { Ok(()) } else { line.record(&self.job.state_dir) }
     }
 
-    /// Without this line, only a report's count of missing entries falls short.
-    fn record_stop(&self) {
-        let manager = self.settler.manager;
-        let _ = self.record(&Line::stopped(manager.job_id(), manager.counts()));
+    /// Without this line, only `history` and a report's count of missing entries fall short.
+    fn record_stop(&self, ending: &Ending) {
+        let _ = self.record(&Line::stopped(&Summary::of(self.settler.manager, ending.clone())));
     }
 }
 

@@ -1,12 +1,37 @@
 //! How a run ended: its counts, its status and its exit code.
 
+use std::fmt;
+
 use dirtygate_collect::stamp::Id;
 use dirtygate_collect::{Counts, Manager, Used};
 use dirtygate_record::error::{Error, ErrorKind};
 use dirtygate_record::escape_for_terminal;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 const SIGPIPE: i32 = 13;
+/// Stray keys could make new groups in every file.
+const MAX_GROUPS: usize = 250;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Status {
+    Finished,
+    /// By a limit.
+    Stopped,
+    Interrupted,
+    Failed,
+    /// It is the run of a feed's file, which was not loaded for a fault of its own.
+    Rejected,
+    /// It is still running, or was killed.
+    #[default]
+    Unfinished,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) enum Ending {
@@ -34,12 +59,12 @@ impl Ending {
         }
     }
 
-    pub fn status(&self) -> &'static str {
+    pub fn status(&self) -> Status {
         match self.exit_code() {
-            0 => "finished",
-            3 | 4 => "stopped",
-            128.. => "interrupted",
-            _ => "failed",
+            0 => Status::Finished,
+            3 | 4 => Status::Stopped,
+            128.. => Status::Interrupted,
+            _ => Status::Failed,
         }
     }
 
@@ -67,6 +92,40 @@ pub(crate) struct Summary {
     /// The lines of the input that were not records.
     pub ignored_lines: u64,
     pub collectors: Vec<Used>,
+    /// This process's entries by the field and the code of their first fault, largest first.
+    pub groups: Vec<(String, String, u64)>,
+    /// In a feed, each file that has had a run.
+    pub files: Option<Vec<FileRun>>,
+}
+
+/// The run of one file of a feed.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct FileRun {
+    source: String,
+    job_id: String,
+    pub status: Status,
+    read: u64,
+    written: u64,
+    skipped: u64,
+    dirty: u64,
+    error: Option<String>,
+}
+
+impl FileRun {
+    pub fn new(source: &str, status: Status, run: &Summary) -> Self {
+        let Counts { read, written, skipped, dirty, .. } = run.counts;
+        let job_id = run.job_id.clone();
+        Self {
+            source: source.into(),
+            job_id,
+            status,
+            read,
+            written,
+            skipped,
+            dirty,
+            error: run.ending.message(),
+        }
+    }
 }
 
 impl Summary {
@@ -80,6 +139,8 @@ impl Summary {
             counts: Counts::default(),
             ignored_lines: 0,
             collectors: Vec::new(),
+            groups: Vec::new(),
+            files: None,
         }
     }
 
@@ -91,7 +152,22 @@ impl Summary {
             counts: manager.counts(),
             ignored_lines: 0,
             collectors: manager.tally.used(),
+            groups: manager.tally.groups(),
+            files: None,
         }
+    }
+
+    /// Adds a later run to these totals, which take its `job_id`.
+    pub(super) fn add(&mut self, run: &Self) {
+        self.job_id.clone_from(&run.job_id);
+        self.counts = self.counts.plus(run.counts);
+        self.ignored_lines += run.ignored_lines;
+        for used in &run.collectors {
+            if !self.collectors.contains(used) {
+                self.collectors.push(used.clone());
+            }
+        }
+        add_groups(&mut self.groups, &run.groups);
     }
 
     pub fn to_json(&self) -> String {
@@ -99,7 +175,7 @@ impl Summary {
         struct Json<'a> {
             job_id: &'a str,
             job_name: &'a str,
-            status: &'a str,
+            status: Status,
             exit_code: u8,
             stopped_by: Option<&'a str>,
             error: Option<String>,
@@ -107,8 +183,10 @@ impl Summary {
             counts: Counts,
             ignored_lines: u64,
             collectors: &'a [Used],
+            #[serde(skip_serializing_if = "Option::is_none")]
+            files: Option<&'a [FileRun]>,
         }
-        let Self { job_id, job_name, ending, counts, ignored_lines, collectors } = self;
+        let Self { job_id, job_name, ending, counts, ignored_lines, collectors, files, .. } = self;
         let stopped_by = if let Ending::Failed(error) = ending { error.stopped_by() } else { None };
         let json = Json {
             job_id,
@@ -120,7 +198,20 @@ impl Summary {
             counts: *counts,
             ignored_lines: *ignored_lines,
             collectors,
+            files: files.as_deref(),
         };
         escape_for_terminal(&serde_json::to_string(&json).expect("plain data")) + "\n"
     }
+}
+
+/// Adds the counts of `more` to those of the same field and code. The largest stay first.
+pub(super) fn add_groups(groups: &mut Vec<(String, String, u64)>, more: &[(String, String, u64)]) {
+    for group @ (field, code, count) in more {
+        match groups.iter_mut().find(|known| known.0 == *field && known.1 == *code) {
+            Some((.., known)) => *known += count,
+            None => groups.push(group.clone()),
+        }
+    }
+    groups.sort_by_key(|&(.., count)| std::cmp::Reverse(count));
+    groups.truncate(MAX_GROUPS);
 }

@@ -13,6 +13,7 @@ use tempfile::NamedTempFile;
 use super::cells::{self, Cell, DIRTY_DATA, ENTRY_ID, ERROR_MESSAGE};
 use crate::job::{Ending, Handle, Job, Summary};
 use crate::stored;
+use crate::stored::lock::LedgerLock;
 use crate::stored::restore::{Lost, Restorer};
 use crate::stored::unresolved::{Census, Filter, Purpose, Unresolved};
 
@@ -148,7 +149,8 @@ fn replace(path: &Path, staged: NamedTempFile) -> io::Result<()> {
 
 pub(crate) fn export(job: &Job, options: &Export, handle: &Handle) -> Result<Summary> {
     let to = options.to.as_path();
-    let unresolved = Unresolved::open(job, &options.filter, Purpose::Replay)?;
+    let unresolved =
+        Unresolved::open(job, &options.filter, Purpose::Replay, LedgerLock::to_read(job, handle)?)?;
     let mut records = Records { unresolved, restorer: Restorer::new(job)?, handle };
     let csv_columns = match syntax_of(&to.to_string_lossy()) {
         Syntax::Csv => Some(CsvColumns::find(job, &mut records)?),

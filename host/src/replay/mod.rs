@@ -7,26 +7,27 @@
 mod cells;
 mod corrections;
 mod export;
+mod outputs;
 mod pass;
 mod recheck;
 mod records;
 mod spreadsheet;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use dirtygate_collect::state::StateDir;
-use dirtygate_connector::paths::part_path;
-use dirtygate_connector::{Beginning, Delivery, StoredProgress};
+use dirtygate_connector::{Delivery, Phase};
 use dirtygate_record::error::{Error, Result};
 
 use self::corrections::Corrections;
 pub(crate) use self::export::{Export, export};
-use self::pass::{OutputFile, Pass};
+use self::outputs::{Outputs, recover};
 use self::recheck::Recheck;
 use self::records::Records;
-use crate::job::{Ending, Handle, Job, Summary};
+use crate::job::{Checkpoint, Ending, Handle, Job, Paths, Summary};
 use crate::stored;
-use crate::stored::ledger::{self, Fate, Journal, Proof};
+use crate::stored::ledger::Fate;
+use crate::stored::lock::LedgerLock;
 use crate::stored::unresolved::{Census, Filter, Purpose, Unresolved};
 
 #[derive(Clone, Default)]
@@ -36,48 +37,6 @@ pub(crate) struct Options {
     pub from: Option<PathBuf>,
     pub overwrites: bool,
     pub is_dry: bool,
-}
-
-/// The file that a replay replaces by a rename, if the job writes one.
-fn output_file(job: &Job) -> Option<&Path> {
-    let writer = job.writer.as_ref().ok()?;
-    if writer.delivery() == Delivery::Renamed { writer.file() } else { None }
-}
-
-/// Settles the journal of a replay that has failed or was killed.
-fn recover(job: &Job, recheck: &mut Recheck) -> Result {
-    ledger::recover(&job.state_dir, output_file(job), |id| match recheck.writer.track(id)? {
-        StoredProgress::At(len) => Ok(len.parse().unwrap_or(0)),
-        StoredProgress::None => Ok(0),
-        StoredProgress::Unsupported => Err(Error::failed(
-            "an earlier replay was cut short, and only dirtygate_checkpoint can tell how far it came",
-        )),
-    })?;
-    recheck.writer.forget();
-    Ok(())
-}
-
-/// Has the writer track this replay if it can, and says what will then show that rows have reached it.
-fn choose_proof(job: &Job, output: Option<&Path>, recheck: &mut Recheck) -> Result<Proof> {
-    let id = stored::summary(job, 0, 0, Ending::Finished).job_id;
-    Ok(match recheck.writer.track(&id)? {
-        StoredProgress::None | StoredProgress::At(_) => Proof::Table(id),
-        StoredProgress::Unsupported if output.is_some() => Proof::File,
-        StoredProgress::Unsupported => Proof::Itself,
-    })
-}
-
-/// Takes every unresolved record through `pass`.
-fn replay_all(
-    unresolved: &Unresolved,
-    records: &mut Records,
-    pass: &mut Pass,
-    file: Option<OutputFile>,
-    handle: &Handle,
-) -> Result<Census> {
-    let census = unresolved.each(handle, |entry| records.offer(entry, pass))?;
-    pass.finish(file)?;
-    Ok(census)
 }
 
 pub(crate) fn replay(job: &Job, options: &Options, handle: &Handle) -> Result<Summary> {
@@ -91,39 +50,46 @@ pub(crate) fn replay(job: &Job, options: &Options, handle: &Handle) -> Result<Su
         None => None,
     };
     let _lock = if options.is_dry { None } else { Some(StateDir::lock(&job.state_dir)?) };
+    let lock =
+        if options.is_dry { LedgerLock::to_read(job, handle)? } else { LedgerLock::to_replay(job, handle)? };
+    let paths = Paths::of(job);
+    check_job(job, &options, &paths)?;
     let mut recheck = Recheck::open(job, &options, handle)?;
-    let output = output_file(job);
     if !options.is_dry {
-        recover(job, &mut recheck)?;
+        recover(job, &mut *recheck.writer)?;
     }
-    let unresolved = Unresolved::open(job, &options.filter, Purpose::Replay)?;
+    let unresolved = Unresolved::open(job, &options.filter, Purpose::Replay, lock)?;
     let mut records = Records::new(job, corrections)?;
 
-    let proof = choose_proof(job, output, &mut recheck)?;
-    recheck.writer.prepare(Beginning::Continued)?;
-    let file = output.map(|path| OutputFile { path, before: recheck.writer.written() });
-    let journal = if options.is_dry { None } else { Some(Journal::begin(&job.state_dir, proof)?) };
-    let mut pass = Pass::new(recheck, journal);
-    let census = match replay_all(&unresolved, &mut records, &mut pass, file, handle) {
+    let mut outputs = Outputs::new(job, &options, handle, paths, recheck)?;
+    let replayed = unresolved.each(handle, |entry| records.offer(entry, &mut outputs));
+    let census = match replayed.and_then(|census| outputs.finish().map(|()| census)) {
         Ok(census) => census,
         Err(error) => {
-            if !options.is_dry
-                && let Some(output) = output
-            {
-                // The part is what shows that the journal doesn't count, so the journal goes first.
-                let _ = recover(job, &mut pass.recheck);
-                let _ = std::fs::remove_file(part_path(output));
-            }
-            let written = if output.is_some() { 0 } else { pass.written };
-            return Ok(stored::summary(job, written, pass.dirty, Ending::Failed(error)));
+            outputs.abandon();
+            return Ok(stored::summary(job, outputs.written, outputs.dirty, Ending::Failed(error)));
         }
     };
 
     unresolved.warn(&census);
     records.warn(&census);
-    let dirty = pass.dirty + records.lost.values().sum::<u64>();
+    let dirty = outputs.dirty + records.lost.values().sum::<u64>();
     let left = what_is_left(job, &options, &unresolved, &census, &records, dirty);
-    Ok(stored::summary(job, pass.written, dirty, left.map_or(Ending::Finished, Ending::LeftSome)))
+    Ok(stored::summary(job, outputs.written, dirty, left.map_or(Ending::Finished, Ending::LeftSome)))
+}
+
+fn check_job(job: &Job, options: &Options, paths: &Paths) -> Result {
+    let writer = job.writer.clone()?;
+    paths.check()?;
+    if writer.delivery() == Delivery::Renamed
+        && !options.is_dry
+        && Checkpoint::load(&job.state_dir)?.is_some_and(|last| last.phase != Phase::Finished)
+    {
+        return Err(Error::config(
+            "the last run is unfinished, and its output would replace what is replayed; finish it first, with run --resume",
+        ));
+    }
+    Ok(())
 }
 
 /// Why a replay has not settled all that it was asked to, if it hasn't.
@@ -141,7 +107,7 @@ fn what_is_left(
     let mut reasons = Vec::new();
     if let Some(first) = lines.iter().min() {
         reasons.push(format!(
-            "{} rows, the first on line {first}, are of no unresolved entry: a later run or a filter has ruled it out, or its entry_id was changed",
+            "{} rows, the first on line {first}, are of no unresolved entry: it is dismissed or pruned, a later run or a filter has ruled it out, or its entry_id was changed",
             lines.len()
         ));
     }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use dirtygate_collect::plugin::Entries;
-use dirtygate_connector::{Delivery, Layout, Phase, Purpose, Rows, Writer};
-use dirtygate_record::error::{Error, Result};
+use dirtygate_connector::{Layout, Purpose, Rows, Writer};
+use dirtygate_record::error::Result;
 use dirtygate_record::{Batch, first_names};
 
 use super::Options;
-use crate::job::{Checkpoint, DryWriter, Handle, Job, LayoutBuilder, Paths, Plan};
+use crate::job::{DryWriter, Handle, Job, LayoutBuilder, Plan};
 
 pub(super) struct Recheck {
     pub writer: Box<dyn Writer>,
@@ -34,15 +34,6 @@ impl Recheck {
     /// The writer is open, and not yet prepared.
     pub fn open(job: &Job, options: &Options, handle: &Handle) -> Result<Self> {
         let settings = job.writer.clone()?;
-        Paths::of(job).check()?;
-        if settings.delivery() == Delivery::Renamed
-            && !options.is_dry
-            && Checkpoint::load(&job.state_dir)?.is_some_and(|last| last.phase != Phase::Finished)
-        {
-            return Err(Error::config(
-                "the last run is unfinished, and its output would replace what is replayed; finish it first, with run --resume",
-            ));
-        }
         let declared = job.validator.names();
         // These settings fix the columns, so the rows can't follow the output's.
         let own = job.output_names.as_deref().or(job.is_projected.then_some(&declared));

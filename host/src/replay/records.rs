@@ -8,7 +8,7 @@ use dirtygate_record::error::Result;
 
 use super::cells;
 use super::corrections::{Correction, Corrections};
-use super::pass::Pass;
+use super::outputs::Outputs;
 use super::spreadsheet::Spreadsheet;
 use crate::job::Job;
 use crate::stored::faults::faults;
@@ -46,7 +46,7 @@ impl Records {
         })
     }
 
-    pub fn offer(&mut self, entry: &Entry, pass: &mut Pass) -> Result {
+    pub fn offer(&mut self, entry: &Entry, outputs: &mut Outputs) -> Result {
         let mut correction = None;
         if let Some(corrections) = &mut self.corrections {
             correction = corrections.take(entry.entry_id)?;
@@ -64,7 +64,7 @@ impl Records {
             Some(correction) => self.correct(entry, &text, correction),
             None => None,
         };
-        pass.add(entry, &self.restorer, &text, corrected.as_deref())
+        outputs.pass_for(entry.source)?.add(entry, &self.restorer, &text, corrected.as_deref())
     }
 
     /// The record that `correction` makes of the stored `text`; `None` if it changes nothing.

@@ -5,17 +5,20 @@ use std::fmt::{self, Display, Write};
 
 use indicatif::HumanCount as Count;
 
+use super::html_trend::trend;
 use super::shown::{Sample, SampleCell};
 use super::survey::{Group, Report, Spread};
+use super::trend::{date_and_time, percentage};
 
 const STYLE: &str = include_str!("../../templates/report/style.css");
 const SCRIPT: &str = include_str!("../../templates/report/search.js");
-/// With this much for the groups and as much for the samples, the page stays under 2 MB.
-const SECTION_BYTES: usize = 800_000;
-const COLUMNS_CHARTED: usize = 12;
+/// With this much for the groups, as much for the samples, and the charts, the page stays under 2 MB.
+const SECTION_BYTES: usize = 700_000;
+pub(super) const COLUMNS_CHARTED: usize = 12;
+pub(super) const NEW: &str = " <span class=\"tag new\">new in the last run</span>";
 
 /// Text that stays text.
-struct Text<'a>(&'a str);
+pub(super) struct Text<'a>(pub &'a str);
 
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -85,7 +88,13 @@ fn spread(Spread { is_time, width, end, bars }: &Spread, out: &mut String) -> fm
 }
 
 fn group_row(group: &Group, out: &mut String) -> fmt::Result {
-    write!(out, "<tr><td><b>{}</b> <span class=\"tag\">{}</span></td>", field(group), Text(&group.code))?;
+    let mark = if group.is_new { NEW } else { "" };
+    write!(
+        out,
+        "<tr><td><b>{}</b> <span class=\"tag\">{}</span>{mark}</td>",
+        field(group),
+        Text(&group.code)
+    )?;
     write!(
         out,
         "<td class=\"count\">{} <small>{:.1}%</small></td><td>",
@@ -129,7 +138,18 @@ fn sample_row(sample: &Sample, out: &mut String) -> fmt::Result {
 }
 
 fn heading(report: &Report, out: &mut String) -> fmt::Result {
-    write!(out, "<h1>Dirty records of {}</h1><div class=\"counts\">", Text(&report.job_name))?;
+    write!(out, "<h1>Dirty records of {}</h1>", Text(&report.job_name))?;
+    let now = date_and_time(dirtygate_collect::stamp::now());
+    write!(out, "<p class=\"date\">As of <time>{now}</time> UTC</p><div class=\"counts\">")?;
+    if !report.trend.runs.is_empty() {
+        let rate = percentage(report.trend.dirty, report.trend.read);
+        write!(
+            out,
+            "<p><b>{}</b> records read</p><p><b>{}</b> dirty rate</p>",
+            Count(report.trend.read),
+            Text(&rate)
+        )?;
+    }
     let columns: HashSet<_> = report.groups.iter().filter_map(|group| group.field.as_ref()).collect();
     for (count, what) in [
         (report.dirty, "unresolved"),
@@ -139,7 +159,11 @@ fn heading(report: &Report, out: &mut String) -> fmt::Result {
     ] {
         write!(out, "<p><b>{}</b> {what}</p>", Count(count))?;
     }
-    for (count, what) in [(report.rolled_back, "rolled back"), (report.missing, "can't be found")] {
+    for (count, what) in [
+        (report.dismissed, "dismissed"),
+        (report.rolled_back, "rolled back"),
+        (report.missing, "can't be found"),
+    ] {
         if count > 0 {
             write!(out, "<p><b>{}</b> {what}</p>", Count(count))?;
         }
@@ -177,6 +201,7 @@ fn samples(report: &Report, out: &mut String) -> fmt::Result {
 
 fn body(report: &Report, out: &mut String) -> fmt::Result {
     heading(report, out)?;
+    trend(&report.trend, out)?;
     if report.groups.is_empty() {
         let verdict = if report.missing > 0 { "Nothing that can be found" } else { "Nothing" };
         return write!(out, "<section><p>{verdict} is left to fix.</p></section>");

@@ -27,8 +27,23 @@ pub(super) fn clip(text: &str, most: usize) -> Cow<'_, str> {
     }
 }
 
+/// What may be shown of the `name` of a field with a fault of this `code`. A key that is no column comes from the data.
+pub(super) fn column_name<'a>(
+    name: &'a str,
+    code: &str,
+    declared: &Shape,
+    masks: &Masks,
+    values: Values,
+) -> Cow<'a, str> {
+    if values == Values::Hidden && code == "columns" && declared.find(name, 0).is_none() {
+        return HIDDEN.into();
+    }
+    masks.hidden_name(name).map_or(name.into(), Cow::Owned)
+}
+
 #[derive(Serialize)]
 pub(super) struct Sample {
+    pub entry_id: String,
     pub source: String,
     pub record_no: Option<u64>,
     pub line_no: Option<u64>,
@@ -84,13 +99,9 @@ impl<'a> Shown<'a> {
             || !self.masks.is_empty() && self.masks.of_value(&field.name, &field.text()) != Mask::None
     }
 
-    /// The name of the column at fault. A key that is no column comes from the data.
+    /// The name of the column at fault.
     pub fn column(&self, fault: &'a Fault) -> Option<Cow<'a, str>> {
-        let name = fault.field.as_deref()?;
-        if self.values == Values::Hidden && fault.code == "columns" && self.shape.find(name, 0).is_none() {
-            return Some(HIDDEN.into());
-        }
-        Some(self.masks.hidden_name(name).map_or(name.into(), Cow::Owned))
+        Some(column_name(fault.field.as_deref()?, &fault.code, self.shape, self.masks, self.values))
     }
 
     /// What is counted among a group's commonest values.
@@ -158,6 +169,7 @@ impl<'a> Shown<'a> {
         };
         let messages: Vec<_> = self.faults.iter().take(MAX_CELLS).map(|fault| self.message(fault)).collect();
         Sample {
+            entry_id: clip(self.entry.entry_id, 64).into(),
             source: clip(self.entry.source, 200).into(),
             record_no: self.entry.record_no,
             line_no: self.entry.line_no,

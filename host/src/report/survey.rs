@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::advice::{Adviser, Change};
 use super::shown::{Sample, Shown, Values, clip};
+use super::trend::Trend;
 use crate::job::Job;
 use crate::stored::faults::{Fault, faults};
 use crate::stored::restore::Restorer;
@@ -25,6 +26,7 @@ pub(super) struct Report {
     /// Unresolved entries.
     pub dirty: u64,
     pub resolved: u64,
+    pub dismissed: u64,
     pub superseded: u64,
     /// Unresolved entries whose records can't be replayed.
     pub unreplayable: u64,
@@ -35,6 +37,8 @@ pub(super) struct Report {
     pub groups: Vec<Group>,
     #[serde(skip)]
     pub spread: Spread,
+    #[serde(skip)]
+    pub trend: Trend,
 }
 
 #[derive(Default, Serialize)]
@@ -44,6 +48,9 @@ pub(super) struct Group {
     /// The records that have such a fault, and their share of the unresolved ones.
     pub count: u64,
     pub share: f64,
+    /// The last run has such a fault, and no run before it.
+    #[serde(rename = "new")]
+    pub is_new: bool,
     pub values: Vec<Counted>,
     pub samples: Vec<Sample>,
     pub suggestions: Vec<Suggestion>,
@@ -282,7 +289,7 @@ impl<'a> Survey<'a> {
         self.sums.add(&record, &cures);
     }
 
-    pub fn finish(self, census: &Census) -> Report {
+    pub fn finish(self, census: &Census, trend: Trend) -> Report {
         let Sums { adviser, clears, mut groups, dirty, .. } = self.sums;
         groups.sort_by(|one, other| {
             other
@@ -292,6 +299,7 @@ impl<'a> Survey<'a> {
         });
         for group in &mut groups {
             group.share = group.count as f64 / dirty as f64;
+            group.is_new = trend.new.contains(&(group.field.clone(), group.code.clone()));
             group.keep_commonest_values();
             for change in group.take_best_changes() {
                 let line = adviser.format(&change, &self.restorer.source.null_values);
@@ -304,12 +312,14 @@ impl<'a> Survey<'a> {
             job_name: self.job.name.clone(),
             dirty,
             resolved: census.resolved,
+            dismissed: census.dismissed,
             superseded: census.superseded,
             rolled_back: census.rolled_back,
             missing: census.missing,
             unreplayable: self.unreplayable,
             groups,
             spread,
+            trend,
         }
     }
 }

@@ -28,6 +28,7 @@ fn heading(report: &Report) -> String {
         (report.rolled_back, "are of a run that was rolled back"),
         (report.missing, "more were counted and can't be found"),
         (report.resolved, "more are resolved"),
+        (report.dismissed, "more are dismissed"),
         (report.superseded, "more are superseded by a later run"),
     ];
     let notes: String = notes
@@ -40,7 +41,8 @@ fn heading(report: &Report) -> String {
 
 fn push_group(group: &Group, text: &mut String) {
     let field = group.field.as_deref().unwrap_or("(whole record)");
-    push_line(&format!("{field}  {}  {} ({:.1}%)", group.code, group.count, group.share * 100.0), text);
+    let mark = if group.is_new { "  new in the last run" } else { "" };
+    push_line(&format!("{field}  {}  {} ({:.1}%){mark}", group.code, group.count, group.share * 100.0), text);
     let values: Vec<String> = group
         .values
         .iter()

@@ -27,7 +27,7 @@ pub enum Status {
 }
 
 pub(super) struct Shared {
-    pub manager: Manager,
+    pub manager: Arc<Manager>,
     pub member: Arc<Member>,
     pub watch: Arc<Watch>,
     pub pulse: Pulse,
@@ -40,7 +40,7 @@ pub(super) struct Shared {
 impl Shared {
     pub fn new(manager: Manager, member: Arc<Member>, watch: Arc<Watch>) -> Self {
         Self {
-            manager,
+            manager: manager.into(),
             member,
             watch,
             pulse: Pulse::default(),
@@ -68,8 +68,8 @@ impl Controlled for Shared {
         &self.watch
     }
 
-    fn manager(&self) -> Option<&Manager> {
-        Some(&self.manager)
+    fn manager(&self) -> Option<Arc<Manager>> {
+        Some(Arc::clone(&self.manager))
     }
 
     fn lag(&self) -> Vec<Lag> {

@@ -1,9 +1,9 @@
-//! What replays have made of entries: resolved, or revised with new faults. Collectors only ever append, so
-//! this is kept in `state-dir`. See `docs/guarantees.md`.
+//! What has been made of entries: resolved, dismissed, or revised with new faults. Collectors never change an
+//! entry, so this is kept in `state-dir`. See `docs/guarantees.md`.
 //!
 //! A replay writes a journal, `N.pending`, which counts once it is renamed to `N.log`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -17,6 +17,8 @@ use dirtygate_connector::{Checksum, Stamp};
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::{Context, Error, Result};
 use xxhash_rust::xxh3::xxh3_128;
+
+use crate::job::Places;
 
 const HEADER: &str = "dirtygate-ledger 1";
 
@@ -35,6 +37,8 @@ pub(crate) enum Proof {
     Table(String),
     /// The output starts with the bytes that the last line describes.
     File,
+    /// As `File`, for the output at this place, which is one of a feed's.
+    FileAt(String),
 }
 
 fn journals(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
@@ -49,6 +53,12 @@ fn journals(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
         .collect();
     paths.sort();
     Ok(paths)
+}
+
+fn next_journal(folder: &Path, extension: &str) -> Result<PathBuf> {
+    let last =
+        journals(folder, "log")?.last().and_then(|path| path.file_stem()?.to_str()?.parse::<u64>().ok());
+    Ok(folder.join(format!("{:012}.{extension}", last.unwrap_or(0) + 1)))
 }
 
 /// Each whole line of the journals, with its number among all.
@@ -75,10 +85,12 @@ fn each_line(paths: &[PathBuf], mut visit: impl FnMut(u32, &str) -> Result) -> R
     Ok(())
 }
 
-/// What the last replay to change an entry has made of it.
+/// What the last journal to name an entry has made of it.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Fate {
     Resolved,
+    /// It is resolved, and its record was not written.
+    Dismissed,
     /// By the line with this number.
     Revised(u32),
 }
@@ -95,6 +107,7 @@ impl Ledger {
         each_line(&logs, |number, line| {
             match *line.splitn(3, ' ').collect::<Vec<_>>() {
                 ["resolved", id] => _ = fates.insert(key(id), Fate::Resolved),
+                ["dismissed", id] => _ = fates.insert(key(id), Fate::Dismissed),
                 ["revised", id, _] => _ = fates.insert(key(id), Fate::Revised(number)),
                 _ => {}
             }
@@ -103,7 +116,35 @@ impl Ledger {
         Ok(Self { logs, fates })
     }
 
-    /// `None` if no replay has changed the entry.
+    /// Takes out the lines of the entries with these keys, and the journals that are then left with none.
+    pub fn forget(self, keys: &HashSet<[u64; 2]>) -> Result {
+        for path in &self.logs {
+            let mut kept = String::new();
+            let mut entries_kept = 0;
+            let mut has_lost_any = false;
+            each_line(std::slice::from_ref(path), |_, line| {
+                if let ["resolved" | "dismissed" | "revised", id, ..] =
+                    *line.splitn(3, ' ').collect::<Vec<_>>()
+                {
+                    if keys.contains(&key(id)) {
+                        has_lost_any = true;
+                        return Ok(());
+                    }
+                    entries_kept += 1;
+                }
+                kept.extend([line, "\n"]);
+                Ok(())
+            })?;
+            if entries_kept == 0 {
+                fs::remove_file(path).and_then(|()| state::sync_parent(path)).or_failed(path.display())?;
+            } else if has_lost_any {
+                state::replace(path, kept.as_bytes()).or_failed(format!("can't write {}", path.display()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if no journal names the entry.
     pub fn fate(&self, key: [u64; 2]) -> Option<Fate> {
         self.fates.get(&key).copied()
     }
@@ -135,9 +176,7 @@ pub(crate) struct Journal {
 impl Journal {
     pub fn begin(state_dir: &Path, proof: Proof) -> Result<Self> {
         let folder = state_dir.join("ledger");
-        let last =
-            journals(&folder, "log")?.last().and_then(|path| path.file_stem()?.to_str()?.parse::<u64>().ok());
-        let path = folder.join(format!("{:012}.pending", last.unwrap_or(0) + 1));
+        let path = next_journal(&folder, "pending")?;
         let place = format!("can't write {}", path.display());
         state::create_dir(&folder, 0o700).or_failed(&place)?;
         let file = state::private_file().append(true).open(&path).or_failed(&place)?;
@@ -146,6 +185,7 @@ impl Journal {
             Proof::Itself => format!("{HEADER} itself\n"),
             Proof::Table(id) => format!("{HEADER} table {id}\n"),
             Proof::File => format!("{HEADER} file\n"),
+            Proof::FileAt(place) => format!("{HEADER} file {}\n", BASE64_STANDARD.encode(place)),
         };
         Ok(Self { file, path, proof, lines: lines.into(), len: 0 })
     }
@@ -193,6 +233,16 @@ fn settle(path: &Path, len: u64) -> Result {
     state::sync_parent(path).or_failed(&place)
 }
 
+/// Writes a whole journal by one rename, so that it is never pending.
+pub(crate) fn dismiss(state_dir: &Path, entry_ids: &[String]) -> Result {
+    let mut lines = format!("{HEADER} itself\n");
+    for entry_id in entry_ids {
+        lines.extend(["dismissed ", entry_id, "\n"]);
+    }
+    let path = next_journal(&state_dir.join("ledger"), "log")?;
+    state::replace(&path, lines.as_bytes()).or_failed(format!("can't write {}", path.display()))
+}
+
 pub(crate) fn is_unsettled(state_dir: &Path) -> Result<bool> {
     journals(&state_dir.join("ledger"), "pending").map(|pending| !pending.is_empty())
 }
@@ -219,10 +269,25 @@ fn was_put_in_place(line: &str, output: &Path) -> Option<bool> {
     }
 }
 
+/// How much counts of the `journal` of a replay into a file: all its `len` bytes, or none.
+fn counted_len(journal: &Path, len: u64, last_line: &str, output: &Path) -> Result<u64> {
+    match was_put_in_place(last_line, output) {
+        Some(true) => Ok(len),
+        Some(false) => Ok(0),
+        None => Err(Error::config(format!(
+            "a replay was cut short, and {} has changed since, so only you can tell whether it has the replayed rows; \
+             if it has, rename {} to end in .log, and if not, delete that file",
+            output.display(),
+            journal.display()
+        ))),
+    }
+}
+
 /// Settles what a replay that failed or was killed has left. `committed` asks the table for a journal's length.
 pub(crate) fn recover(
     state_dir: &Path,
     output: Option<&Path>,
+    places: &Places,
     mut committed: impl FnMut(&str) -> Result<u64>,
 ) -> Result {
     for path in journals(&state_dir.join("ledger"), "pending")? {
@@ -240,18 +305,10 @@ pub(crate) fn recover(
         let len = match *first.unwrap_or_default().split(' ').skip(2).collect::<Vec<_>>() {
             ["itself"] => len,
             ["table", id] => committed(id)?,
-            ["file"] if let Some(output) = output => match was_put_in_place(&last, output) {
-                Some(true) => len,
-                Some(false) => 0,
-                None => {
-                    return Err(Error::config(format!(
-                        "a replay was cut short, and {} has changed since, so only you can tell whether it has the \
-                         replayed rows; if it has, rename {} to end in .log, and if not, delete that file",
-                        output.display(),
-                        path.display()
-                    )));
-                }
-            },
+            ["file"] if let Some(output) = output => counted_len(&path, len, &last, output)?,
+            ["file", place] if let Ok(place) = BASE64_STANDARD.decode(place) => {
+                counted_len(&path, len, &last, &places.path(&String::from_utf8_lossy(&place)))?
+            }
             _ => 0,
         };
         settle(&path, len)?;

@@ -2,6 +2,8 @@
 
 pub(crate) mod faults;
 pub(crate) mod ledger;
+pub(crate) mod lock;
+pub(crate) mod pruned;
 pub(crate) mod restore;
 pub(crate) mod unresolved;
 

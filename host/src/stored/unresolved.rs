@@ -1,15 +1,17 @@
 //! A job's unresolved entries: those in its collector, each once, less what is resolved or superseded.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dirtygate_collect::Selected;
+use dirtygate_collect::state::has_segments;
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::{Error, Result};
 
 use super::ledger::{self, Fate, Ledger};
-use crate::job::{Counted, Handle, History, Job, Standing};
+use super::lock::LedgerLock;
+use super::pruned::Pruned;
+use crate::job::{Handle, History, Job, PastRun, Standing};
 
 /// A message names at most this many runs.
 const RUNS_NAMED: usize = 10;
@@ -28,15 +30,29 @@ impl Filter {
         self.job_ids.is_empty() || self.job_ids.iter().any(|id| id == job_id)
     }
 
+    /// A topic's name stands for all its partitions, and a file's for its path.
+    fn admits_source(&self, source: &str) -> bool {
+        self.source.as_deref().is_none_or(|name| {
+            source == name
+                || source.rsplit_once('/').is_some_and(|(topic, file)| topic == name || file == name)
+        })
+    }
+
     fn admits(&self, entry: &Entry) -> bool {
-        // A topic's name stands for all its partitions, and a file's for its path.
-        let is_source = |name: &str| {
-            entry.source == name
-                || entry.source.rsplit_once('/').is_some_and(|(topic, file)| topic == name || file == name)
-        };
         self.admits_run(entry.job_id)
-            && self.source.as_deref().is_none_or(is_source)
+            && self.admits_source(entry.source)
             && self.since.is_none_or(|since| entry.create_time >= since)
+    }
+
+    /// Whether some entries of `run` could pass.
+    pub fn touches(&self, run: &PastRun) -> bool {
+        self.admits_run(&run.job_id)
+            && (run.names.is_empty() || run.names.iter().any(|name| self.admits_source(name)))
+            && self.since.zip(run.ended_at).is_none_or(|(since, ended_at)| ended_at >= since)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.job_ids.is_empty() && self.source.is_none() && self.since.is_none()
     }
 }
 
@@ -53,6 +69,7 @@ pub(crate) enum Purpose {
 pub(crate) struct Census {
     visited: u64,
     pub resolved: u64,
+    pub dismissed: u64,
     pub superseded: u64,
     /// These are visited for a report alone.
     pub rolled_back: u64,
@@ -72,30 +89,30 @@ pub(crate) struct Unresolved<'a> {
     filter: &'a Filter,
     purpose: Purpose,
     collector: Selected,
-    history: History,
+    pub history: History,
     has_undelivered: bool,
     pub ledger: Ledger,
+    pruned: Pruned,
+    _lock: LedgerLock,
 }
 
 /// The first of the job's collectors that can read entries back.
-fn readable_collector(job: &Job) -> Result<Selected> {
-    let collectors = job.dirty.select()?;
-    collectors.into_iter().find(|one| one.plugin.description.can_read).ok_or_else(|| {
+pub(crate) fn readable_collector(job: &Job) -> Result<Selected> {
+    job.dirty.first_readable()?.ok_or_else(|| {
         let types = job.dirty.types.join("\", \"");
         Error::config(format!("collector \"{types}\" can't read entries back; csv, mysql and kafka can, so add one to dirty-data.output-type"))
     })
 }
 
-fn has_segments(folder: &Path) -> bool {
-    let Ok(files) = std::fs::read_dir(folder) else { return false };
-    files.flatten().any(|file| file.path().extension().is_some_and(|end| end == "seg"))
+/// Whether some entries are still on their way to a collector.
+pub(crate) fn has_undelivered(job: &Job) -> bool {
+    has_segments(&job.state_dir.join("spool")) || has_segments(&job.state_dir.join("parked"))
 }
 
 impl<'a> Unresolved<'a> {
-    pub fn open(job: &'a Job, filter: &'a Filter, purpose: Purpose) -> Result<Self> {
+    pub fn open(job: &'a Job, filter: &'a Filter, purpose: Purpose, lock: LedgerLock) -> Result<Self> {
         let collector = readable_collector(job)?;
-        let has_undelivered =
-            has_segments(&job.state_dir.join("spool")) || has_segments(&job.state_dir.join("parked"));
+        let has_undelivered = has_undelivered(job);
         if has_undelivered {
             tracing::warn!(
                 "entries that are still in {} are left out; `dirtygate drain JOB` delivers them",
@@ -109,10 +126,21 @@ impl<'a> Unresolved<'a> {
         }
         let history = History::load(job)?;
         let ledger = Ledger::load(&job.state_dir)?;
-        Ok(Self { job, filter, purpose, collector, history, has_undelivered, ledger })
+        let pruned = Pruned::load(&job.state_dir)?;
+        Ok(Self { job, filter, purpose, collector, history, has_undelivered, ledger, pruned, _lock: lock })
     }
 
-    pub fn each(&self, handle: &Handle, mut visit: impl FnMut(&Entry) -> Result) -> Result<Census> {
+    pub fn each(&self, handle: &Handle, visit: impl FnMut(&Entry) -> Result) -> Result<Census> {
+        self.each_among_all(handle, |_| {}, visit)
+    }
+
+    /// Like `each`, and shows `observe` every stored entry as it was made, whatever the filter and its fate.
+    pub fn each_among_all(
+        &self,
+        handle: &Handle,
+        mut observe: impl FnMut(&Entry),
+        mut visit: impl FnMut(&Entry) -> Result,
+    ) -> Result<Census> {
         let mut census = Census::default();
         let mut seen = HashSet::new();
         let mut found: HashMap<String, u64> = HashMap::new();
@@ -134,6 +162,7 @@ impl<'a> Unresolved<'a> {
                     Some(count) => *count += 1,
                     None => _ = found.insert(entry.job_id.into(), 1),
                 }
+                observe(&entry);
                 if !self.filter.admits(&entry) {
                     continue;
                 }
@@ -147,6 +176,7 @@ impl<'a> Unresolved<'a> {
                     None => offer(&entry, &mut census)?,
                     // Its revision is offered below.
                     Some(Fate::Revised(_)) => {}
+                    Some(Fate::Dismissed) => census.dismissed += 1,
                     Some(Fate::Resolved) => {
                         census.resolved += 1;
                         if self.purpose == Purpose::Replay
@@ -164,6 +194,9 @@ impl<'a> Unresolved<'a> {
             if is_wanted { offer(entry, &mut census) } else { Ok(()) }
         })?;
 
+        for (job_id, count) in self.pruned.gone(|id| seen.contains(&ledger::key(id))) {
+            *found.entry(job_id.clone()).or_default() += count;
+        }
         census.missing = self.missing(&found);
         if census.unknown > 0 && census.visited == 0 {
             return Err(Error::config(self.explain_unknown(&census)));
@@ -205,13 +238,14 @@ impl<'a> Unresolved<'a> {
         let mut missing = 0;
         // In a group, a message that is read again has one entry, under whichever run came first.
         let mut counted_in_group = 0;
-        let runs = self.history.counted_since(self.filter.since.unwrap_or(i64::MIN));
-        for Counted { job_id, has_group, counts } in runs.filter(|run| self.filter.admits_run(run.job_id)) {
+        let runs = self.history.current_since(self.filter.since.unwrap_or(i64::MIN));
+        for run in runs.filter(|run| self.filter.admits_run(&run.job_id)) {
+            let counts = run.counts().unwrap_or_default();
             let counted = if self.has_undelivered { counts.collected } else { counts.dirty };
-            if has_group {
+            if run.has_group {
                 counted_in_group += counted;
             } else {
-                missing += counted.saturating_sub(found.get(job_id).copied().unwrap_or(0));
+                missing += counted.saturating_sub(found.get(&run.job_id).copied().unwrap_or(0));
             }
         }
         let of_group = found.iter().filter(|(job_id, _)| !self.history.has_own_ids(job_id));
@@ -240,7 +274,7 @@ impl<'a> Unresolved<'a> {
         }
         if census.rolled_back > 0 && self.purpose == Purpose::Replay {
             tracing::warn!(
-                "{} entries are left out: their run was rolled back or never finished, so its good rows aren't in the output either; finish it, or run the corrected input",
+                "{} entries are left out: their run was rejected, rolled back or never finished, so its good rows aren't in the output either; finish it, or run the corrected input",
                 census.rolled_back
             );
         }

@@ -84,8 +84,7 @@ impl DirtyFile {
             }
             file.lock()?;
             let found = file.metadata()?;
-            // Another job may have rotated the file while this one waited for the lock.
-            if !fs::metadata(&self.path).is_ok_and(|now| now.ino() == found.ino()) {
+            if !is_at(&found, &self.path) {
                 continue;
             }
             if self.is_private && found.mode() & 0o004 != 0 {
@@ -163,6 +162,11 @@ impl DirtyFile {
         let rotated = self.rotated_numbers()?.into_iter().map(|number| self.rotated_path(number));
         Ok(rotated.filter(|path| path.is_file()).collect())
     }
+}
+
+/// Whether a file is still the one at `path`. It may have been rotated or replaced during the wait for its lock.
+pub fn is_at(file: &Metadata, path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|now| now.ino() == file.ino())
 }
 
 fn folder(path: &Path) -> &Path {

@@ -1,5 +1,6 @@
 //! The `csv` collector: appends entries to one file, which several jobs may share.
 
+mod delete;
 mod file;
 mod header;
 mod read;
@@ -7,6 +8,7 @@ mod row;
 mod stored;
 mod tail;
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
@@ -26,6 +28,7 @@ impl Collector for Csv {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     const DESCRIPTION: &str = env!("CARGO_PKG_DESCRIPTION");
     const CAN_READ: bool = true;
+    const CAN_DELETE: bool = true;
     const SETTINGS: &[Setting] = &[
         Setting::path("path", "The file to append to.").default("dirty.csv"),
         Setting::integer("max-bytes", "Move a file of this size to NAME.1.csv, NAME.2.csv and so on."),
@@ -46,6 +49,13 @@ impl Collector for Csv {
             }
         };
         read::read_all(&self.file, &mut visit_own).map_err(|error| self.failed(&error))
+    }
+
+    fn delete(&mut self, job_name: &str, entry_ids: &[&str]) -> Result {
+        let entry_ids: HashSet<&str> = entry_ids.iter().copied().collect();
+        let is_unwanted = |entry: &Entry| entry.job_name == job_name && entry_ids.contains(entry.entry_id);
+        self.stored = None;
+        delete::delete_all(&self.file, &is_unwanted).map_err(|error| self.failed(&error))
     }
 
     fn write(&mut self, batch: &Batch) -> Result {

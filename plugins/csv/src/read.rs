@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -34,19 +34,28 @@ pub fn read_all(store: &DirtyFile, visit: Visit) -> io::Result<()> {
         }
     }
     if let Some((len, file)) = current {
-        let _ = read(&file, len, &store.path, visit)?;
+        let _ = read_rows(&file, len, &store.path, &mut |entry, _| visit(entry))?;
     }
     Ok(())
 }
 
 /// Reads a file that nobody is writing.
 pub fn read_file(path: &Path, visit: Visit) -> io::Result<ControlFlow<()>> {
-    let file = File::open(path).map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
-    read(&file, file.metadata()?.len(), path, visit)
+    match File::open(path) {
+        Ok(file) => read_rows(&file, file.metadata()?.len(), path, &mut |entry, _| visit(entry)),
+        // Its last entries have just been deleted.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(ControlFlow::Continue(())),
+        Err(error) => Err(io::Error::other(format!("{}: {error}", path.display()))),
+    }
 }
 
-/// Reads the first `len` bytes. A broken row costs only itself.
-fn read(mut file: &File, len: u64, path: &Path, visit: Visit) -> io::Result<ControlFlow<()>> {
+/// Shows `visit` each entry in the first `len` bytes, and where its row is. A broken row costs only itself.
+pub fn read_rows(
+    mut file: &File,
+    len: u64,
+    path: &Path,
+    visit: &mut dyn FnMut(&Entry, Range<u64>) -> ControlFlow<()>,
+) -> io::Result<ControlFlow<()>> {
     let header = match Header::read(file) {
         Ok(Some(header)) => header,
         Ok(None) => return Ok(ControlFlow::Continue(())),
@@ -79,7 +88,7 @@ fn read(mut file: &File, len: u64, path: &Path, visit: Visit) -> io::Result<Cont
         }
         let cells = header.cells(&row).filter(|_| is_at_row_start || header.is_surely_entry(&row));
         if let Some(entry) = cells.and_then(|cells| decoder.decode(cells)) {
-            if visit(&entry).is_break() {
+            if visit(&entry, start..reader.position().byte()).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
             is_at_row_start = true;

@@ -12,12 +12,14 @@ use dirtygate_mysql_client::{Failure, Server, describe, session};
 use dirtygate_plugin_api::{Batch, Collector, Config, Entry, Error, Result, Setting, export};
 use mysql::{Conn, prelude::Queryable};
 
-use crate::table::Table;
+use crate::table::{OF_JOB, Table};
 
 /// Longer statements are no faster.
 const STATEMENT_BYTES: usize = 4 << 20;
 /// Below this many rows, `LOAD DATA` saves less than its extra round trips cost.
 const FEWEST_LOADED: usize = 100;
+/// A statement deletes this many entries, so that a job beside it never waits long for a lock.
+const DELETED_AT_ONCE: usize = 1000;
 /// How long the server's offset from UTC is taken to stay the same.
 const OFFSET_AGE: Duration = Duration::from_secs(10);
 
@@ -37,6 +39,7 @@ impl Collector for Mysql {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     const DESCRIPTION: &str = env!("CARGO_PKG_DESCRIPTION");
     const CAN_READ: bool = true;
+    const CAN_DELETE: bool = true;
     const SETTINGS: &[Setting] = &[
         Setting::text("url", "mysql://host:port/database, or the same after jdbc:.").required().secret(),
         Setting::text("username", "The account, unless the URL has it."),
@@ -76,6 +79,21 @@ impl Collector for Mysql {
     fn read(&mut self, job_name: &str, visit: &mut dyn FnMut(&Entry) -> bool) -> Result {
         read::read(&mut self.conn, &self.table, job_name, visit)
             .map_err(|error| Error::retry(describe(&error)))
+    }
+
+    fn delete(&mut self, job_name: &str, entry_ids: &[&str]) -> Result {
+        // In ChunJun's seven columns, no row has any of these ids.
+        if !self.table.has("entry_id") {
+            return Ok(());
+        }
+        for ids in entry_ids.chunks(DELETED_AT_ONCE) {
+            let places = vec!["?"; ids.len()].join(",");
+            let statement =
+                format!("DELETE FROM {} WHERE {OF_JOB} AND entry_id IN ({places})", self.table.name);
+            let values = [&[job_name, job_name], ids].concat();
+            self.conn.exec_drop(statement, values).map_err(|error| Error::retry(describe(&error)))?;
+        }
+        Ok(())
     }
 
     fn write(&mut self, batch: &Batch) -> Result {

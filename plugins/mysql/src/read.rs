@@ -5,7 +5,7 @@ use dirtygate_plugin_api::Entry;
 use mysql::prelude::Queryable;
 use mysql::{Conn, Value};
 
-use crate::table::{COLUMNS, Table};
+use crate::table::{COLUMNS, OF_JOB, Table};
 
 pub fn read(
     conn: &mut Conn,
@@ -19,7 +19,7 @@ pub fn read(
         "record_no" | "line_no" | "byte_offset" => format!("CAST({column} AS CHAR)"),
         _ => format!("`{column}`"),
     });
-    let mut filter = "job_name = ? AND CAST(CONVERT(job_name USING utf8mb4) AS BINARY) = CAST(? AS BINARY)";
+    let mut filter = OF_JOB;
     // ChunJun names its jobs in its own way.
     if !table.has("entry_id")
         && conn

@@ -27,6 +27,9 @@ pub const COLUMNS: [&str; 16] = [
     "raw_base64",
     "attributes",
 ];
+/// The condition for one job's rows, whatever the collation. It takes the job's name twice.
+pub const OF_JOB: &str =
+    "job_name = ? AND CAST(CONVERT(job_name USING utf8mb4) AS BINARY) = CAST(? AS BINARY)";
 const DIRTY_DATA: usize = 3;
 const ENTRY_ID: usize = 7;
 const RAW: usize = 14;

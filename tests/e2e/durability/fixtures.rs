@@ -1,8 +1,5 @@
 //! What version 1 of each format left on disk, which every later release must open.
 
-use std::fs::File;
-use std::time::{Duration, UNIX_EPOCH};
-
 use dirtygate_tests::{MysqlServer, Sandbox, root};
 
 use super::TABLE;
@@ -17,8 +14,7 @@ fn fixture(name: &str) -> Sandbox {
 /// A run that stopped at its first dirty record. Git doesn't keep the time that its input is known by.
 fn stopped(name: &str) -> Sandbox {
     let sandbox = fixture(name);
-    let time = UNIX_EPOCH + Duration::from_secs(1_700_000_000);
-    File::open(sandbox.path("in.csv")).unwrap().set_modified(time).unwrap();
+    sandbox.set_time("in.csv", 1_700_000_000);
     sandbox
 }
 

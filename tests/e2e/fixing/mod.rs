@@ -2,10 +2,13 @@
 
 mod browser;
 mod crashes;
+mod dismissing;
 mod edited_entries;
 mod exporting;
+mod history;
 mod missing;
 mod page;
+mod pruning;
 mod reading_back;
 mod replaying;
 mod reporting;
@@ -28,6 +31,18 @@ pub fn report(sandbox: &Sandbox, flags: &[&str]) -> Value {
 }
 
 #[track_caller]
+pub fn history(sandbox: &Sandbox) -> Vec<Value> {
+    serde_json::from_str(&command(sandbox, "history", &["--json"]).run().ok().stdout).unwrap()
+}
+
+/// The report's counts of these names.
+#[track_caller]
+pub fn reported<const N: usize>(sandbox: &Sandbox, names: [&str; N]) -> [u64; N] {
+    let report = report(sandbox, &[]);
+    names.map(|name| report[name].as_u64().unwrap())
+}
+
+#[track_caller]
 fn unresolved(sandbox: &Sandbox, flags: &[&str]) -> u64 {
     report(sandbox, flags)["dirty"].as_u64().unwrap()
 }
@@ -47,7 +62,7 @@ pub fn fix(sandbox: &Sandbox, file: &str, edits: &[(&str, &str)]) -> Run {
 }
 
 #[track_caller]
-fn edit(sandbox: &Sandbox, file: &str, from: &str, to: &str) {
+pub fn edit(sandbox: &Sandbox, file: &str, from: &str, to: &str) {
     let text = sandbox.read(file);
     assert!(text.contains(from), "expected {from:?} in {file}:\n{text}");
     sandbox.write(file, text.replace(from, to));

@@ -36,7 +36,7 @@ fn codes(sandbox: &Sandbox) -> Vec<String> {
     sandbox.entries().into_iter().map(|entry| entry.error_code).collect()
 }
 
-fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(text.as_ref()).unwrap();
     encoder.finish().unwrap()

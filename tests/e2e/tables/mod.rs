@@ -9,7 +9,7 @@ mod pre_sql;
 mod reading;
 mod refusals;
 mod sessions;
-mod stored_loads;
+pub mod stored_loads;
 mod stored_reads;
 mod writing;
 
@@ -17,17 +17,17 @@ use dirtygate_tests::{Invocation, MysqlServer, Proxy, Sandbox};
 
 const IMPATIENT: &str = "dirty-data.retry-for=100ms";
 /// A table with no key to hide a double.
-const KEYLESS: &str = "CREATE TABLE dst (id INT, v VARCHAR(20))";
-const KEYED: &str = "CREATE TABLE dst (id INT PRIMARY KEY, v VARCHAR(20))";
+pub const KEYLESS: &str = "CREATE TABLE dst (id INT, v VARCHAR(20))";
+pub const KEYED: &str = "CREATE TABLE dst (id INT PRIMARY KEY, v VARCHAR(20))";
 
 /// A server with these options that has run `statements`.
-fn server(options: &[&str], statements: &[&str]) -> MysqlServer {
+pub fn server(options: &[&str], statements: &[&str]) -> MysqlServer {
     let server = MysqlServer::start_with(&[&["--innodb-flush-log-at-trx-commit=2"], options].concat());
     statements.iter().for_each(|statement| server.execute(statement));
     server
 }
 
-fn end(server: &MysqlServer, table: &str) -> String {
+pub fn end(server: &MysqlServer, table: &str) -> String {
     let (username, password) = (MysqlServer::USERNAME, MysqlServer::PASSWORD);
     format!("url = '{}'\nusername = '{username}'\npassword = '{password}'\ntable = '{table}'", server.url())
 }
@@ -69,7 +69,7 @@ fn numbers(digits: u32) -> String {
     format!("(SELECT 1{sum} n FROM {}) numbers", tables.join(", "))
 }
 
-fn ids(server: &MysqlServer) -> Vec<u64> {
+pub fn ids(server: &MysqlServer) -> Vec<u64> {
     server.query("SELECT id FROM dst ORDER BY id")
 }
 
@@ -92,7 +92,7 @@ fn restart(sandbox: &Sandbox) -> Invocation<'_> {
 }
 
 /// The proxy can't see into TLS.
-fn through(proxy: &Proxy, section: &str) -> [String; 1] {
+pub fn through(proxy: &Proxy, section: &str) -> [String; 1] {
     [format!("{section}.url=mysql://127.0.0.1:{}/shop?sslMode=DISABLED", proxy.port)]
 }
 

@@ -1,8 +1,5 @@
 //! Loads into a table that version 1 stopped or finished, which every later release must go on with.
 
-use std::fs::File;
-use std::time::{Duration, UNIX_EPOCH};
-
 use dirtygate_tests::{MysqlServer, Sandbox, root};
 
 use super::{ids, resume, server};
@@ -23,8 +20,7 @@ pub fn fixture(name: &str) -> (Sandbox, MysqlServer) {
 #[test]
 fn a_load_that_version_1_stopped_is_resumed() {
     let (sandbox, server) = fixture("table-load");
-    let time = UNIX_EPOCH + Duration::from_secs(1_700_000_000);
-    File::open(sandbox.path("in.csv")).unwrap().set_modified(time).unwrap();
+    sandbox.set_time("in.csv", 1_700_000_000);
     sandbox.run(&[]).exits(2).says(&["half done"]);
     let run = resume(&sandbox).run().ok().counts(3, 1);
     assert_eq!(ids(&server), [1, 3, 4]);

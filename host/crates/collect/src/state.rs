@@ -1,16 +1,20 @@
 //! The state folder of a job, and writing a file so that it survives a power loss.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use dirtygate_record::error::{Context, Error, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-/// A state folder that this process alone uses, for as long as the value lives.
+/// A state folder that this process alone uses, for as long as the value or a clone of it lives.
+#[derive(Clone)]
 pub struct StateDir {
     pub path: PathBuf,
-    _lock: File,
+    _lock: Arc<File>,
 }
 
 impl StateDir {
@@ -29,13 +33,19 @@ impl StateDir {
         create_private_dir(path).or_failed(&place)?;
         let lock = private_file().open(path.join("lock")).or_failed(&place)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
+            Ok(()) => Ok(Self { path: path.into(), _lock: lock.into() }),
             Err(TryLockError::WouldBlock) => Err(Error::config(format!(
                 "{place} is in use by another run; wait for it to end, or give this one its own state-dir"
             ))),
             Err(TryLockError::Error(error)) => Err(error).or_failed(&place),
         }
     }
+}
+
+/// Whether `folder`, which is `spool` or `parked`, holds entries.
+pub fn has_segments(folder: &Path) -> bool {
+    let Ok(files) = fs::read_dir(folder) else { return false };
+    files.flatten().any(|file| file.path().extension().is_some_and(|end| end == "seg"))
 }
 
 pub fn private_file() -> OpenOptions {
@@ -73,6 +83,34 @@ fn write_and_rename(temporary: &Path, path: &Path, bytes: &[u8]) -> io::Result<(
     file.write_all(bytes)?;
     file.sync_data()?;
     fs::rename(temporary, path)
+}
+
+/// Adds a line to a file of JSON lines, durably. The line break in front ends a line that a crash has torn.
+pub fn append_line(path: &Path, line: &impl Serialize) -> Result {
+    let line = format!("\n{}", serde_json::to_string(line).expect("plain data"));
+    let append = || {
+        let mut file = private_file().append(true).open(path)?;
+        if file.metadata()?.len() == 0 {
+            sync_parent(path)?;
+        }
+        file.write_all(line.as_bytes())?;
+        file.sync_data()
+    };
+    append().or_failed(format!("can't write {}", path.display()))
+}
+
+/// Shows `visit` each line that [`append_line`] has written whole.
+pub fn each_line<T: DeserializeOwned>(path: &Path, mut visit: impl FnMut(T)) -> Result {
+    let file = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        file => file.or_failed(path.display())?,
+    };
+    for line in BufReader::with_capacity(1 << 16, file).split(b'\n') {
+        if let Ok(line) = serde_json::from_slice(&line.or_failed(path.display())?) {
+            visit(line);
+        }
+    }
+    Ok(())
 }
 
 /// Makes the creation, renaming or removal of `path` durable.

@@ -1,8 +1,9 @@
 //! A file or a pipe of this machine that a job reads. Reading it can be interrupted, and notices a change.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,6 +22,8 @@ pub struct Input {
     pub path: Option<PathBuf>,
     /// How a regular file was when it was found. Reading fails once it is no longer so.
     pub stamp: Option<Stamp>,
+    /// When it was last written, renamed or given another time, in seconds and nanoseconds. No program can set this.
+    pub changed: (i64, i64),
 }
 
 /// A path as text. Bytes that aren't UTF-8 are written `\xE9`, so that two names stay two.
@@ -36,12 +39,20 @@ pub fn path_text(path: &Path) -> String {
 impl Input {
     /// Standard input.
     pub fn stdin() -> Self {
-        Self { name: "-".into(), path: None, stamp: None }
+        Self { name: "-".into(), path: None, stamp: None, changed: (0, 0) }
     }
 
     /// What is at `path` now.
     pub fn at(name: String, path: PathBuf) -> Self {
-        Self { name, stamp: Stamp::at(&path), path: Some(path) }
+        let found = path.metadata().ok();
+        Self::found(name, path, found.as_ref())
+    }
+
+    /// What has been `found` at `path`.
+    pub fn found(name: String, path: PathBuf, found: Option<&Metadata>) -> Self {
+        let file = found.filter(|found| found.is_file());
+        let changed = file.map_or((0, 0), |file| (file.ctime(), file.ctime_nsec()));
+        Self { name, path: Some(path), stamp: file.map(Stamp::of), changed }
     }
 
     /// Whether it can be read twice.

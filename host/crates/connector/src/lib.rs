@@ -34,7 +34,7 @@ pub use self::text::{TextEncoder, TextSettings};
 pub use self::watch::Watch;
 pub use self::writer::{
     Beginning, Delivery, Purpose, Refusal, ResumeToken, Rows, StoredProgress, Writer, WriterContext,
-    WriterSettings,
+    WriterSettings, cannot_take_back,
 };
 
 /// Takes a reader's keys out of `[reader]`.

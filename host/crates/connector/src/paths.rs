@@ -3,6 +3,9 @@
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
+/// In an output's path, this stands for the name of the file that its rows come from.
+pub const STEM: &str = "{stem}";
+
 /// A path that something writes.
 pub struct Claim {
     /// How a message calls it, such as `writer.path`.
@@ -22,6 +25,8 @@ pub enum Extent {
     Series,
     /// All that is inside.
     Folder,
+    /// Each path that has a name in the place of its [`STEM`].
+    Template,
 }
 
 /// Where `path` is or would be, with links followed as far as it exists.
@@ -69,6 +74,20 @@ pub fn is_in_series(path: &Path, first: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let mut numbers = name.split('.').filter_map(|part| part.parse().ok()).chain([0]);
     numbers.any(|number| numbered_path(first, number) == path || numbered_packed_path(first, number) == path)
+}
+
+/// Whether `path` could be what `template` gives for some [`STEM`].
+pub fn fits_template(path: &Path, template: &Path) -> bool {
+    let fits = |(part, pattern): (Component, Component)| {
+        let part = part.as_os_str().to_string_lossy();
+        let pattern = pattern.as_os_str().to_string_lossy();
+        match pattern.split_once(STEM).zip(pattern.rsplit_once(STEM)) {
+            Some(((start, _), (_, end))) => part.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+            None => part == pattern,
+        }
+    };
+    path.components().count() == template.components().count()
+        && path.components().zip(template.components()).all(fits)
 }
 
 /// Enough of a file's text to tell what kind it is, without a byte order mark.

@@ -111,6 +111,21 @@ pub trait ReaderSettings: Any + Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Whether it reads files of this machine, or a pipe.
+    fn reads_files(&self) -> bool {
+        false
+    }
+
+    /// The files that are there now for `each-file`, in order. There may be none.
+    fn feed_inputs(&self) -> Result<Vec<Input>> {
+        self.inputs()
+    }
+
+    /// What `{stem}` stands for in the output path of the input `name`.
+    fn stem<'a>(&self, name: &'a str) -> &'a str {
+        name
+    }
+
     /// Its pattern, if a later run would take a file at the [resolved](crate::paths::resolve) `path` for input.
     fn pattern_matching(&self, _path: &Path) -> Option<&str> {
         None

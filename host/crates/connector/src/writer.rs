@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dirtygate_record::error::Result;
+use dirtygate_record::error::{Error, Result};
 use dirtygate_record::{Envelope, Syntax};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,8 @@ pub struct WriterContext {
     pub retry_for: Duration,
     /// The input has no end.
     pub is_stream: bool,
+    /// Each file of the input is a run of its own.
+    pub is_each_file: bool,
     /// For a file whose name doesn't say.
     pub suggested_syntax: Syntax,
 }
@@ -77,6 +79,16 @@ pub trait WriterSettings: Any + Send + Sync {
         self.delivery() == Delivery::Discarded
     }
 
+    /// The writer of one file's run under `each-file`, which keeps all of that file's rows or none.
+    fn for_file(&self, _stem: &str) -> Result<Arc<dyn WriterSettings>> {
+        Err(cannot_take_back())
+    }
+
+    /// Whether it writes a table, and does nothing at a run's start that could remove earlier rows.
+    fn adds_to_table(&self) -> bool {
+        false
+    }
+
     /// Whether [`Writer::prepare`] may give its table other columns.
     fn may_redefine_table(&self) -> bool {
         false
@@ -106,6 +118,13 @@ pub trait WriterSettings: Any + Send + Sync {
     ) -> Result<Option<Vec<String>>> {
         Ok(None)
     }
+}
+
+/// The error of `each-file` with a writer whose rows stay.
+pub fn cannot_take_back() -> Error {
+    Error::config(
+        "reader.each-file takes a rejected file's rows back, which a topic or a pipe can't do; write files or a table",
+    )
 }
 
 /// What a checkpoint keeps for the writer, which alone makes and reads it.
@@ -158,6 +177,11 @@ pub trait Writer {
     /// Whether `write` may refuse a row. Each is then followed by a `commit`.
     fn may_refuse(&self) -> bool {
         false
+    }
+
+    /// The columns of each unique key by which a row takes an earlier row's place. None where it is refused.
+    fn replacing_keys(&self) -> Vec<Vec<String>> {
+        Vec::new()
     }
 
     /// Whether it wants a tombstone as an empty row, which is otherwise skipped.

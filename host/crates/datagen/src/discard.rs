@@ -25,6 +25,10 @@ impl WriterSettings for Discard {
         "discard".into()
     }
 
+    fn for_file(&self, _: &str) -> Result<Arc<dyn WriterSettings>> {
+        Ok(Arc::new(Self))
+    }
+
     fn open(&self, _: Purpose, _: &Arc<Watch>) -> Result<Box<dyn Writer>> {
         Ok(Box::new(Self))
     }

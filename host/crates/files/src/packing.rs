@@ -29,8 +29,23 @@ pub(crate) fn extension(name: &str) -> String {
 
 /// The extension that says what a file holds, under that of its packing.
 pub(crate) fn content_extension(name: &str) -> String {
+    extension(without_packing(name))
+}
+
+fn without_packing(name: &str) -> &str {
     let is_packed = Packing::of(name).is_some() || extension(name) == "zip";
-    extension(name.rsplit_once('.').filter(|_| is_packed).map_or(name, |(unpacked, _)| unpacked))
+    name.rsplit_once('.').filter(|_| is_packed).map_or(name, |(unpacked, _)| unpacked)
+}
+
+/// A file's name without its folder, its packing's extension and one more. What follows a last dot is an extension
+/// only if it is letters, so that `orders.001` and `orders.2024-03-05` keep theirs.
+pub(crate) fn stem(name: &str) -> &str {
+    let name = name.rsplit('/').next().unwrap_or(name);
+    let is_extension = |end: &str| end.bytes().all(|byte| byte.is_ascii_alphabetic());
+    match without_packing(name).rsplit_once('.') {
+        Some((stem, end)) if !stem.is_empty() && is_extension(end) => stem,
+        _ => without_packing(name),
+    }
 }
 
 impl Packing {

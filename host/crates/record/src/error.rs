@@ -33,6 +33,7 @@ struct Details {
     kind: ErrorKind,
     message: String,
     stopped_by: Option<&'static str>,
+    is_of_input: bool,
 }
 
 // These are for dirtygate's own crates, and no public API.
@@ -41,7 +42,7 @@ impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         let mut message = crate::secret::hide(&message.to_string()).into_owned();
         name_file_size_limit(&mut message);
-        Self(Box::new(Details { kind, message, stopped_by: None }))
+        Self(Box::new(Details { kind, message, stopped_by: None, is_of_input: false }))
     }
 
     pub fn failed(message: impl Display) -> Self {
@@ -60,6 +61,23 @@ impl Error {
     pub fn stopped(kind: ErrorKind, setting: &'static str, message: impl Display) -> Self {
         let mut error = Self::new(kind, message);
         error.0.stopped_by = Some(setting);
+        error
+    }
+
+    /// Marks it as the fault of the input that was being read, which another input need not share.
+    pub fn of_input(mut self) -> Self {
+        self.0.is_of_input = self.0.kind != ErrorKind::Interrupted;
+        self
+    }
+
+    pub fn is_of_input(&self) -> bool {
+        self.0.is_of_input
+    }
+
+    /// The same stop, in other words.
+    pub fn reworded(self, message: impl Display) -> Self {
+        let mut error = Self::new(self.0.kind, message);
+        error.0.stopped_by = self.0.stopped_by;
         error
     }
 

@@ -11,6 +11,7 @@ pub mod error;
 mod fault;
 pub mod framing;
 pub mod json;
+pub mod known_keys;
 mod parser;
 mod row;
 pub mod secret;

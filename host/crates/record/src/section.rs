@@ -6,13 +6,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::known_keys::{KnownKeys, Takes};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Text(String),
     List(Vec<String>),
-    /// The text names this variable, which isn't set. That is an error only if the value is used.
-    Unset(String),
+    /// The `text` names a `variable` that isn't set. That is an error only if the value is used.
+    Unset {
+        variable: String,
+        text: String,
+    },
 }
 
 impl From<String> for Value {
@@ -48,11 +52,52 @@ pub struct Section {
     items: Vec<Item>,
     /// The keys asked for so far: the known ones.
     known: Vec<String>,
+    /// Is told of each of them, and of those in its sections.
+    observer: Option<KnownKeys>,
 }
 
 impl Section {
     pub fn named(name: &str) -> Self {
         Self { prefix: format!("{name}."), ..Self::default() }
+    }
+
+    pub fn observe(&mut self, observer: &KnownKeys) {
+        self.observer = Some(observer.clone());
+    }
+
+    fn note(&self, key: &str, takes: impl FnOnce() -> Takes) {
+        if let Some(observer) = &self.observer {
+            observer.note(self.full_key(key), takes());
+        }
+    }
+
+    /// Puts a stand-in for each unset `${NAME}` in the keys that are `unneeded`. Says whether there was one.
+    pub fn overlook_unset(&mut self, unneeded: impl Fn(&str) -> bool) -> bool {
+        let mut was_any = false;
+        for item in self.items.iter_mut().filter(|item| unneeded(&item.key)) {
+            if let Value::Unset { text, .. } = &mut item.value {
+                // As it is written, it would be hidden in messages if this key is a secret.
+                item.value = Value::Text(text.replace("${", "{unset-"));
+                was_any = true;
+            }
+        }
+        was_any
+    }
+
+    /// Marks each text in which `expand` finds a variable that isn't set.
+    pub fn mark_unset(&mut self, expand: impl Fn(&str) -> Value) {
+        for item in &mut self.items {
+            if let Value::Text(text) = &item.value
+                && let unset @ Value::Unset { .. } = expand(text)
+            {
+                item.value = unset;
+            }
+        }
+    }
+
+    /// Takes out the keys that are `unneeded`.
+    pub fn discard(&mut self, unneeded: impl Fn(&str) -> bool) {
+        self.items.retain(|item| !unneeded(&item.key));
     }
 
     /// Sets a key; the later value wins.
@@ -101,25 +146,25 @@ impl Section {
     /// Takes out every key under `name.`.
     pub fn section(&mut self, name: &str) -> Section {
         self.known.push(name.into());
+        self.note(name, || Takes::Section);
         let dotted = format!("{name}.");
         let items = self.items.extract_if(.., |item| item.key.starts_with(&dotted));
         let items = items.map(|item| Item { key: item.key[dotted.len()..].into(), ..item }).collect();
-        Section { prefix: self.full_key(&dotted), items, known: Vec::new() }
+        Section { prefix: self.full_key(&dotted), items, known: Vec::new(), observer: self.observer.clone() }
     }
 
     fn take(&mut self, key: &str) -> Result<Option<Item>> {
         self.known.push(key.into());
         let Some(at) = self.items.iter().position(|item| item.key == key) else { return Ok(None) };
         match self.items.remove(at) {
-            Item { value: Value::Unset(name), .. } => {
-                Err(self
-                    .invalid(key, format!("uses ${{{name}}}, which is not set in the environment or by -p")))
-            }
+            Item { value: Value::Unset { variable, .. }, .. } => Err(self
+                .invalid(key, format!("uses ${{{variable}}}, which is not set in the environment or by -p"))),
             item => Ok(Some(item)),
         }
     }
 
     fn scalar(&mut self, key: &str) -> Result<Option<(String, PathBuf)>> {
+        self.note(key, || Takes::Text(String::new()));
         match self.take(key)? {
             Some(Item { value: Value::Text(text), base, .. }) => Ok(Some((text, base))),
             Some(_) => Err(self.invalid(key, "takes one value, not a list")),
@@ -146,6 +191,7 @@ impl Section {
         expected: &str,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>> {
+        self.note(key, || Takes::Text(expected.into()));
         let Some(text) = self.text(key)? else { return Ok(None) };
         match parse(text.trim()) {
             Some(value) => Ok(Some(value)),
@@ -154,18 +200,22 @@ impl Section {
     }
 
     pub fn integer(&mut self, key: &str) -> Result<Option<i64>> {
+        self.note(key, || Takes::Integer(None));
         self.parsed(key, "a whole number", |text| text.parse().ok())
     }
 
     pub fn count(&mut self, key: &str) -> Result<Option<u64>> {
+        self.note(key, || Takes::Integer(Some(0)));
         self.parsed(key, "a whole number, 0 or more", |text| text.parse().ok())
     }
 
     pub fn positive(&mut self, key: &str) -> Result<Option<usize>> {
+        self.note(key, || Takes::Integer(Some(1)));
         self.parsed(key, "a whole number above 0", |text| text.parse().ok().filter(|&n| n > 0))
     }
 
     pub fn boolean(&mut self, key: &str) -> Result<Option<bool>> {
+        self.note(key, || Takes::Boolean);
         self.parsed(key, "true or false", |text| text.to_ascii_lowercase().parse().ok())
     }
 
@@ -179,6 +229,7 @@ impl Section {
 
     /// One of the named values, in any letter case.
     pub fn choice<T: Copy>(&mut self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        self.note(key, || Takes::Choice(choices.iter().map(|(name, _)| (*name).into()).collect()));
         let names = choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
         self.parsed(key, &format!("one of {names}"), |text| {
             choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, value)| value)
@@ -199,9 +250,10 @@ impl Section {
 
     /// A list; a single value is a list of one.
     pub fn list(&mut self, key: &str) -> Result<Option<Vec<String>>> {
+        self.note(key, || Takes::List);
         Ok(self.take(key)?.map(|item| match item.value {
             Value::List(list) => list,
-            Value::Text(text) | Value::Unset(text) => vec![text],
+            Value::Text(text) | Value::Unset { text, .. } => vec![text],
         }))
     }
 

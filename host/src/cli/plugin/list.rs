@@ -1,13 +1,13 @@
 //! `plugin list` and `plugin info`.
 
 use dirtygate_collect::canonical_type;
-use dirtygate_collect::plugin::{Declared, Hosting, Plugin, builtin};
+use dirtygate_collect::plugin::{Declared, Description, Hosting, Plugin, builtin};
 use dirtygate_plugin_api::abi::{DG_BOOLEAN, DG_INTEGER, DG_MAP, DG_PATH};
 use dirtygate_record::error::Result;
-use dirtygate_record::push_escaped;
 use serde_json::json;
 
 use crate::cli::print;
+use crate::report::table::table;
 
 fn path_of(plugin: &Plugin) -> Option<String> {
     let library = plugin.library().map(|library| library.path.as_path());
@@ -24,21 +24,6 @@ fn shadowed(hosting: &Hosting, name: &str) -> Vec<String> {
     hosting.search.places(name).iter().skip(used).flatten().map(|path| path.display().to_string()).collect()
 }
 
-/// Lines of aligned cells. The text is a collector's, so it is escaped.
-fn table(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| row[..row.len() - 1].get(column)).map(|cell| cell.chars().count()).max()
-    };
-    let mut text = String::new();
-    for row in rows {
-        let cells =
-            row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}  ", width(column).unwrap_or(0)));
-        push_escaped(cells.collect::<String>().trim_end(), &mut text);
-        text.push('\n');
-    }
-    text
-}
-
 /// Each collector's type, and the collector or why it can't be loaded.
 fn find_all(hosting: &Hosting) -> impl Iterator<Item = (String, Result<Plugin>)> {
     let mut names = hosting.search.types();
@@ -47,6 +32,11 @@ fn find_all(hosting: &Hosting) -> impl Iterator<Item = (String, Result<Plugin>)>
         let plugin = Plugin::find(&name, hosting);
         (name, plugin)
     })
+}
+
+/// What each collector that can be loaded says of itself.
+pub(super) fn descriptions(hosting: &Hosting) -> Vec<Description> {
+    find_all(hosting).filter_map(|(_, plugin)| Some(plugin.ok()?.description)).collect()
 }
 
 pub(super) fn list(hosting: &Hosting) -> Result {
@@ -63,7 +53,7 @@ pub(super) fn list(hosting: &Hosting) -> Result {
             rows.push(vec![name.clone(), "shadowed".into(), "by the one above".into(), path]);
         }
     }
-    print(&table(&rows))
+    print(&table(&rows, &[]))
 }
 
 pub(super) fn list_as_json(hosting: &Hosting) -> Result {
@@ -80,6 +70,7 @@ pub(super) fn list_as_json(hosting: &Hosting) -> Result {
                     "description": about.description,
                     "section": about.section,
                     "reads_back": about.can_read,
+                    "deletes": about.can_delete,
                     "shadows": shadows,
                 })
             }
@@ -127,5 +118,5 @@ pub(super) fn info(hosting: &Hosting, name: &str) -> Result {
     } else {
         "Settings, under [dirty-data]:\n"
     };
-    print(&(table(&head.map(|line| vec![line])) + title + &table(&settings)))
+    print(&(table(&head.map(|line| vec![line]), &[]) + title + &table(&settings, &[])))
 }

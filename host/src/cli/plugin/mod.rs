@@ -11,7 +11,7 @@ mod remove;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use dirtygate_collect::plugin::{Hosting, Job, Plugin, SearchPath, child, discover};
+use dirtygate_collect::plugin::{Description, Hosting, Job, Plugin, SearchPath, child, discover};
 use dirtygate_record::error::{Context, Result};
 use tempfile::TempDir;
 
@@ -34,6 +34,11 @@ pub(super) fn execute(command: PluginCommand) -> Result {
         PluginCommand::Check { path, defines } => check::check(hosting(None), &path, &defines),
         PluginCommand::Serve => child::serve().or_failed("plugin serve is for dirtygate itself to run"),
     }
+}
+
+/// Of the collectors that a job would find.
+pub(super) fn descriptions() -> Vec<Description> {
+    list::descriptions(&hosting(None))
 }
 
 /// These commands run a library only in a child process, so that a broken one can't take them down.

@@ -13,7 +13,7 @@ use dirtygate_record::error::{Context, Error, Result};
 use dirtygate_record::section::Value;
 
 use self::object::Object;
-use super::{Sources, Tree};
+use super::{Needs, Sources, Tree};
 use crate::registry::jdbc_types;
 
 /// Where the translated settings go.
@@ -38,7 +38,8 @@ fn expand(sources: &Sources, text: &str) -> Result<String> {
     };
     match sources.expand_with(text, escape) {
         Value::Text(text) => Ok(text),
-        Value::Unset(name) => Err(Error::config(format!(
+        Value::Unset { text, .. } if sources.needs != Needs::Everything => Ok(text),
+        Value::Unset { variable: name, .. } => Err(Error::config(format!(
             "{} uses ${{{name}}}, which is not set by -p or in the environment",
             sources.job.display()
         ))),
@@ -100,5 +101,9 @@ pub(super) fn read(sources: &Sources, text: &str, base: &Path, tree: &mut Tree) 
     content.finish(&[])?;
     setting.finish(&["log", "metricPluginConf", "restart", "restore"])?;
     job.finish(&[])?;
+    if sources.needs != Needs::Everything {
+        // Those that `expand` has left fail where they are used, as in a TOML file.
+        out.tree.root.mark_unset(|text| sources.expand(text));
+    }
     top.finish(&[])
 }

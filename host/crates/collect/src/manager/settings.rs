@@ -120,6 +120,19 @@ impl Settings {
         self.selected.get_or_init(|| self.load_selected()).clone()
     }
 
+    /// The first collector that can read entries back. The others are not opened, so their settings may be wanting.
+    pub fn first_readable(&self) -> Result<Option<Selected>> {
+        if let Ok(selected) = self.select() {
+            return Ok(selected.into_iter().find(|one| one.plugin.description.can_read));
+        }
+        for name in &self.types {
+            if Plugin::find(name, &self.hosting)?.description.can_read {
+                return self.select_one(name).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
     fn load_selected(&self) -> Result<Vec<Selected>> {
         let selected = self.types.iter().map(|name| self.select_one(name)).collect::<Result<Vec<_>>>()?;
         self.warn_of_ignored_keys(&selected);

@@ -39,6 +39,29 @@ pub struct Counts {
     pub unrecoverable: u64,
 }
 
+impl Counts {
+    /// These counts and `other`'s together.
+    #[doc(hidden)]
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            read: self.read + other.read,
+            written: self.written + other.written,
+            skipped: self.skipped + other.skipped,
+            dirty: self.dirty + other.dirty,
+            collected: self.collected + other.collected,
+            collect_failed: self.collect_failed + other.collect_failed,
+            pending: self.pending + other.pending,
+            unrecoverable: self.unrecoverable + other.unrecoverable,
+        }
+    }
+
+    /// The counts once the clean records have been taken back out of the output.
+    #[doc(hidden)]
+    pub fn rolled_back(self) -> Self {
+        Self { written: 0, skipped: self.skipped + self.written, ..self }
+    }
+}
+
 /// A collector that a run has used.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Used {

@@ -19,6 +19,7 @@ pub(super) fn describe() -> Description {
     };
     Description {
         can_read: false,
+        can_delete: false,
         takes_any_key: false,
         name: NAME.into(),
         version: env!("CARGO_PKG_VERSION").into(),

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tracing::level_filters::LevelFilter;
 
 use super::loader::{self, Table};
 use super::{Description, Entries, Failure, Instance, Library, Outcome, entries};
@@ -39,6 +40,10 @@ enum Request {
     /// Is answered with `None` and entries any number of times, and then with an outcome.
     Read {
         job_name: String,
+    },
+    Delete {
+        job_name: String,
+        entry_ids: Vec<String>,
     },
     HasExtension {
         name: String,
@@ -90,6 +95,10 @@ impl Child {
             let mut command = Command::new(program);
             // Standard output is the job's data. Ctrl-C goes to a process group, and is for the job alone.
             command.args(["plugin", "serve"]).stdin(OwnedFd::from(theirs)).stdout(io::stderr());
+            // What `--quiet` leaves out, the child leaves out too.
+            if LevelFilter::current() == LevelFilter::WARN {
+                command.env("DIRTYGATE_LOG", "warn");
+            }
             let process = command.arg0("dirtygate").process_group(0).spawn()?;
             io::Result::Ok(Self { process, socket, timeout, body: Vec::new() })
         };
@@ -160,6 +169,10 @@ impl Child {
                 return Ok(Outcome::default());
             }
         }
+    }
+
+    pub(super) fn delete(&mut self, job_name: &str, entry_ids: &[String]) -> Result<Outcome, Failure> {
+        self.call(&Request::Delete { job_name: job_name.into(), entry_ids: entry_ids.to_vec() })
     }
 
     pub fn close_instance(&mut self) -> Result<Outcome, Failure> {
@@ -252,6 +265,9 @@ fn serve_requests(socket: &UnixStream, table: Table) -> io::Result<()> {
                     let more_to_come: Result<Option<Outcome>, Failure> = Ok(None);
                     send(socket, &more_to_come, &body).is_ok()
                 })
+            }
+            Request::Delete { job_name, entry_ids } => {
+                instances.last_mut().ok_or(io::ErrorKind::InvalidData)?.delete(&job_name, &entry_ids)
             }
             Request::Switch => {
                 instances.reverse();

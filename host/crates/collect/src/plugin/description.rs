@@ -16,6 +16,9 @@ pub struct Description {
     pub settings: Vec<Declared>,
     /// It offers the extension that gives entries back.
     pub can_read: bool,
+    /// It offers the extension that deletes entries.
+    #[serde(default)]
+    pub can_delete: bool,
     /// It is a program that declares no settings.
     #[serde(default)]
     pub takes_any_key: bool,

@@ -16,7 +16,7 @@ use abi_stable::library::AbiHeaderRef;
 use dirtygate_plugin_api::convert::slice;
 use dirtygate_plugin_api::layout::RootRef;
 use dirtygate_plugin_api::testing::Outcome as Recorded;
-use dirtygate_plugin_api::{Entry, abi, abi_read, abi_retry};
+use dirtygate_plugin_api::{Entry, abi, abi_delete, abi_read, abi_retry};
 use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
 
 use super::library::ENTRY_SYMBOL;
@@ -159,6 +159,7 @@ impl Table {
                 settings: settings.collect(),
                 takes_any_key: false,
                 can_read: !self.extension(abi_read::NAME).is_null(),
+                can_delete: !self.extension(abi_delete::NAME).is_null(),
             }
         }
     }
@@ -253,6 +254,18 @@ impl Instance {
             .call(|reply| unsafe { (reading.read)(self.state, job_name.into(), &visitor, reply) })?;
         (context.take)(context.entries);
         Ok(outcome)
+    }
+
+    pub fn delete(&mut self, job_name: &str, entry_ids: &[String]) -> Result<Outcome, Failure> {
+        // SAFETY: the extension's name fixes its table's type, and the collector keeps that alive for good.
+        let deleting =
+            unsafe { self.table.extension(abi_delete::NAME).cast::<abi_delete::Deleting>().as_ref() };
+        let deleting = deleting.ok_or_else(Failure::cannot_delete)?;
+        let ids: Vec<abi::Str> = entry_ids.iter().map(|id| id.as_str().into()).collect();
+        // SAFETY: `state` came from this table's `open`, and the rest is live for the call.
+        self.table.call(|reply| unsafe {
+            (deleting.delete_entries)(self.state, job_name.into(), ids.as_ptr(), ids.len(), reply)
+        })
     }
 
     pub fn close(self) -> Result<Outcome, Failure> {

@@ -51,6 +51,12 @@ pub enum Failure {
     Hung(Duration),
 }
 
+impl Failure {
+    fn cannot_delete() -> Self {
+        Self::Refused("it can't delete entries".into())
+    }
+}
+
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -108,9 +114,9 @@ impl Hosting {
     }
 }
 
-/// How long a library in a child process may be silent while it reads back.
+/// How long a library in a child process may be silent while it reads back or deletes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum ReadLimit {
+pub enum TimeLimit {
     None,
     Timeout,
 }
@@ -210,7 +216,7 @@ impl Plugin {
         let (sender, batches) = crossbeam_channel::bounded(4);
         // A search may go on for long without finding anything.
         let read = move || {
-            self.read_batches(config, job_name, ReadLimit::None, &mut |entries| sender.send(entries).is_ok())
+            self.read_batches(config, job_name, TimeLimit::None, &mut |entries| sender.send(entries).is_ok())
         };
         std::thread::scope(|scope| {
             let reading = scope.spawn(read);
@@ -233,7 +239,7 @@ impl Plugin {
         &self,
         config: &Config,
         job_name: &str,
-        limit: ReadLimit,
+        limit: TimeLimit,
         take: &mut dyn FnMut(Entries) -> bool,
     ) -> Result<Outcome, Failure> {
         match &self.code {
@@ -244,16 +250,38 @@ impl Plugin {
                 let closed = instance.close();
                 read.and(closed)
             }
-            Code::Isolated { .. } => {
-                let mut child = self.child()?;
-                child.open(&config.pairs, &config.secrets)?;
-                if limit == ReadLimit::None {
-                    child.lift_timeout();
-                }
-                child.read(job_name, take)
-            }
+            Code::Isolated { .. } => self.open_child(config, limit)?.read(job_name, take),
             Code::Program(program) => program.read(config, job_name, take),
         }
+    }
+
+    /// Has the collector delete those of a job's entries that have these ids.
+    pub fn delete(
+        &self,
+        config: &Config,
+        job_name: &str,
+        entry_ids: &[String],
+        limit: TimeLimit,
+    ) -> Result<Outcome, Failure> {
+        match &self.code {
+            Code::Builtin | Code::Program(_) => Err(Failure::cannot_delete()),
+            Code::InProcess(table) => {
+                let mut instance = table.open(&config.pairs)?;
+                let deleted = instance.delete(job_name, entry_ids);
+                let closed = instance.close();
+                deleted.and(closed)
+            }
+            Code::Isolated { .. } => self.open_child(config, limit)?.delete(job_name, entry_ids),
+        }
+    }
+
+    fn open_child(&self, config: &Config, limit: TimeLimit) -> Result<Child, Failure> {
+        let mut child = self.child()?;
+        child.open(&config.pairs, &config.secrets)?;
+        if limit == TimeLimit::None {
+            child.lift_timeout();
+        }
+        Ok(child)
     }
 
     pub fn open(&self, config: &Config) -> Result<Box<dyn Instance>, Failure> {

@@ -1,10 +1,10 @@
 //! Finds the files that a glob matches: each once, however links lead to it, and whatever bytes its name has.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use dirtygate_connector::Stamp;
+use dirtygate_connector::{Input, Stamp, path_text};
 use dirtygate_record::error::{Context, Result};
 use glob::{MatchOptions, Pattern};
 
@@ -16,8 +16,8 @@ pub(super) fn has_wildcards(pattern: &str) -> bool {
     pattern.contains(['*', '?', '['])
 }
 
-/// The matches that aren't folders, written as `pattern` writes them: from `base`, unless it is absolute.
-pub(super) fn files(pattern: &str, base: &Path) -> Result<Vec<PathBuf>> {
+/// The matches that aren't folders, in order, and named as `pattern` writes them: from `base`, unless it is absolute.
+pub(super) fn files(pattern: &str, base: &Path) -> Result<Vec<Input>> {
     let mut found = vec![PathBuf::from(if pattern.starts_with('/') { "/" } else { "" })];
     for part in pattern.split('/').filter(|part| !["", "."].contains(part)) {
         let names = Pattern::new(part).or_config("reader.path")?;
@@ -34,8 +34,10 @@ pub(super) fn files(pattern: &str, base: &Path) -> Result<Vec<PathBuf>> {
         }
         found = matches;
     }
-    found.retain(|path| !base.join(path).is_dir());
-    Ok(without_links_to_others(found, base))
+    let files = found.iter().filter_map(|path| Match::at(path, base)).collect();
+    let mut inputs = without_links_to_others(files);
+    inputs.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(inputs)
 }
 
 /// What `folder` holds under such `names`, in order. Nothing if it is no folder.
@@ -45,15 +47,15 @@ fn children(folder: &Path, base: &Path, names: &Pattern) -> Result<Vec<PathBuf>>
         return Ok(Vec::new());
     }
     let list = || -> io::Result<Vec<PathBuf>> {
-        let mut paths = Vec::new();
+        let mut matching = Vec::new();
         for item in fs::read_dir(&full)? {
             let name = item?.file_name();
             if names.matches_with(&name.to_string_lossy(), MATCHING) {
-                paths.push(folder.join(name));
+                matching.push(name);
             }
         }
-        paths.sort();
-        Ok(paths)
+        matching.sort();
+        Ok(matching.iter().map(|name| folder.join(name)).collect())
     };
     list().or_failed(format!("can't read {}", base.join(folder).display()))
 }
@@ -77,22 +79,44 @@ fn folders_from(roots: Vec<PathBuf>, base: &Path) -> Result<Vec<PathBuf>> {
     Ok(folders)
 }
 
+struct Match {
+    input: Input,
+    is_link: bool,
+}
+
+impl Match {
+    /// `None` for a folder. There may be very many, so one that is no link costs one call.
+    fn at(path: &Path, base: &Path) -> Option<Self> {
+        let full = base.join(path);
+        let own = full.symlink_metadata().ok();
+        let is_link = own.as_ref().is_some_and(fs::Metadata::is_symlink);
+        let found = if is_link { full.metadata().ok() } else { own };
+        if found.as_ref().is_some_and(fs::Metadata::is_dir) {
+            return None;
+        }
+        Some(Self { input: Input::found(path_text(path), full, found.as_ref()), is_link })
+    }
+
+    fn inode(&self) -> Option<(u64, u64)> {
+        self.input.stamp.map(|stamp| stamp.inode)
+    }
+}
+
 /// Keeps one name of each file: its own if that is among them, and otherwise the first.
-fn without_links_to_others(paths: Vec<PathBuf>, base: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<(bool, PathBuf)> =
-        paths.into_iter().map(|path| (base.join(&path).is_symlink(), path)).collect();
-    paths.sort();
+fn without_links_to_others(mut files: Vec<Match>) -> Vec<Input> {
+    let mut names_by_inode: HashMap<_, usize> = HashMap::with_capacity(files.len());
+    for file in &files {
+        *names_by_inode.entry(file.inode()).or_default() += 1;
+    }
+    files.sort_by_key(|file| file.is_link);
     let mut seen = HashSet::new();
-    let mut kept = Vec::new();
-    for (_, path) in paths {
-        let is_new = match base.join(&path).canonicalize() {
-            Ok(real) => seen.insert(real),
-            Err(_) => true,
-        };
-        if is_new {
-            kept.push(path);
+    let mut kept = Vec::with_capacity(files.len());
+    for file in files {
+        let shared = file.input.path.as_ref().filter(|_| names_by_inode[&file.inode()] > 1);
+        if shared.and_then(|path| path.canonicalize().ok()).is_none_or(|real| seen.insert(real)) {
+            kept.push(file.input);
         } else {
-            tracing::debug!("{} is left out, since it leads to a file that is read anyway", path.display());
+            tracing::debug!("{} is left out, since it leads to a file that is read anyway", file.input.name);
         }
     }
     kept

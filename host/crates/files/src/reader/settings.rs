@@ -4,16 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use dirtygate_connector::paths::resolve;
-use dirtygate_connector::{
-    Edition, Input, Reader, ReaderOptions, ReaderSettings, Setting, TextSettings, path_text,
-};
+use dirtygate_connector::{Edition, Input, Reader, ReaderOptions, ReaderSettings, Setting, TextSettings};
 use dirtygate_record::Syntax;
 use dirtygate_record::error::{Context, Error, Result};
 use dirtygate_record::section::Section;
 
 use super::ignored::IgnoredLines;
 use super::{FileReader, glob};
-use crate::packing::content_extension;
+use crate::packing::{content_extension, stem};
 
 /// The settings of the file reader.
 #[derive(Clone, Debug)]
@@ -141,22 +139,23 @@ pub fn find_inputs(pattern: &str, base: &Path) -> Result<Vec<Input>> {
         literal.metadata().or_failed(format!("can't read {}", literal.display()))?;
         return Ok(vec![Input::at(pattern.into(), literal)]);
     }
-    let matches = glob::files(pattern, base)?;
-    if matches.is_empty() {
+    let inputs = glob::files(pattern, base)?;
+    if inputs.is_empty() {
         return Err(Error::failed(format!("no file matches {}", literal.display())));
     }
-    let mut inputs: Vec<Input> =
-        matches.iter().map(|path| Input::at(path_text(path), base.join(path))).collect();
-    inputs.sort_by(|one, other| one.name.cmp(&other.name));
     Ok(inputs)
 }
 
 impl Files {
+    /// The pattern's folder before any wildcard, and the rest of it.
+    fn split_pattern(&self) -> (&str, &str) {
+        let wildcard = self.pattern.find(['*', '?', '[']).unwrap_or(self.pattern.len());
+        self.pattern.split_at(self.pattern[..wildcard].rfind('/').map_or(0, |at| at + 1))
+    }
+
     /// The pattern from the root, with the links followed that come before its first wildcard.
     fn absolute_pattern(&self) -> Option<::glob::Pattern> {
-        let wildcard = self.pattern.find(['*', '?', '[']).unwrap_or(self.pattern.len());
-        let (folder, rest) =
-            self.pattern.split_at(self.pattern[..wildcard].rfind('/').map_or(0, |at| at + 1));
+        let (folder, rest) = self.split_pattern();
         let folder = resolve(&self.base.join(folder).join("."));
         let folder = ::glob::Pattern::escape(&folder.to_string_lossy());
         ::glob::Pattern::new(&Path::new(&folder).join(rest).to_string_lossy()).ok()
@@ -175,6 +174,24 @@ impl ReaderSettings for Files {
 
     fn inputs(&self) -> Result<Vec<Input>> {
         find_inputs(&self.pattern, &self.base)
+    }
+
+    fn reads_files(&self) -> bool {
+        true
+    }
+
+    /// A folder that is missing is an error, or a slip in its name would pass for a quiet day, every day.
+    fn feed_inputs(&self) -> Result<Vec<Input>> {
+        if self.pattern == "-" || self.base.join(&self.pattern).exists() {
+            return self.inputs();
+        }
+        let folder = self.base.join(self.split_pattern().0);
+        folder.join(".").metadata().or_failed(format!("can't read the folder {}", folder.display()))?;
+        glob::files(&self.pattern, &self.base)
+    }
+
+    fn stem<'a>(&self, name: &'a str) -> &'a str {
+        stem(name)
     }
 
     fn pattern_matching(&self, path: &Path) -> Option<&str> {

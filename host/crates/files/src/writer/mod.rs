@@ -12,9 +12,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use dirtygate_connector::paths::{Claim, Extent, part_path, start_of};
+use dirtygate_connector::paths::{Claim, Extent, STEM, part_path, start_of};
 use dirtygate_connector::{
     Delivery, Purpose, ResumeToken, TextSettings, Watch, Writer, WriterContext, WriterSettings,
+    cannot_take_back,
 };
 use dirtygate_record::error::{Context, Error, ErrorKind, Result};
 use dirtygate_record::section::Section;
@@ -25,6 +26,9 @@ use self::form::Form;
 use self::pipe::PipeWriter;
 use self::rolling::{Roll, RollingWriter};
 use crate::reader::header_of;
+
+/// Linux's `NAME_MAX`.
+const MAX_NAME_BYTES: usize = 255;
 
 /// Where a file writer's bytes go.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +68,8 @@ struct Settings {
     form: Form,
     /// A stream's file rolls over.
     roll: Option<Roll>,
+    /// Under `each-file`, the path as it was written, and the folder that it is relative to.
+    template: Option<(String, PathBuf)>,
 }
 
 pub(crate) fn read(
@@ -77,11 +83,41 @@ pub(crate) fn read(
     if matches!(&output, Output::Device(path) if path.is_dir()) || name.ends_with('/') {
         return Err(section.invalid("path", format!("names a folder, {name}; name a file")));
     }
+    match &output {
+        Output::File(_) if context.is_each_file && !name.contains(STEM) => {
+            let why = format!(
+                "needs {STEM} under reader.each-file, as in \"clean/{STEM}.csv\", so that each file has its own output"
+            );
+            return Err(section.invalid("path", why));
+        }
+        Output::File(_) if !context.is_each_file && name.contains(STEM) => {
+            tracing::warn!(
+                "writer.path has {STEM}, which stays as it is written unless reader.each-file is true"
+            );
+        }
+        _ => {}
+    }
     let roll = Roll {
         interval: section.duration("roll-interval")?.unwrap_or(Duration::from_secs(60)),
         bytes: section.bytes("roll-bytes")?.unwrap_or(128 << 20),
     };
-    Ok(Arc::new(Settings { output, form, roll: context.is_stream.then_some(roll) }))
+    let template = context.is_each_file.then_some((name, base));
+    Ok(Arc::new(Settings { output, form, roll: context.is_stream.then_some(roll), template }))
+}
+
+/// What `template` gives for a file of a feed. Its `stem` is the supplier's choice.
+fn output_of_file(template: &str, base: &Path, stem: &str) -> Result<Output> {
+    if matches!(stem, "" | "." | "..") {
+        return Err(Error::config(format!("its name gives \"{stem}\" for {STEM}; rename it")));
+    }
+    let path = base.join(template.replace(STEM, stem));
+    if part_path(&path).iter().any(|name| name.len() > MAX_NAME_BYTES) {
+        return Err(Error::config("its name is too long for that of its output; rename it"));
+    }
+    match Output::of(path) {
+        Output::Device(path) => Err(Error::config(format!("its output, {}, is not a file", path.display()))),
+        file => Ok(file),
+    }
 }
 
 impl WriterSettings for Settings {
@@ -113,6 +149,17 @@ impl WriterSettings for Settings {
         })
     }
 
+    fn for_file(&self, stem: &str) -> Result<Arc<dyn WriterSettings>> {
+        let output = match (&self.output, &self.template) {
+            (Output::File(_), Some((name, base))) => {
+                output_of_file(name, base, stem).map_err(Error::of_input)?
+            }
+            (nowhere, _) if self.discards() => nowhere.clone(),
+            _ => return Err(cannot_take_back()),
+        };
+        Ok(Arc::new(Self { output, form: self.form, roll: None, template: None }))
+    }
+
     fn discards(&self) -> bool {
         let Output::Device(path) = &self.output else { return false };
         path.canonicalize().is_ok_and(|path| path == Path::new("/dev/null"))
@@ -125,7 +172,11 @@ impl WriterSettings for Settings {
     fn claims(&self) -> Vec<Claim> {
         match &self.output {
             Output::File(path) => {
-                let extent = if self.roll.is_some() { Extent::Series } else { Extent::File };
+                let extent = match (&self.template, self.roll) {
+                    (Some(_), _) => Extent::Template,
+                    (None, Some(_)) => Extent::Series,
+                    (None, None) => Extent::File,
+                };
                 vec![
                     Claim { what: "writer.path", path: path.clone(), extent },
                     Claim { what: "the .part file of writer.path", path: part_path(path), extent },

@@ -119,6 +119,10 @@ impl Load for TableLoad {
         self.table.as_ref().is_none_or(|table| table.is_transactional)
     }
 
+    fn unique_keys(&self) -> Vec<Vec<String>> {
+        self.table.iter().flat_map(|table| &table.unique_keys).map(|key| key.columns.clone()).collect()
+    }
+
     fn run(&mut self, script: &Statements) -> mysql::Result<()> {
         script.run(self.conn())?;
         self.conn().query_drop(WRITING_SESSION)

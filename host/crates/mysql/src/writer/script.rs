@@ -180,6 +180,10 @@ impl Script for Statements {
         self.items.is_empty()
     }
 
+    fn is_only_settings(&self) -> bool {
+        self.statements.iter().all(Statement::is_repeatable)
+    }
+
     fn may_commit(&self) -> bool {
         self.statements.iter().any(Statement::may_commit)
     }

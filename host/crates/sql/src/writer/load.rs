@@ -19,7 +19,7 @@ pub trait Load: 'static {
 
     /// `writer.type`, which a checkpoint keeps.
     const TYPE: &str;
-    /// What `writer.atomic` needs, for the message about a table that has no transactions.
+    /// What an atomic load needs, for the message about a table that has no transactions.
     const ATOMIC_NEEDS: &str;
 
     /// With no session yet.
@@ -48,6 +48,9 @@ pub trait Load: 'static {
 
     /// False if the table keeps rows that are rolled back.
     fn has_transactions(&self) -> bool;
+
+    /// The columns of each of the table's unique keys.
+    fn unique_keys(&self) -> Vec<Vec<String>>;
 
     /// Runs the user's statements, and leaves the session fit for writing.
     fn run(&mut self, script: &Self::Script) -> ServerResult<(), Self>;
@@ -92,6 +95,9 @@ pub trait Script: Clone + Default + Send + Sync + 'static {
 
     /// Whether it has no statement.
     fn is_empty(&self) -> bool;
+
+    /// Whether every statement only sets the session up.
+    fn is_only_settings(&self) -> bool;
 
     /// Whether a statement may end the transaction that it runs in.
     fn may_commit(&self) -> bool;

@@ -66,6 +66,21 @@ impl<L: Load> WriterSettings for Settings<L> {
         self.target.name()
     }
 
+    fn for_file(&self, _: &str) -> Result<Arc<dyn WriterSettings>> {
+        if let Some(script) = [&self.pre_sql, &self.post_sql].into_iter().find(|script| !script.is_empty()) {
+            return Err(Error::config(format!(
+                "{} can't be used with reader.each-file, as it would run for every file; run it beside the job",
+                script.key()
+            )));
+        }
+        let target = WriteSettings { is_atomic: true, atomic_key: "reader.each-file", ..self.target.clone() };
+        Ok(Arc::new(Self { target, pre_sql: self.pre_sql.clone(), post_sql: self.post_sql.clone() }))
+    }
+
+    fn adds_to_table(&self) -> bool {
+        self.pre_sql.is_only_settings()
+    }
+
     fn may_redefine_table(&self) -> bool {
         self.pre_sql.may_change(&self.target.table)
     }
@@ -116,7 +131,11 @@ impl<L: Load> TableWriter<L> {
         self.transactions.attempt(Stage::Starting, |it| it.load.describe())?;
         if self.settings.target.is_atomic && !self.transactions.load.has_transactions() {
             let place = &self.transactions.place;
-            return Err(Error::config(format!("{place}: writer.atomic needs {}", L::ATOMIC_NEEDS)));
+            return Err(Error::config(format!(
+                "{place}: {} needs {}",
+                self.settings.target.atomic_key,
+                L::ATOMIC_NEEDS
+            )));
         }
         Ok(())
     }
@@ -139,6 +158,13 @@ impl<L: Load> Writer for TableWriter<L> {
 
     fn may_refuse(&self) -> bool {
         true
+    }
+
+    fn replacing_keys(&self) -> Vec<Vec<String>> {
+        match self.settings.target.mode {
+            Mode::Insert => Vec::new(),
+            Mode::Replace | Mode::Update => self.transactions.load.unique_keys(),
+        }
     }
 
     fn track(&mut self, job_id: &str) -> Result<StoredProgress> {

@@ -30,6 +30,8 @@ pub struct WriteSettings<D> {
     pub batch_size: Option<usize>,
     /// The whole run is one transaction.
     pub is_atomic: bool,
+    /// The setting that has made it so.
+    pub(super) atomic_key: &'static str,
     /// In `update`, a null leaves the old value as it is.
     pub keeps_old_on_null: bool,
 }
@@ -44,6 +46,7 @@ impl<D: Database> WriteSettings<D> {
             mode: section.choice("mode", &modes)?.unwrap_or(Mode::Insert),
             batch_size: section.positive("batch-size")?,
             is_atomic: section.boolean("atomic")?.unwrap_or(false),
+            atomic_key: "writer.atomic",
             keeps_old_on_null: section.boolean("keep-old-on-null")?.unwrap_or(false),
         })
     }

@@ -78,6 +78,9 @@ pub(super) fn for_trial(trial: &Trial) -> Vec<Case> {
     if trial.unwritable.is_some() {
         cases.push(("says so when it can't write", Other(unwritable)));
     }
+    if trial.plugin.description.can_delete {
+        cases.push(("deletes what it is told to, and no more", Other(deletes)));
+    }
     cases.push(("still has every entry at the end", Other(all_again)));
     cases.into_iter().map(|(name, kind)| Case { name, kind }).collect()
 }
@@ -329,6 +332,24 @@ fn two_jobs(trial: &mut Trial) -> Step {
         entry.job_name += "-2";
     }
     trial.store(entries)
+}
+
+/// An instance that was open before the deletion writes on after it, as a job beside `prune` does.
+fn deletes(trial: &mut Trial) -> Step<Verdict> {
+    let mut entries = trial.entries(5);
+    entries[4].job_name += "-2";
+    let unwanted = [0, 2].map(|at| entries[at].entry_id.clone());
+    let of_another_job = entries[4].entry_id.clone();
+    let mut instance = trial.open()?;
+    trial.write(&mut *instance, entries, Delivery::First)?;
+
+    let never_stored = trial.entry().entry_id;
+    trial.delete(&[&unwanted[..], &[of_another_job, never_stored]].concat())?;
+    let later = trial.entries(2);
+    trial.write(&mut *instance, later, Delivery::First)?;
+    closed(instance.close())?;
+    trial.prove_gone(&unwanted)?;
+    trial.prove()
 }
 
 fn unwritable(trial: &mut Trial) -> Step<Verdict> {

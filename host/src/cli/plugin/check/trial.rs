@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use dirtygate_collect::plugin::{Config, Entries, Failure, Instance, Outcome, Plugin, ReadLimit};
+use dirtygate_collect::plugin::{Config, Entries, Failure, Instance, Outcome, Plugin, TimeLimit};
 use dirtygate_collect::stamp::{self, Id};
 use dirtygate_plugin_api::OwnedEntry;
 
@@ -125,6 +125,25 @@ impl<'a> Trial<'a> {
         Ok(())
     }
 
+    pub fn delete(&self, entry_ids: &[String]) -> Step {
+        let deleted = self.plugin.delete(&self.config, JOB_NAME, entry_ids, TimeLimit::Timeout);
+        deleted.map(drop).map_err(|failure| format!("delete: {failure}"))
+    }
+
+    /// Fails if one of these entries comes back. They are no longer claimed.
+    pub fn prove_gone(&mut self, entry_ids: &[String]) -> Step {
+        self.claims.whole.retain(|entry| !entry_ids.contains(&entry.entry_id));
+        let mut left = 0;
+        if self.plugin.description.can_read {
+            self.read(JOB_NAME, &mut |entries| {
+                left +=
+                    entries.iter().filter(|entry| entry_ids.iter().any(|id| id == entry.entry_id)).count();
+                true
+            })?;
+        }
+        if left > 0 { Err(format!("{left} deleted entries came back")) } else { Ok(()) }
+    }
+
     /// Reads back what the collector has claimed since the last call.
     pub fn prove(&mut self) -> Step<Verdict> {
         let Claims { whole, excuse, .. } = std::mem::take(&mut self.claims);
@@ -171,7 +190,7 @@ impl<'a> Trial<'a> {
     /// Reads in a new process, where nothing that is only in memory can help.
     fn read(&self, job_name: &str, take: &mut dyn FnMut(Entries) -> bool) -> Step {
         // A job waits for a library's `read` without limit, and a check must end.
-        let read = self.plugin.read_batches(&self.config, job_name, ReadLimit::Timeout, take);
+        let read = self.plugin.read_batches(&self.config, job_name, TimeLimit::Timeout, take);
         read.map(drop).map_err(|failure| format!("read: {failure}"))
     }
 }

@@ -96,6 +96,7 @@ pub(super) fn describe(program: &Program) -> Result<Description, String> {
         takes_any_key: about.settings.is_none(),
         settings: about.settings.into_iter().flatten().map(Declared::from).collect(),
         can_read: about.reads.unwrap_or(false),
+        can_delete: false,
     })
 }
 
