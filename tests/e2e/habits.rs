@@ -25,7 +25,7 @@ fn quiet_says_nothing_unless_there_is_a_warning_or_an_error() {
 fn a_variable_of_an_end_that_is_not_opened_is_not_asked_for() {
     let sandbox = small_job();
     sandbox.run(&[]).ok();
-    edit(&sandbox, "job.toml", "'in.csv'", "'${DAY}.csv'\nnull-values = ['', 'none']");
+    edit(&sandbox, "job.toml", "'in.csv'", "'${DAY}.csv'");
     edit(&sandbox, "job.toml", "path = 'clean.csv'", "url = '${URL}'\npassword = '${PASSWORD}'\ntable = 't'");
     edit(&sandbox, "job.toml", "'csv'", "'mysql,csv'\njdbc.url = '${URL}'");
     command(&sandbox, "history", &[]).run().ok();
@@ -35,7 +35,7 @@ fn a_variable_of_an_end_that_is_not_opened_is_not_asked_for() {
     command(&sandbox, "report", &[]).run().exits(2).says(&["jdbc.url", "${URL}"]);
 
     edit(&sandbox, "job.toml", "mysql,csv", "csv,mysql");
-    assert_has(&command(&sandbox, "report", &[]).run().ok().stdout, &["2 unresolved", "\"none\""]);
+    assert_has(&command(&sandbox, "report", &[]).run().ok().stdout, &["2 unresolved", "12.x0"]);
     command(&sandbox, "export", &["--to", "fix.csv"]).run().ok();
     for name in ["run", "replay"] {
         command(&sandbox, name, &[]).run().exits(2).says(&["which is not set"]);

@@ -8,7 +8,7 @@ use dirtygate_connector::{Edition, Phase, Progress, ResumeToken};
 use dirtygate_record::error::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::fingerprint::Fingerprint;
+use super::fingerprint::{EACH_FILE, Fingerprint};
 
 const VERSION: u32 = 1;
 const FILE: &str = "checkpoint.json";
@@ -41,6 +41,11 @@ impl Checkpoint {
             progress: Progress::default(),
             output: ResumeToken::default(),
         }
+    }
+
+    /// Whether it is of one file of a feed.
+    pub fn is_each_file(&self) -> bool {
+        self.fingerprint.input.iter().any(|(name, _)| name == EACH_FILE)
     }
 
     pub fn remove(state_dir: &Path) -> Result {

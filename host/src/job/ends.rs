@@ -20,6 +20,8 @@ pub(super) struct Ends {
     pub inputs: Vec<Input>,
     /// Of each input.
     pub versions: Vec<Option<FileVersion>>,
+    /// The place that a feed knows its one input by, which stays the same when that is moved.
+    pub place: Option<String>,
 }
 
 impl Ends {
@@ -29,7 +31,7 @@ impl Ends {
         inputs: Vec<Input>,
     ) -> Result<Self> {
         let versions = inputs.iter().map(FileVersion::of).collect::<Result<_>>()?;
-        Ok(Self { reader, writer, inputs, versions })
+        Ok(Self { reader, writer, inputs, versions, place: None })
     }
 
     /// What came through a pipe can't be told from new input.
@@ -107,7 +109,7 @@ impl Ends {
         let mut sources = Vec::new();
         for (input, version) in self.inputs.iter().zip(&self.versions) {
             let (Some(path), Some(version)) = (&input.path, version) else { continue };
-            let place = places.name(path);
+            let place = self.place.clone().unwrap_or_else(|| places.name(path));
             // A new copy keeps its place, and a renamed file its time.
             let mut marks = vec![ContentMark::text(version, &place), version.to_string()];
             if let Some(output) = &output {

@@ -78,11 +78,6 @@ impl Fingerprint {
         input.chain([(WRITER, self.writer.as_str())])
     }
 
-    /// Whether it is of one file of a feed.
-    pub fn is_each_file(&self) -> bool {
-        self.input.iter().any(|(name, _)| name == EACH_FILE)
-    }
-
     /// The first thing that differs from `earlier`, in words.
     pub fn change_since(&self, earlier: &Self) -> Option<String> {
         let before: HashMap<&str, &str> = earlier.settings().collect();

@@ -43,7 +43,7 @@ pub(crate) use self::collect::{collect, drain};
 pub(crate) use self::dry_run::DryWriter;
 pub(crate) use self::feed::FeedSettings;
 pub(crate) use self::handle::Handle;
-pub(crate) use self::history::{History, PastRun, Standing};
+pub(crate) use self::history::{History, PastRun, Standing, outputs_by_run};
 pub(crate) use self::layout::LayoutBuilder;
 pub(crate) use self::paths::{Named, Paths, Places};
 pub(crate) use self::reset::reset;

@@ -11,7 +11,7 @@ use super::checkpoint::Checkpoint;
 
 pub(super) struct CheckpointFile {
     pub checkpoint: Checkpoint,
-    /// `None` in a dry run.
+    /// `None` in a dry run, and in a feed's preview.
     pub state_dir: Option<PathBuf>,
     pub interval: Duration,
 }

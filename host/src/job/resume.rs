@@ -27,6 +27,13 @@ pub(super) enum Decision {
     Done(Checkpoint),
 }
 
+/// What an input has in common with a file that is in the table.
+enum Loaded<'a> {
+    Rows(&'a str),
+    /// It may be a correction, or the next day's file.
+    Name(&'a str),
+}
+
 /// The run that is about to start.
 pub(super) struct NextRun<'a> {
     pub job: &'a Job,
@@ -92,24 +99,34 @@ impl NextRun<'_> {
         if self.ends.inputs.is_empty() || !self.ends.writer.adds_to_table() {
             return Ok(());
         }
-        match self.find_loaded_file()? {
-            Some(name) if !self.ends.replaces_rows(self.job, self.watch)? => Err(Error::config(format!(
-                "an earlier run has loaded {name} into {}, and a new run would add its rows again; set \
-                 reader.each-file = true to load each file once, or pass --restart to load everything again",
-                self.ends.writer.name()
+        let Some(loaded) = self.find_loaded_file()? else { return Ok(()) };
+        if self.ends.replaces_rows(self.job, self.watch)? {
+            return Ok(());
+        }
+        let table = self.ends.writer.name();
+        match loaded {
+            Loaded::Rows(name) => Err(Error::config(format!(
+                "an earlier run has loaded {name} into {table}, and a new run would add its rows again; set \
+                 reader.each-file = true to load each file once, or pass --restart to load everything again"
             ))),
-            _ => Ok(()),
+            Loaded::Name(name) => {
+                tracing::warn!(
+                    "an earlier run has loaded another {name} into {table}, whose rows stay; if this one corrects it, \
+                     they are in twice; reader.each-file = true would reject it"
+                );
+                Ok(())
+            }
         }
     }
 
-    fn find_loaded_file(&self) -> Result<Option<&str>> {
+    fn find_loaded_file(&self) -> Result<Option<Loaded<'_>>> {
         let last = Checkpoint::load(&self.job.state_dir)?;
         let table = self.ends.writer.fingerprint();
-        // A line that doesn't name its writer is taken to have the last run's, unless its marks name an output file.
+        // A line that doesn't name its writer is taken to have the last run's, unless it wrote a file.
         let was_last = last.as_ref().is_none_or(|last| last.fingerprint.writer.starts_with(&table));
         let is_of_table = |line: &Line| match &line.writer {
             Some(writer) => *writer == table,
-            None => was_last && line.sources.iter().all(|(_, marks)| marks.len() < 3),
+            None => was_last && line.output_place().is_none(),
         };
         // A run that was cut off as it finished may have committed every row.
         let finishing = last.as_ref().filter(|last| last.phase == Phase::Finishing).map(|last| &last.job_id);
@@ -118,13 +135,18 @@ impl NextRun<'_> {
         })?;
 
         let places = Places::of(self.job);
+        let mut rewritten = None;
         for (input, version) in self.ends.inputs.iter().zip(&self.ends.versions) {
             let (Some(path), Some(version)) = (&input.path, version) else { continue };
-            if !loads.like(version).is_empty() || loads.has_grown(input, &places.name(path))? {
-                return Ok(Some(&input.name));
+            let place = places.name(path);
+            if !loads.like(version).is_empty() || loads.has_grown(input, &place)? {
+                return Ok(Some(Loaded::Rows(&input.name)));
+            }
+            if loads.has_file(&place, &input.name) {
+                rewritten = Some(Loaded::Name(&input.name));
             }
         }
-        Ok(None)
+        Ok(rewritten)
     }
 
     /// Does what a run had left to do that was killed as it put its output in place, if the writer can.

@@ -164,9 +164,14 @@ impl Setup<'_> {
         Ok(stored)
     }
 
+    /// A feed's preview leaves the last real run's as it is.
+    fn has_checkpoint(&self) -> bool {
+        !(self.is_dry || self.job.feed.is_some() && self.ends.writer.discards())
+    }
+
     /// No checkpoint may outlive the output that it covers, and none may exist until the output is prepared.
     fn prepare(&self, writer: &mut dyn Writer, progress: &Progress) -> Result {
-        if !self.is_resumed && !self.is_dry && !self.ends.reader.keeps_progress() {
+        if !self.is_resumed && self.has_checkpoint() && !self.ends.reader.keeps_progress() {
             Checkpoint::remove(&self.job.state_dir)?;
         }
         let is_rolled_back = self.ends.writer.delivery() == Delivery::Atomic && progress.position.is_none();
@@ -192,7 +197,7 @@ impl Setup<'_> {
         if let Some(store) = reader.progress_store(&options) {
             return store;
         }
-        let state_dir = (!self.is_dry).then(|| state_dir.clone());
+        let state_dir = self.has_checkpoint().then(|| state_dir.clone());
         let file = CheckpointFile { checkpoint, state_dir, interval: *interval };
         match stored {
             StoredProgress::Unsupported => Box::new(file),

@@ -81,15 +81,22 @@ pub(crate) fn replay(job: &Job, options: &Options, handle: &Handle) -> Result<Su
 fn check_job(job: &Job, options: &Options, paths: &Paths) -> Result {
     let writer = job.writer.clone()?;
     paths.check()?;
-    if writer.delivery() == Delivery::Renamed
-        && !options.is_dry
-        && Checkpoint::load(&job.state_dir)?.is_some_and(|last| last.phase != Phase::Finished)
-    {
-        return Err(Error::config(
-            "the last run is unfinished, and its output would replace what is replayed; finish it first, with run --resume",
-        ));
+    if writer.delivery() != Delivery::Renamed || options.is_dry {
+        return Ok(());
     }
-    Ok(())
+    let Some(last) = Checkpoint::load(&job.state_dir)?.filter(|last| last.phase != Phase::Finished) else {
+        return Ok(());
+    };
+    match job.feed {
+        None => Err(Error::config(
+            "the last run is unfinished, and its output would replace what is replayed; finish it first, with run --resume",
+        )),
+        Some(_) if last.is_each_file() => {
+            Err(Error::config("a file of the feed was cut off; run the job first, which finishes it"))
+        }
+        // A feed never finishes that run.
+        Some(_) => Ok(()),
+    }
 }
 
 /// Why a replay has not settled all that it was asked to, if it hasn't.

@@ -1,15 +1,17 @@
 //! The outputs that a replay adds to: the job's one, or under `each-file` that of the file that each entry is from.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use dirtygate_connector::paths::part_path;
+use dirtygate_connector::paths::{part_path, resolve};
 use dirtygate_connector::{Beginning, Checksum, Delivery, StoredProgress, Writer};
+use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::{Error, Result};
 
 use super::Options;
 use super::pass::{OutputFile, Pass};
 use super::recheck::Recheck;
-use crate::job::{Ending, Handle, Job, Paths, Places, Summary};
+use crate::job::{Ending, Handle, Job, Paths, Places, Summary, outputs_by_run};
 use crate::stored::ledger::{self, Journal, Proof};
 
 /// The file that a replay replaces by a rename, if the job writes one.
@@ -49,8 +51,29 @@ struct Open {
     pass: Pass,
     /// With what it held before, if it is a file.
     file: Option<(PathBuf, Checksum)>,
-    /// Where each file of a feed has an output of its own, that file.
-    source: Option<String>,
+}
+
+/// Finds the output of each entry of a feed into files.
+struct Router {
+    outputs_by_run: HashMap<String, PathBuf>,
+    /// The `job_id` and the `source` of the last entry.
+    last: (String, String),
+}
+
+impl Router {
+    /// The job with the writer of the entry's output: the file that its run wrote, or if that was moved away, the one
+    /// that its source would have now.
+    fn job_for(&self, entry: &Entry, job: &Job) -> Result<Job> {
+        let now = job.for_file(entry.source)?;
+        match self.outputs_by_run.get(entry.job_id) {
+            Some(written)
+                if written.is_file() && output_file(&now).map(resolve).as_ref() != Some(written) =>
+            {
+                Ok(Job { writer: Ok(job.writer.clone()?.for_output(written)?), ..now })
+            }
+            _ => Ok(now),
+        }
+    }
 }
 
 pub(super) struct Outputs<'a> {
@@ -58,7 +81,10 @@ pub(super) struct Outputs<'a> {
     options: &'a Options,
     handle: &'a Handle,
     paths: Paths,
+    /// `None` where the job has one output.
+    router: Option<Router>,
     open: Option<Open>,
+    next_journal: u64,
     /// Of the outputs that are done with.
     pub written: u64,
     pub dirty: u64,
@@ -73,37 +99,65 @@ impl<'a> Outputs<'a> {
         paths: Paths,
         recheck: Recheck,
     ) -> Result<Self> {
-        let mut outputs = Self { job, options, handle, paths, open: None, written: 0, dirty: 0 };
-        if job.feed.is_none() || output_file(job).is_none() {
-            outputs.open = Some(outputs.begin(job, recheck, None)?);
+        let next_journal = ledger::next_number(&job.state_dir)?;
+        let mut outputs = Self {
+            job,
+            options,
+            handle,
+            paths,
+            router: None,
+            open: None,
+            next_journal,
+            written: 0,
+            dirty: 0,
+        };
+        if job.feed.is_some() && output_file(job).is_some() {
+            outputs.router = Some(Router { outputs_by_run: outputs_by_run(job)?, last: Default::default() });
+        } else {
+            outputs.begin(job, recheck)?;
         }
         Ok(outputs)
     }
 
-    fn begin(&self, job: &Job, mut recheck: Recheck, source: Option<String>) -> Result<Open> {
+    fn begin(&mut self, job: &Job, mut recheck: Recheck) -> Result {
         let proof = choose_proof(job, &mut *recheck.writer)?;
         recheck.writer.prepare(Beginning::Continued)?;
         let file = output_file(job).map(|path| (path.to_owned(), recheck.writer.written()));
-        let journal = if self.options.is_dry { None } else { Some(Journal::begin(&job.state_dir, proof)?) };
-        Ok(Open { pass: Pass::new(recheck, journal), file, source })
+        let journal = if self.options.is_dry {
+            None
+        } else {
+            Some(Journal::begin(&job.state_dir, self.next_journal, proof)?)
+        };
+        self.next_journal += 1;
+        self.open = Some(Open { pass: Pass::new(recheck, journal), file });
+        Ok(())
     }
 
-    /// The pass for the entries of `source`. They come file by file, so one output is open at a time.
-    pub fn pass_for(&mut self, source: &str) -> Result<&mut Pass> {
-        let is_right = |open: &Open| open.source.as_deref().is_none_or(|own| own == source);
-        if !self.open.as_ref().is_some_and(is_right) {
-            self.finish()?;
-            let job = self.job.for_file(source)?;
-            self.paths.check_file_writer(&*job.writer.clone()?)?;
-            let recheck = Recheck::open(&job, self.options, self.handle)?;
-            self.open = Some(self.begin(&job, recheck, Some(source.into()))?);
+    /// Entries come file by file, so one output is open at a time.
+    pub fn pass_for(&mut self, entry: &Entry) -> Result<&mut Pass> {
+        if let Some(router) = &mut self.router
+            && (self.open.is_none() || router.last.0 != entry.job_id || router.last.1 != entry.source)
+        {
+            router.last = (entry.job_id.into(), entry.source.into());
+            let job = router.job_for(entry, self.job)?;
+            self.switch_to(&job)?;
         }
-        Ok(&mut self.open.as_mut().expect("just opened").pass)
+        Ok(&mut self.open.as_mut().expect("an open output").pass)
+    }
+
+    fn switch_to(&mut self, job: &Job) -> Result {
+        let open_file = self.open.as_ref().and_then(|open| open.file.as_ref());
+        if open_file.is_some_and(|(path, _)| Some(path.as_path()) == output_file(job)) {
+            return Ok(());
+        }
+        self.finish()?;
+        self.paths.check_file_writer(&*job.writer.clone()?)?;
+        self.begin(job, Recheck::open(job, self.options, self.handle)?)
     }
 
     /// Completes the output that is open.
     pub fn finish(&mut self) -> Result {
-        let Some(Open { pass, file, .. }) = &mut self.open else { return Ok(()) };
+        let Some(Open { pass, file }) = &mut self.open else { return Ok(()) };
         pass.finish(file.as_ref().map(|(path, before)| OutputFile { path, before: *before }))?;
         self.written += pass.written;
         self.dirty += pass.dirty;
@@ -113,7 +167,7 @@ impl<'a> Outputs<'a> {
 
     /// After a failure. A file that is open stays as it was.
     pub fn abandon(&mut self) {
-        let Some(Open { mut pass, file, .. }) = self.open.take() else { return };
+        let Some(Open { mut pass, file }) = self.open.take() else { return };
         self.dirty += pass.dirty;
         match file {
             None => self.written += pass.written,

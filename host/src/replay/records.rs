@@ -64,7 +64,7 @@ impl Records {
             Some(correction) => self.correct(entry, &text, correction),
             None => None,
         };
-        outputs.pass_for(entry.source)?.add(entry, &self.restorer, &text, corrected.as_deref())
+        outputs.pass_for(entry)?.add(entry, &self.restorer, &text, corrected.as_deref())
     }
 
     /// The record that `correction` makes of the stored `text`; `None` if it changes nothing.

@@ -55,10 +55,11 @@ fn journals(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn next_journal(folder: &Path, extension: &str) -> Result<PathBuf> {
-    let last =
-        journals(folder, "log")?.last().and_then(|path| path.file_stem()?.to_str()?.parse::<u64>().ok());
-    Ok(folder.join(format!("{:012}.{extension}", last.unwrap_or(0) + 1)))
+/// The number of the next journal.
+pub(crate) fn next_number(state_dir: &Path) -> Result<u64> {
+    let logs = journals(&state_dir.join("ledger"), "log")?;
+    let last = logs.last().and_then(|path| path.file_stem()?.to_str()?.parse::<u64>().ok());
+    Ok(last.unwrap_or(0) + 1)
 }
 
 /// Each whole line of the journals, with its number among all.
@@ -174,9 +175,9 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub fn begin(state_dir: &Path, proof: Proof) -> Result<Self> {
+    pub fn begin(state_dir: &Path, number: u64, proof: Proof) -> Result<Self> {
         let folder = state_dir.join("ledger");
-        let path = next_journal(&folder, "pending")?;
+        let path = folder.join(format!("{number:012}.pending"));
         let place = format!("can't write {}", path.display());
         state::create_dir(&folder, 0o700).or_failed(&place)?;
         let file = state::private_file().append(true).open(&path).or_failed(&place)?;
@@ -239,7 +240,7 @@ pub(crate) fn dismiss(state_dir: &Path, entry_ids: &[String]) -> Result {
     for entry_id in entry_ids {
         lines.extend(["dismissed ", entry_id, "\n"]);
     }
-    let path = next_journal(&state_dir.join("ledger"), "log")?;
+    let path = state_dir.join(format!("ledger/{:012}.log", next_number(state_dir)?));
     state::replace(&path, lines.as_bytes()).or_failed(format!("can't write {}", path.display()))
 }
 

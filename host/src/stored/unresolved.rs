@@ -32,7 +32,8 @@ impl Filter {
 
     /// A topic's name stands for all its partitions, and a file's for its path.
     fn admits_source(&self, source: &str) -> bool {
-        self.source.as_deref().is_none_or(|name| {
+        let source = source.trim_start_matches("./");
+        self.source.as_deref().map(|name| name.trim_start_matches("./")).is_none_or(|name| {
             source == name
                 || source.rsplit_once('/').is_some_and(|(topic, file)| topic == name || file == name)
         })
@@ -155,7 +156,7 @@ impl<'a> Unresolved<'a> {
         plugin.read(config, &self.job.name, |entries| {
             for entry in entries.iter() {
                 let key = ledger::key(entry.entry_id);
-                if !entry.entry_id.is_empty() && !seen.insert(key) {
+                if self.pruned.was_gone(&entry) || !entry.entry_id.is_empty() && !seen.insert(key) {
                     continue;
                 }
                 match found.get_mut(entry.job_id) {
@@ -194,7 +195,7 @@ impl<'a> Unresolved<'a> {
             if is_wanted { offer(entry, &mut census) } else { Ok(()) }
         })?;
 
-        for (job_id, count) in self.pruned.gone(|id| seen.contains(&ledger::key(id))) {
+        for (job_id, count) in self.pruned.counts(|id| seen.contains(&ledger::key(id))) {
             *found.entry(job_id.clone()).or_default() += count;
         }
         census.missing = self.missing(&found);

@@ -3,7 +3,7 @@
 //! The steps come in an order that a kill can cut anywhere: the entries are noted as pending in `pruned.json`, the
 //! collectors delete them, and the ledger then forgets those that none of them has or can get again.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use dirtygate_connector::Phase;
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::{Error, Result};
 
-use crate::job::{Checkpoint, Ending, Handle, History, Job, Standing, Summary};
+use crate::job::{Checkpoint, Ending, Handle, History, Job, Standing, Status, Summary};
 use crate::stored::ledger::{self, Fate, Ledger};
 use crate::stored::lock::LedgerLock;
 use crate::stored::pruned::Pruned;
@@ -42,6 +42,8 @@ struct Prune<'a> {
 #[derive(Default)]
 struct Choice {
     due: Keys,
+    /// Their ids, by `job_id`.
+    due_ids: HashMap<String, Vec<String>>,
     /// Entries that stay, although an earlier `prune` was about to delete them.
     spared: Keys,
     /// Old entries that stay, since they are unresolved.
@@ -67,7 +69,10 @@ pub(crate) fn prune(job: &Job, pruning: &Pruning, handle: &Handle) -> Result<Sum
     // A run may finish, or the spool be delivered, while this is at work. So both are looked at first.
     let open_runs = prune.open_runs()?;
     let was_all_delivered = !has_undelivered(job);
-    let choice = prune.choose()?;
+    let mut choice = prune.choose()?;
+    for (job_id, ids) in choice.due_ids.drain() {
+        prune.pruned.pending.entry(job_id).or_default().extend(ids);
+    }
     prune.warn_of_what_stays(&choice);
 
     let can_delete = prune.collectors.iter().any(|collector| collector.plugin.description.can_delete);
@@ -110,31 +115,30 @@ impl Prune<'_> {
         self.collectors.iter().filter(|collector| collector.plugin.description.can_read)
     }
 
-    /// Finds the entries that are due, and adds them to those that are pending.
-    fn choose(&mut self) -> Result<Choice> {
+    fn choose(&self) -> Result<Choice> {
         let cutoff = i128::from(stamp::now()) - self.pruning.older_than.as_micros() as i128;
-        let mut pending = std::mem::take(&mut self.pruned.pending);
         let mut choice = Choice::default();
         for collector in self.readable() {
             self.each_stored(collector, |entry| {
                 let is_old = i128::from(entry.create_time) < cutoff;
+                let is_due = is_old && (self.pruning.takes_unresolved || self.is_closed(entry));
                 let key = ledger::key(entry.entry_id);
                 if entry.entry_id.is_empty() {
                     choice.without_id += u64::from(is_old);
-                } else if is_old && (self.pruning.takes_unresolved || self.is_closed(entry)) {
-                    choice.due.insert(key);
-                    pending.entry(entry.job_id.into()).or_default().insert(entry.entry_id.into());
+                } else if is_due || self.pruned.was_gone(entry) {
+                    if choice.due.insert(key) {
+                        choice.due_ids.entry(entry.job_id.into()).or_default().push(entry.entry_id.into());
+                    }
                 } else {
                     if is_old {
                         choice.unresolved.insert(key);
                     }
-                    if pending.get(entry.job_id).is_some_and(|ids| ids.contains(entry.entry_id)) {
+                    if self.pruned.is_pending(entry) {
                         choice.spared.insert(key);
                     }
                 }
             })?;
         }
-        self.pruned.pending = pending;
         Ok(choice)
     }
 
@@ -182,7 +186,7 @@ impl Prune<'_> {
         for collector in self.readable() {
             let mut undeleted = 0;
             self.each_stored(collector, |entry| {
-                if self.pruned.pending.get(entry.job_id).is_some_and(|ids| ids.contains(entry.entry_id)) {
+                if self.pruned.is_pending(entry) {
                     let key = ledger::key(entry.entry_id);
                     undeleted += u64::from(choice.due.contains(&key));
                     stored.insert(key);
@@ -206,18 +210,29 @@ impl Prune<'_> {
             .all(|about| about.can_read || about.can_delete)
     }
 
-    /// Keeps only a count of the pending entries that are gone for good.
+    /// Takes the entries that are gone for good out of the ledger.
     fn forget(mut self, stored: &Keys, open_runs: &HashSet<String>) -> Result {
-        let mut gone = Keys::new();
-        for (job_id, ids) in self.pruned.pending.iter_mut().filter(|(job_id, _)| !open_runs.contains(*job_id))
-        {
+        let Pruned { whole, gone, pending } = &mut self.pruned;
+        let mut forgotten = Keys::new();
+        for (job_id, ids) in pending.iter_mut().filter(|(job_id, _)| !open_runs.contains(*job_id)) {
             for id in ids.extract_if(.., |id| !stored.contains(&ledger::key(id))) {
-                gone.insert(ledger::key(&id));
-                *self.pruned.counts.entry(job_id.clone()).or_default() += 1;
+                forgotten.insert(ledger::key(&id));
+                gone.entry(job_id.clone()).or_default().insert(id);
             }
         }
-        self.pruned.pending.retain(|_, ids| !ids.is_empty());
-        self.ledger.forget(&gone)?;
+        pending.retain(|_, ids| !ids.is_empty());
+
+        // A run that has no entry left needs no more than a count. One that was killed may have more than it counted.
+        for run in
+            self.history.runs.iter().filter(|run| matches!(run.status, Status::Finished | Status::Rejected))
+        {
+            let count = gone.get(&run.job_id).map_or(0, |ids| ids.len() as u64);
+            if count > 0 && run.counts().is_some_and(|counts| counts.dirty == count) {
+                whole.insert(run.job_id.clone(), count);
+            }
+        }
+        gone.retain(|job_id, _| !whole.contains_key(job_id));
+        self.ledger.forget(&forgotten)?;
         self.pruned.save(&self.job.state_dir)
     }
 }

@@ -75,3 +75,30 @@ fn a_file_that_is_renamed_after_a_kill_is_in_the_table_once() {
         fs::remove_file(sandbox.path("inbox/z.csv")).unwrap();
     });
 }
+
+#[test]
+fn without_a_progress_table_a_commit_in_doubt_is_left_to_the_user() {
+    let server = server(&[], &[KEYLESS, "CREATE TABLE dirtygate_checkpoint (other INT)"]);
+    let mut doubts = 0;
+    for step in 1.. {
+        server.execute("DELETE FROM dst");
+        let sandbox = into_table(&server);
+        sandbox.write("inbox/a.csv", day(1..=2, 0));
+        if !killed_at(&sandbox, step).killed {
+            return assert!(doubts > 0);
+        }
+        sandbox.run(&["writer.type=discard"]).ok();
+        let run = sandbox.run(&[]);
+        if run.code != 0 {
+            run.exits(1).says(&["only you can tell", "run --reload inbox/a.csv"]);
+            doubts += 1;
+            let before = ids(&server);
+            sandbox.run(&["dirty-data.max-rows=9"]).ok().says(&["only you can tell"]);
+            assert_eq!(ids(&server), before);
+            if before.is_empty() {
+                sandbox.job().args(&["--reload", "inbox/a.csv"]).run().ok();
+            }
+        }
+        assert_eq!(ids(&server), [1, 2], "step {step}");
+    }
+}

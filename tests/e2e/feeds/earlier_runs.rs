@@ -4,7 +4,7 @@ use std::fs;
 
 use dirtygate_tests::{MysqlServer, Run, Sandbox};
 
-use super::{day, files, into_table};
+use super::{day, files, into_files, into_table};
 use crate::fixing::{edit, fix, history, reported};
 use crate::tables::stored_loads::fixture;
 use crate::tables::{KEYED, KEYLESS, ids, server};
@@ -56,6 +56,9 @@ fn a_load_that_version_1_left_half_done_must_be_finished_first() {
     let (sandbox, server) = fixture("table-load");
     sandbox.set_time("in.csv", 1_700_000_000);
     resume(&sandbox, &EACH_FILE).exits(2).says(&["half done"]);
+    let preview = ["reader.each-file=true", "writer.type=discard", "dirty-data.csv.path=preview.csv"];
+    sandbox.run(&preview).ok();
+    sandbox.run(&EACH_FILE).exits(2).says(&["half done"]);
     resume(&sandbox, &["reader.each-file=false"]).ok();
     sandbox.run(&EACH_FILE).ok().counts(0, 0);
     assert_eq!(ids(&server), [1, 3, 4]);
@@ -74,6 +77,51 @@ fn a_large_file_that_only_its_start_can_be_compared_with_draws_a_warning() {
     sandbox.set_time("inbox/b.csv", 1_700_000_000);
     let run = sandbox.run(&EACH_FILE).ok().counts(0, 0).says(&["inbox/b.csv counts as loaded", "--reload"]);
     run.never_shows("inbox/a.csv");
+}
+
+#[test]
+fn an_earlier_days_file_counts_as_loaded_under_its_new_name() {
+    let server = server(&[], &[KEYLESS]);
+    for renamed in ["inbox/0.csv", "inbox/z.csv"] {
+        server.execute("DELETE FROM dst");
+        let sandbox = plain_glob(&server);
+        for date in 1..=2 {
+            sandbox.write("inbox/orders.csv", day(date..=date, 0));
+            sandbox.run(&[]).ok();
+        }
+        sandbox.write(renamed, day(1..=1, 0));
+        sandbox.run(&EACH_FILE).ok().counts(0, 0);
+        assert_eq!(ids(&server), [1, 2]);
+    }
+}
+
+#[test]
+fn a_new_file_that_only_starts_like_an_earlier_one_is_loaded() {
+    let server = server(&[], &[KEYLESS]);
+    let sandbox = plain_glob(&server);
+    let start = day(1..=10_000, 0);
+    sandbox.write("inbox/m.csv", format!("{start}1,end\n"));
+    sandbox.run(&[]).ok();
+    sandbox.write("inbox/a.csv", format!("{start}2,end\n"));
+    sandbox.write("inbox/z.csv", format!("{start}3,end\n"));
+    assert_eq!(files(&sandbox.run(&EACH_FILE).ok()), ["a.csv finished 10001 0", "z.csv finished 10001 0"]);
+}
+
+#[test]
+fn an_earlier_runs_output_keeps_its_rows_and_gets_its_replayed_ones() {
+    let sandbox = into_files();
+    sandbox.write("inbox/a.csv", day(1..=1, 0) + "2x,v2\n");
+    sandbox.run(&["reader.each-file=false", "writer.path=all.jsonl"]).ok();
+    // A run that stopped, and that the feed will never finish.
+    sandbox.write("inbox/bad.csv", day(9..=9, 3));
+    sandbox.run(&["reader.each-file=false", "reader.path=inbox/bad.csv", "writer.path=bad.csv"]).exits(3);
+    fs::remove_file(sandbox.path("inbox/bad.csv")).unwrap();
+    sandbox.run(&[]).ok().counts(0, 0);
+
+    fix(&sandbox, "fix.csv", &[("2x,", "2,")]).ok().counts(1, 0);
+    assert_eq!((sandbox.json_lines("all.jsonl").len(), sandbox.exists("clean")), (2, false));
+    sandbox.write("inbox/a.txt", day(3..=3, 0));
+    sandbox.run(&[]).exits(3).says(&["belongs to inbox/a.csv"]);
 }
 
 #[test]
@@ -108,7 +156,7 @@ fn resume_goes_ahead_where_no_row_is_doubled() {
     resume(&sandbox, &[]).ok();
     // The next day's file has the same name.
     sandbox.write("inbox/a.csv", day(3..=5, 0));
-    resume(&sandbox, &[]).ok().counts(3, 0);
+    resume(&sandbox, &[]).ok().counts(3, 0).says(&["if this one corrects it"]);
     for (last, setting) in [
         (6, "writer.mode=update"),
         (7, "writer.pre-sql=DELETE FROM dst WHERE id > 2"),

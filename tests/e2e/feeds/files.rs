@@ -100,17 +100,52 @@ fn a_rejected_file_is_tried_again_when_it_or_the_job_changes() {
 }
 
 #[test]
-fn a_copy_is_passed_over_with_one_warning_and_never_brings_old_rows_back() {
+fn a_copy_is_passed_over_with_one_warning() {
     let sandbox = into_files();
     sandbox.write("inbox/a.csv", day(1..=2, 0));
     sandbox.write("inbox/b.csv", day(1..=2, 0));
-    sandbox.run(&[]).ok().counts(2, 0).says(&["inbox/b.csv is passed over: it is a copy of inbox/a.csv"]);
-    assert_quiet_day(&sandbox);
-    sandbox.write("inbox/a.csv", day(1..=3, 0));
-    sandbox.run(&[]).ok().counts(3, 0);
+    sandbox.write("inbox/c.csv.gz", gzip(day(1..=2, 0)));
+    let warnings =
+        ["inbox/b.csv is passed over: it is a copy of inbox/a.csv", "inbox/c.csv.gz is passed over"];
+    sandbox.run(&[]).ok().counts(2, 0).says(&warnings);
     sandbox.set_time("inbox/b.csv", LONG_AGO);
     assert_quiet_day(&sandbox);
-    assert_eq!(outputs(&sandbox), ["a.csv"]);
+
+    // The supplier had sent the day before's file by mistake.
+    sandbox.write("inbox/b.csv", day(3..=4, 0));
+    sandbox.run(&[]).ok().counts(2, 0).says(&["inbox/b.csv was a copy of inbox/a.csv"]);
+    assert_eq!(outputs(&sandbox), ["a.csv", "b.csv"]);
+}
+
+#[test]
+fn a_copy_is_loaded_once_its_originals_output_has_other_rows() {
+    for dated in ["a", "z"] {
+        let sandbox = into_files();
+        for date in 1..=3 {
+            sandbox.write("inbox/latest.csv", day(date..=date, 1));
+            sandbox.run(&[]).ok();
+            sandbox.write(format!("inbox/{dated}{date}.csv"), day(date..=date, 1));
+            if date == 1 {
+                sandbox.run(&[]).ok().counts(0, 0);
+            }
+        }
+        sandbox.run(&[]).ok().counts(0, 0);
+        for (name, date) in [(format!("{dated}1"), 1), (format!("{dated}2"), 2), ("latest".into(), 3)] {
+            assert_eq!(sandbox.read(format!("clean/{name}.csv")), day(date..=date, 0));
+        }
+        assert_eq!((outputs(&sandbox).len(), reported(&sandbox, ["dirty"])), (3, [3]));
+        assert_quiet_day(&sandbox);
+    }
+}
+
+#[test]
+fn a_file_with_no_bytes_replaces_no_rows() {
+    let sandbox = into_files();
+    sandbox.write("inbox/a.csv", day(1..=2, 1));
+    sandbox.run(&[]).ok();
+    sandbox.write("inbox/a.csv", "");
+    sandbox.run(&[]).exits(3).says(&["it has no bytes"]);
+    assert_eq!((sandbox.read("clean/a.csv"), reported(&sandbox, ["dirty"])), (day(1..=2, 0), [1]));
 }
 
 #[test]
@@ -149,7 +184,7 @@ fn a_file_whose_output_is_anothers_is_rejected_naming_both() {
     sandbox.run(&[]).ok();
     fs::remove_file(sandbox.path("inbox/a.csv")).unwrap();
     sandbox.write("inbox/a.txt", day(3..=4, 0));
-    sandbox.run(&[]).stopped_by("each-file").says(&["inbox/a.txt is rejected", "the rows of inbox/a.csv"]);
+    sandbox.run(&[]).stopped_by("each-file").says(&["inbox/a.txt is rejected", "belongs to inbox/a.csv"]);
     sandbox.job().args(&["--reload", "inbox/a.txt"]).run().exits(3);
     assert_eq!(sandbox.read("clean/a.csv"), day(1..=2, 0));
 }
@@ -265,7 +300,7 @@ fn a_day_with_no_file_still_delivers_the_spool() {
     sandbox.run(&settings).exits(1);
     fs::remove_file(sandbox.path("store")).unwrap();
     fs::remove_file(sandbox.path("inbox/a.csv")).unwrap();
-    sandbox.run(&settings).ok();
+    sandbox.run(&settings).ok().says(&["inbox/a.csv was cut off"]);
     assert_eq!(sandbox.rows("store/dirty.csv").len(), 2);
     assert!(outputs(&sandbox).is_empty());
 }

@@ -57,3 +57,16 @@ fn replayed_rows_join_the_table_and_a_rejected_files_do_not() {
     command(&sandbox, "prune", &["--older-than", "0s", "--unresolved"]).run().ok();
     assert_quiet_day(&sandbox);
 }
+
+#[test]
+fn a_row_joins_the_output_that_its_run_wrote_unless_that_was_moved_away() {
+    let sandbox = into_files();
+    load(&sandbox);
+    std::fs::remove_file(sandbox.path("clean/b.csv")).unwrap();
+    command(&sandbox, "replay", &[]).set(&ANY_ID).set(&["writer.path=later/{stem}.csv"]).run().ok();
+    assert_eq!(sandbox.read("clean/a.csv"), day(1..=2, 0) + "3x,a\n");
+    assert_eq!(
+        (sandbox.read("later/b.csv").as_str(), sandbox.exists("later/a.csv")),
+        ("v,id\nb,5x\n", false)
+    );
+}

@@ -1,9 +1,9 @@
 //! A feed into a table.
 
-use dirtygate_tests::{MysqlServer, Proxy};
+use dirtygate_tests::Proxy;
 
 use super::{assert_quiet_day, day, feed, files, into_table};
-use crate::fixing::reported;
+use crate::fixing::{command, reported};
 use crate::tables::{KEYED, KEYLESS, end, ids, server, through};
 
 #[test]
@@ -93,7 +93,7 @@ fn a_writer_that_cannot_take_rows_back_is_refused() {
 
 #[test]
 fn a_commit_whose_reply_is_lost_blames_no_file_and_doubles_none() {
-    let server: MysqlServer = server(&[], &[KEYLESS]);
+    let server = server(&[], &[KEYLESS]);
     let (sandbox, proxy) = (into_table(&server), Proxy::start(server.port));
     sandbox.write("inbox/a.csv", day(1..=2, 1));
     sandbox.write("inbox/b.csv", day(3..=4, 0));
@@ -103,4 +103,62 @@ fn a_commit_whose_reply_is_lost_blames_no_file_and_doubles_none() {
     proxy.mend();
     assert_eq!(files(&job().run().ok()), ["a.csv finished 2 1", "b.csv finished 2 0"]);
     assert_eq!((ids(&server), reported(&sandbox, ["dirty", "rolled_back"])), (vec![1, 2, 3, 4], [1, 0]));
+}
+
+#[test]
+fn a_file_that_is_moved_or_compressed_stays_the_same_file() {
+    let server = server(&[], &[KEYLESS]);
+    let moves = [
+        ("mv inbox disk && ln -s disk inbox", "inbox/a.csv"),
+        ("mv inbox/a.csv kept.csv && ln -s ../kept.csv inbox/a.csv", "inbox/a.csv"),
+        ("mv inbox incoming && sed -i s/inbox/incoming/ job.toml", "incoming/a.csv"),
+        ("gzip inbox/a.csv", "inbox/a.csv"),
+    ];
+    for (script, path) in moves {
+        server.execute("DELETE FROM dst");
+        let sandbox = into_table(&server);
+        sandbox.write("inbox/a.csv", day(1..=2, 1));
+        sandbox.run(&[]).ok();
+        sandbox.shell(script).run().ok();
+        assert_quiet_day(&sandbox);
+        sandbox.write(path, day(1..=3, 0));
+        sandbox.run(&[]).exits(3).says(&["--reload"]);
+
+        server.execute("DELETE FROM dst");
+        sandbox.job().args(&["--reload", path]).run().ok();
+        sandbox.shell("touch in*/*").run().ok();
+        assert_quiet_day(&sandbox);
+        assert_eq!(
+            (ids(&server), reported(&sandbox, ["dirty", "superseded"])),
+            (vec![1, 2, 3], [0, 1]),
+            "{script}"
+        );
+    }
+}
+
+#[test]
+fn a_copy_never_brings_back_rows_that_a_correction_has_replaced() {
+    let server = server(&[], &[KEYED]);
+    let sandbox = feed(&format!("{}\nmode = 'replace'", end(&server, "dst")));
+    sandbox.write("inbox/a.csv", "id,v\n1,old\n");
+    sandbox.write("inbox/b.csv", "id,v\n1,old\n");
+    sandbox.run(&[]).ok();
+    sandbox.write("inbox/a.csv", "id,v\n1,new\n");
+    sandbox.run(&[]).ok();
+    sandbox.set_time("inbox/b.csv", 1_700_000_000);
+    assert_quiet_day(&sandbox);
+    assert_eq!(server.query::<String>("SELECT v FROM dst"), ["new"]);
+}
+
+#[test]
+fn a_file_that_is_read_again_after_a_failure_has_its_faults_counted_once() {
+    let server = server(&[], &[KEYLESS]);
+    let sandbox = into_table(&server);
+    sandbox.write("inbox/a.csv", day(1..=4, 0));
+    sandbox.write("inbox/b.csv", day(5..=7, 1));
+    sandbox.write("store", "");
+    sandbox.run(&["dirty-data.csv.path=store/dirty.csv", "dirty-data.retry-for=50ms"]).exits(1);
+    sandbox.run(&[]).ok().counts(3, 1);
+    let page = command(&sandbox, "report", &["--html", "-"]).run().ok().stdout;
+    assert!(page.contains("</div><b>25.00%</b>") && !page.contains("50.00%"), "{page}");
 }

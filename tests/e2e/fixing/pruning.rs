@@ -65,6 +65,21 @@ fn closed_entries_go_by_their_age_and_are_not_missed() {
 }
 
 #[test]
+fn a_restored_backup_brings_no_pruned_entry_back() {
+    let sandbox = new_job();
+    give_each_fate(&sandbox);
+    let backup = sandbox.read("dirty.csv");
+    for (flags, left) in [(&[][..], 1), (&["--unresolved"], 0)] {
+        prune(&sandbox, flags).run().ok();
+        sandbox.write("dirty.csv", &backup);
+        assert_eq!(reported(&sandbox, FATES), [left, 0, 0, 0, 0]);
+        command(&sandbox, "replay", &[]).set(&[ANY_AMOUNT]).run().counts(0, left);
+        command(&sandbox, "prune", &["--older-than", "30d"]).run().ok();
+        assert_eq!(sandbox.entries().len() as u64, left);
+    }
+}
+
+#[test]
 fn a_span_that_could_mean_months_is_refused() {
     let sandbox = new_job();
     for span in ["6m", "6M", "soon", "-3d", "30"] {

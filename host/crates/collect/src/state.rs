@@ -35,7 +35,7 @@ impl StateDir {
         match lock.try_lock() {
             Ok(()) => Ok(Self { path: path.into(), _lock: lock.into() }),
             Err(TryLockError::WouldBlock) => Err(Error::config(format!(
-                "{place} is in use by another run; wait for it to end, or give this one its own state-dir"
+                "{place} is in use by another run; wait for it to end, and give each job its own state-dir"
             ))),
             Err(TryLockError::Error(error)) => Err(error).or_failed(&place),
         }

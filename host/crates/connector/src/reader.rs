@@ -1,12 +1,13 @@
 //! A reader cuts its input into batches of records, and knows where each record was.
 
 use std::any::Any;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use dirtygate_collect::Selected;
-use dirtygate_record::error::Result;
+use dirtygate_record::error::{Context, Result};
 use dirtygate_record::section::Section;
 use dirtygate_record::{Batch, Declared, Position, Syntax};
 use serde::{Deserialize, Serialize};
@@ -119,6 +120,11 @@ pub trait ReaderSettings: Any + Send + Sync {
     /// The files that are there now for `each-file`, in order. There may be none.
     fn feed_inputs(&self) -> Result<Vec<Input>> {
         self.inputs()
+    }
+
+    /// The bytes that `input` is known by under `each-file`: those that it unpacks to, if it is packed.
+    fn content(&self, input: &Input, watch: &Arc<Watch>) -> Result<Box<dyn Read>> {
+        Ok(Box::new(input.open(watch).or_failed(format!("can't read {}", input.name))?))
     }
 
     /// What `{stem}` stands for in the output path of the input `name`.

@@ -84,6 +84,11 @@ pub trait WriterSettings: Any + Send + Sync {
         Err(cannot_take_back())
     }
 
+    /// For a replay under `each-file`: the writer of the file at `path`, which an earlier run has written.
+    fn for_output(&self, _path: &Path) -> Result<Arc<dyn WriterSettings>> {
+        Err(Error::config("the writer doesn't write files"))
+    }
+
     /// Whether it writes a table, and does nothing at a run's start that could remove earlier rows.
     fn adds_to_table(&self) -> bool {
         false

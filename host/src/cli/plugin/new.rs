@@ -24,6 +24,7 @@ macro_rules! plugin_api {
 const PLUGIN_API: &[(&str, &str)] = plugin_api![
     "Cargo.toml",
     "src/abi.rs",
+    "src/abi_delete.rs",
     "src/abi_read.rs",
     "src/abi_retry.rs",
     "src/convert.rs",

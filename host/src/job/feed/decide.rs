@@ -1,22 +1,31 @@
-//! Decides whether a file that is new or has been touched is to be loaded. `docs/feeds.md` has the cases.
+//! Decides whether a file is passed over, since its bytes are known. `docs/feeds.md` has the cases.
 
-use dirtygate_connector::{Delivery, Input};
+use dirtygate_connector::Input;
 use dirtygate_record::error::{Error, Result};
 
 use super::Feed;
 use super::file::{FeedFile, reload_command};
 use super::list::{Listed, State};
-use crate::job::Job;
-use crate::job::ends::Ends;
-use crate::job::history::Loads;
+use crate::job::fingerprint::FileVersion;
+use crate::job::history::{Load, Loads};
 
 impl Feed<'_> {
     /// Whether `input` needs no look, since it is as it was when it was loaded, passed over or rejected.
     pub(super) fn is_settled(&self, input: &Input) -> bool {
-        match self.list.unchanged(input) {
-            Some(seen) if seen.state == State::Rejected => self.stays_rejected(seen, input),
-            seen => seen.is_some(),
+        let Some(seen) = self.list.unchanged(input) else { return false };
+        if seen.is_in_doubt {
+            tracing::warn!("{}", self.explain_doubt(input));
         }
+        seen.state != State::Rejected || self.stays_rejected(seen, input)
+    }
+
+    pub(super) fn explain_doubt(&self, input: &Input) -> String {
+        format!(
+            "the run of {} was cut off as it committed, and without dirtygate_checkpoint only you can tell whether the \
+             table has its rows; if it has, remove the file, and if not, load it with: {}",
+            input.name,
+            reload_command(self.job, input)
+        )
     }
 
     fn stays_rejected(&self, seen: &Listed, input: &Input) -> bool {
@@ -32,97 +41,108 @@ impl Feed<'_> {
         is_same_job
     }
 
-    /// The file's line for the list, if its bytes are known and so it is passed over.
+    /// Whether `copy` was passed over for an output file that has other rows by now, so that its own are nowhere.
+    /// In a table the old rows stay, or were deleted on purpose, and a copy must not bring them back.
+    pub(super) fn has_lost_original(&self, copy: &Listed) -> bool {
+        let original = copy.copy_of.as_ref().and_then(|place| self.list.load_at(place));
+        original.is_some_and(|load| load.output.is_some() && load.at > copy.at && load.digest != copy.digest)
+    }
+
+    /// The file's line for the list, if it is passed over.
     pub(super) fn pass_over(&self, file: &FeedFile) -> Result<Option<Listed>> {
-        let Listed { name, place, stat, digest, .. } = &file.listed;
-        let as_it_is_now = |known: &Listed| Listed { name: name.clone(), stat: *stat, ..known.clone() };
+        let Listed { name, place, digest, .. } = &file.listed;
         if let Some(load) = self.list.load_at(place).filter(|load| load.digest == *digest) {
-            return Ok(Some(as_it_is_now(load)));
+            return Ok(Some(found_again(load, file)));
         }
-        let seen = self.list.seen_at(place).filter(|seen| seen.digest == *digest);
-        // It stays one when its original is corrected, or it would bring the old rows back.
-        if let Some(copy) = seen.filter(|seen| seen.state == State::Copy) {
-            return Ok(Some(as_it_is_now(copy)));
+        let seen =
+            self.list.last_named(name).or(self.list.seen_at(place)).filter(|seen| seen.digest == *digest);
+        match seen {
+            Some(copy) if copy.state == State::Copy && !self.has_lost_original(copy) => {
+                return Ok(Some(found_again(copy, file)));
+            }
+            // It was moved or compressed, and then a correction came under its first name.
+            Some(replaced) if replaced.state == State::Loaded => {
+                return Ok(Some(file.listed_as(State::Copy)));
+            }
+            _ => {}
         }
         if let Some(load) = self.list.load_of(digest) {
-            return Ok(Some(copy_of(&load.name, &load.job_id, file)));
+            if self.has_moved(load, file)? {
+                return Ok(Some(found_again(load, file)));
+            }
+            return Ok(Some(copy_of(&load.name, &load.place, file)));
         }
         if let Some(loaded) = self.loaded_before_feed(file)? {
             return Ok(Some(loaded));
         }
         let rejected =
             seen.filter(|seen| seen.state == State::Rejected && self.stays_rejected(seen, &file.input));
-        Ok(rejected.map(as_it_is_now))
+        Ok(rejected.map(|rejected| found_again(rejected, file)))
+    }
+
+    /// Whether `file` is that of `load` itself, in another folder or compressed. A correction of it is then known as one.
+    fn has_moved(&self, load: &Listed, file: &FeedFile) -> Result<bool> {
+        let reader = self.job.reader.clone()?;
+        Ok(reader.stem(&load.name) == reader.stem(&file.input.name)
+            && !self.places.path(&load.place).exists())
     }
 
     /// What runs without `each-file` have loaded.
-    fn earlier_loads(&self) -> Result<&Loads> {
+    pub(super) fn earlier_loads(&self) -> Result<&Loads> {
         let read =
             || Loads::read(&self.job.state_dir, |line| line.finished_at.is_some() && !line.is_each_file);
         self.earlier_loads.get_or_init(read).as_ref().map_err(Error::clone)
     }
 
     fn loaded_before_feed(&self, file: &FeedFile) -> Result<Option<Listed>> {
-        // Once the list has a later word on a place, that counts: it has the digest of the whole file.
-        let alike = self.earlier_loads()?.like(&file.version).iter();
-        let standing = alike.filter(|load| self.list.load_at(&load.place).is_none_or(|own| own.at < load.at));
-        let Some(load) = standing.max_by_key(|load| load.place == file.listed.place) else { return Ok(None) };
+        let mut alike: Vec<&Load> = self.earlier_loads()?.like(&file.version).iter().collect();
+        alike.retain(|load| !self.is_known_to_differ(load, file));
+        let is_its_own = |load: &Load| load.place == file.listed.place || load.name == file.input.name;
+        let Some(&load) = alike.iter().find(|load| is_its_own(load)).or(alike.first()) else {
+            return Ok(None);
+        };
 
-        if !file.version.is_hashed_whole() && load.version != file.version.to_string() {
+        let is_sure = file.version.is_hashed_whole() || load.version == file.version.to_string();
+        if !is_sure {
             tracing::warn!(
-                "{} counts as loaded, since a run without each-file has read a file of its size and its first 64 KiB; \
+                "{} counts as loaded, since a run without each-file has read {} with the same size and first 64 KiB; \
                  if the rest is new, load it with: {}",
                 file.input.name,
+                load.name,
                 reload_command(self.job, &file.input)
             );
         }
-        if load.place != file.listed.place {
-            return Ok(Some(copy_of(&load.name, &load.job_id, file)));
-        }
-        Ok(Some(Listed { job_id: load.job_id.clone(), ..file.listed_as(State::Loaded) }))
+        Ok(Some(if is_its_own(load) {
+            Listed { job_id: load.job_id.clone(), place: load.place.clone(), ..file.listed_as(State::Loaded) }
+        } else if is_sure {
+            copy_of(&load.name, &load.place, file)
+        } else {
+            file.listed_as(State::Copy)
+        }))
     }
 
-    /// Fails if the file's rows would go where another file's are.
-    pub(super) fn check_output_is_free(&self, file: &FeedFile) -> Result {
-        let Some(output) = &file.listed.output else { return Ok(()) };
-        match self.list.owner_of(output) {
-            Some(owner) if owner.place != file.listed.place => Err(Error::config(format!(
-                "its output would be {output}, which has the rows of {}; rename it",
-                owner.name
-            ))
-            .of_input()),
-            _ => Ok(()),
+    /// Whether more than its mark is known of an earlier `load`, and shows that it doesn't stand for `file`.
+    fn is_known_to_differ(&self, load: &Load, file: &FeedFile) -> bool {
+        if let Some(listed) = self.list.load_at(&load.place) {
+            // The list has that very load with its digest, or the feed has loaded this file anew since.
+            return listed.job_id == load.job_id || load.place == file.listed.place && listed.at > load.at;
         }
-    }
-
-    /// Fails if a file of this name was loaded, and these rows would join its rows and not replace them.
-    pub(super) fn check_replaces_old_rows(&self, file: &FeedFile, job: &Job, ends: &Ends) -> Result {
-        let has_old_rows = match self.list.load_at(&file.listed.place) {
-            Some(load) => !load.is_empty,
-            None => self.earlier_loads()?.has_place(&file.listed.place),
-        };
-        if !has_old_rows || ends.writer.delivery() != Delivery::Atomic {
-            return Ok(());
+        if file.version.is_hashed_whole() || load.place == file.listed.place {
+            return false;
         }
-        let table = ends.writer.name();
-        if !ends.replaces_rows(job, &self.handle.watch)? {
-            return Err(Error::config(format!(
-                "a file of this name was loaded with other content, and {table} would have the rows of both; delete \
-                 the old rows if this is a correction, and then load it with: {}",
-                reload_command(job, &file.input)
-            ))
-            .of_input());
-        }
-        tracing::warn!(
-            "{} was loaded before with other content; its rows replace those with the same key, and rows that were \
-             removed from it stay in {table}",
-            file.input.name
-        );
-        Ok(())
+        let original = Input::at(load.name.clone(), self.places.path(&load.place));
+        let is_unchanged =
+            matches!(FileVersion::of(&original), Ok(Some(now)) if now.to_string() == load.version);
+        is_unchanged && self.digest(&original).is_ok_and(|digest| digest != file.listed.digest)
     }
 }
 
-fn copy_of(original: &str, job_id: &str, file: &FeedFile) -> Listed {
-    tracing::warn!("{} is passed over: it is a copy of {original}, which is loaded", file.input.name);
-    Listed { job_id: job_id.into(), ..file.listed_as(State::Copy) }
+/// The line of a `known` file, with the name and the times that it has now.
+fn found_again(known: &Listed, file: &FeedFile) -> Listed {
+    Listed { name: file.listed.name.clone(), stat: file.listed.stat, ..known.clone() }
+}
+
+fn copy_of(name: &str, place: &str, file: &FeedFile) -> Listed {
+    tracing::warn!("{} is passed over: it is a copy of {name}, which is loaded", file.input.name);
+    Listed { copy_of: Some(place.into()), ..file.listed_as(State::Copy) }
 }

@@ -1,18 +1,17 @@
 //! One file of a feed, read through once to know it by its bytes.
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
-use std::sync::Arc;
 
 use dirtygate_collect::stamp::{self, Id};
-use dirtygate_connector::{Input, Stamp, Watch};
+use dirtygate_connector::{Input, Stamp};
 use dirtygate_record::error::{Context, Error, Result};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::Feed;
 use super::list::{Listed, Stat, State};
 use crate::job::Job;
 use crate::job::fingerprint::FileVersion;
-use crate::job::paths::Places;
 
 pub(super) struct FeedFile {
     pub input: Input,
@@ -22,32 +21,54 @@ pub(super) struct FeedFile {
 }
 
 impl FeedFile {
-    pub fn read(input: Input, places: &Places, watch: &Arc<Watch>) -> Result<Self> {
-        let (Some(stat), Some(version)) = (Stat::of(&input), FileVersion::of(&input)?) else {
-            return Err(Error::failed(format!("can't read {}: it is not a regular file", input.name)));
-        };
-        let listed = Listed {
-            state: State::Started,
-            name: input.name.clone(),
-            place: places.name(path_of(&input)),
-            stat,
-            digest: digest(&input, watch).or_failed(format!("can't read {}", input.name))?,
-            job_id: Id::random().as_str().into(),
-            at: stamp::now(),
-            output: None,
-            is_empty: false,
-            rejected_by: None,
-        };
-        Ok(Self { input, version, listed })
-    }
-
     pub fn listed_as(&self, state: State) -> Listed {
         Listed { state, ..self.listed.clone() }
     }
 }
 
-fn digest(input: &Input, watch: &Arc<Watch>) -> io::Result<String> {
-    let mut reader = BufReader::with_capacity(1 << 18, input.open(watch)?);
+impl Feed<'_> {
+    pub(super) fn read_file(&self, input: Input) -> Result<FeedFile> {
+        let (Some(stat), Some(version)) = (Stat::of(&input), FileVersion::of(&input)?) else {
+            return Err(Error::failed(format!("can't read {}: it is not a regular file", input.name)));
+        };
+        // A name keeps its place when a link in its path comes to lead elsewhere.
+        let place = match self.list.last_named(&input.name) {
+            Some(known) => known.place.clone(),
+            None => self.places.name(path_of(&input)),
+        };
+        let writer = self.job.for_file(&input.name).and_then(|job| job.writer);
+        let listed = Listed {
+            state: State::Started,
+            name: input.name.clone(),
+            place,
+            stat,
+            digest: self.digest(&input)?,
+            job_id: Id::random().as_str().into(),
+            at: stamp::now(),
+            output: writer.ok().and_then(|writer| self.places.output(&*writer)),
+            is_empty: false,
+            is_in_doubt: false,
+            copy_of: None,
+            rejected_by: None,
+        };
+        Ok(FeedFile { input, version, listed })
+    }
+
+    /// A file stays the same when it is compressed. One that can't be unpacked goes by its stored bytes, and its
+    /// run says what is wrong with it.
+    pub(super) fn digest(&self, input: &Input) -> Result<String> {
+        let watch = &self.handle.watch;
+        if let Ok(content) = self.job.reader.clone()?.content(input, watch)
+            && let Ok(digest) = digest_of(content)
+        {
+            return Ok(digest);
+        }
+        input.open(watch).and_then(digest_of).or_failed(format!("can't read {}", input.name))
+    }
+}
+
+fn digest_of(bytes: impl Read) -> io::Result<String> {
+    let mut reader = BufReader::with_capacity(1 << 18, bytes);
     let mut hasher = Xxh3::new();
     while let bytes @ [_, ..] = reader.fill_buf()? {
         hasher.update(bytes);

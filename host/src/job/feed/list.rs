@@ -40,18 +40,24 @@ pub(super) struct Listed {
     pub name: String,
     pub place: String,
     pub stat: Stat,
-    /// Of all its bytes.
+    /// Of all its bytes, unpacked.
     pub digest: String,
     /// Of the run that has loaded or rejected it.
     pub job_id: String,
     /// When it was taken up, in microseconds since 1970.
     pub at: i64,
-    /// The place of the file that has its rows.
+    /// The place of the file that has its rows, if it is loaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
     /// It had no record.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_empty: bool,
+    /// It counts as loaded, though its run was cut off as it committed, and nothing tells whether it did.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_doubt: bool,
+    /// The place of the load that it is a copy of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy_of: Option<String>,
     /// The digest of the job that has rejected it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rejected_by: Option<String>,
@@ -61,7 +67,7 @@ pub(super) struct Listed {
 pub(super) struct FileList {
     /// `None` where no row is kept, so that what is added lasts only for this command.
     path: Option<PathBuf>,
-    /// Those that are loaded, copies or rejected. The maps hold places in this.
+    /// Those that are loaded, copies or rejected. The maps hold indexes into this.
     files: Vec<Listed>,
     by_name: HashMap<String, usize>,
     by_place: HashMap<String, usize>,
@@ -83,6 +89,10 @@ impl FileList {
     /// For a dry run or a preview.
     pub fn in_memory(self) -> Self {
         Self { path: None, cut_off: None, ..self }
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.path.is_some()
     }
 
     pub fn add(&mut self, file: Listed) -> Result {
@@ -123,8 +133,11 @@ impl FileList {
 
     /// What is known of `input`, if it hasn't been touched since.
     pub fn unchanged(&self, input: &Input) -> Option<&Listed> {
-        let file = &self.files[*self.by_name.get(&input.name)?];
-        (Stat::of(input) == Some(file.stat)).then_some(file)
+        self.last_named(&input.name).filter(|file| Stat::of(input) == Some(file.stat))
+    }
+
+    pub fn last_named(&self, name: &str) -> Option<&Listed> {
+        Some(&self.files[*self.by_name.get(name)?])
     }
 
     /// The last version that was seen at `place`.

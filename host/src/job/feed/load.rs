@@ -28,43 +28,43 @@ pub(super) enum Reason {
 impl Feed<'_> {
     /// Fails only where the next file would fail too.
     pub(super) fn load(&mut self, mut file: FeedFile, reason: Reason) -> Result {
-        let ended = self.run_file(&mut file, reason);
-        let run = ended.unwrap_or_else(|error| match self.handle.manager() {
-            Some(manager) => {
-                let _ = manager.shut_down();
-                Summary::of(&manager, Ending::Failed(error))
-            }
-            None => Summary {
-                job_id: file.listed.job_id.clone(),
-                ..Summary::new(&self.job.name, Ending::Failed(error))
-            },
-        });
-        if let Ending::Finished = run.ending {
-            return self.accept(&file.listed, &run);
-        }
+        let run = match self.run_file(&mut file, reason) {
+            Ok(run) => run,
+            Err(error) => self.failed_to_start(&file, error),
+        };
+        let error = match &run.ending {
+            Ending::Finished => return self.accept(&file.listed, &run),
+            Ending::Failed(error) => error.clone(),
+            _ => Error::interrupted(),
+        };
 
         let run = Summary { counts: run.counts.rolled_back(), ..run };
-        let is_own_fault = |error: &Error| error.is_of_input() || error.kind() == ErrorKind::Limit;
-        match &run.ending {
-            Ending::Failed(error) if is_own_fault(error) && !has_changed(&file.input) => {
-                self.reject(&file, &run, error)
-            }
-            Ending::Failed(error) if is_own_fault(error) => {
-                self.end_file(&file.listed, run.ending.status(), &run);
-                self.leave_changed(&file.input);
-                self.drop_run(&file.listed)
-            }
-            ending => {
-                self.end_file(&file.listed, ending.status(), &run);
-                Err(if let Ending::Failed(error) = ending { error.clone() } else { Error::interrupted() })
-            }
+        let is_own_fault = error.is_of_input() || error.kind() == ErrorKind::Limit;
+        if is_own_fault && !has_changed(&file.input) {
+            return self.reject(&file, &run, &error);
         }
+        self.end_file(&file.listed, run.ending.status(), &run);
+        if !is_own_fault {
+            return Err(error);
+        }
+        self.leave_changed(&file.input);
+        self.drop_run(&file.listed)
+    }
+
+    fn failed_to_start(&self, file: &FeedFile, error: Error) -> Summary {
+        let Some(manager) = self.handle.manager() else {
+            return Summary {
+                job_id: file.listed.job_id.clone(),
+                ..Summary::new(&self.job.name, Ending::Failed(error))
+            };
+        };
+        let _ = manager.shut_down();
+        Summary::of(&manager, Ending::Failed(error))
     }
 
     fn run_file(&mut self, file: &mut FeedFile, reason: Reason) -> Result<Summary> {
         let job = &self.job.for_file(&file.input.name)?;
         let ends = &self.ends_of(file, job)?;
-        file.listed.output = self.places.output(&*ends.writer);
         self.check_output_is_free(file)?;
         self.paths.check_file_writer(&*ends.writer).map_err(Error::of_input)?;
         check_output(job, &*ends.writer).map_err(Error::of_input)?;
@@ -92,8 +92,13 @@ impl Feed<'_> {
     }
 
     fn ends_of(&self, file: &FeedFile, job: &Job) -> Result<Ends> {
-        let (reader, writer) = (job.reader.clone()?, job.writer.clone()?);
-        Ok(Ends { reader, writer, inputs: vec![file.input.clone()], versions: vec![Some(file.version)] })
+        Ok(Ends {
+            reader: job.reader.clone()?,
+            writer: job.writer.clone()?,
+            inputs: vec![file.input.clone()],
+            versions: vec![Some(file.version)],
+            place: Some(file.listed.place.clone()),
+        })
     }
 
     /// Whether the start of the output is still as the checkpoint covers it.
@@ -105,7 +110,7 @@ impl Feed<'_> {
         writer.and_then(|mut writer| writer.resume_after(checkpoint.output)).is_ok()
     }
 
-    fn end_file(&self, file: &Listed, status: Status, run: &Summary) {
+    pub(super) fn end_file(&self, file: &Listed, status: Status, run: &Summary) {
         self.handle.end_file(FileRun::new(&file.name, status, run), run);
     }
 
@@ -123,10 +128,11 @@ impl Feed<'_> {
         self.list.add(Listed { state: State::Loaded, is_empty: counts.read == 0, ..file.clone() })
     }
 
-    pub(super) fn reject(&mut self, file: &FeedFile, run: &Summary, why: &Error) -> Result {
+    fn reject(&mut self, file: &FeedFile, run: &Summary, why: &Error) -> Result {
+        let name = &file.input.name;
+        // With no manager the run never began, so the history doesn't have it yet.
         let has_begun = self.handle.manager().is_some();
         self.end_file(&file.listed, Status::Rejected, run);
-        let name = &file.input.name;
         let message = why.to_string();
         tracing::error!(
             "{name} is rejected: {}",
@@ -157,7 +163,9 @@ impl Feed<'_> {
     /// Removes what the run that was started last would have gone on from, if it is this file's.
     fn clear_away(&self, file: &Listed) -> Result {
         let is_last = self.list.cut_off().is_some_and(|started| started.place == file.place);
-        let Some(state) = self.state.as_ref().filter(|_| is_last) else { return Ok(()) };
+        let Some(state) = self.state.as_ref().filter(|_| is_last && self.list.is_kept()) else {
+            return Ok(());
+        };
         if let Ok(Job { writer: Ok(writer), .. }) = self.job.for_file(&file.name)
             && let Some(output) = writer.file()
         {

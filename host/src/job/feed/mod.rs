@@ -3,6 +3,7 @@
 //! Invariant: a file is in the list as started before its run can write a row, and no other file's run starts until
 //! the list says what came of that one. So after a crash, only the last file is in doubt.
 
+mod conflicts;
 mod decide;
 mod file;
 mod list;
@@ -21,7 +22,7 @@ use dirtygate_connector::{Input, Purpose, Stamp};
 use dirtygate_record::error::{Error, ErrorKind, Result};
 use xxhash_rust::xxh3::xxh3_128;
 
-use self::file::{FeedFile, has_changed, path_of};
+use self::file::{has_changed, path_of};
 use self::list::FileList;
 use self::load::Reason;
 use super::ends::Ends;
@@ -53,7 +54,8 @@ struct Feed<'a> {
     earlier_loads: OnceCell<Result<Loads>>,
     /// By this command, each with the reason.
     rejected: Vec<(String, Error)>,
-    unreadable: Vec<String>,
+    /// Those that this command could not load, for no fault of theirs.
+    failed: Vec<String>,
 }
 
 pub(super) fn run(
@@ -81,6 +83,13 @@ pub(super) fn run(
         if reloads.contains(input.name.as_str()) {
             feed.take(input, Reason::Asked)?;
         } else if !feed.is_settled(input) {
+            feed.take(input, Reason::New)?;
+        }
+    }
+    // Only now is it known which outputs were replaced.
+    for input in &inputs {
+        if feed.list.unchanged(input).is_some_and(|seen| feed.has_lost_original(seen)) {
+            feed.check_signal()?;
             feed.take(input, Reason::New)?;
         }
     }
@@ -149,7 +158,7 @@ impl<'a> Feed<'a> {
             list,
             earlier_loads: OnceCell::new(),
             rejected: Vec::new(),
-            unreadable: Vec::new(),
+            failed: Vec::new(),
         })
     }
 
@@ -169,7 +178,7 @@ impl<'a> Feed<'a> {
             tracing::info!("{} is left for next time: it has changed within reader.min-age", input.name);
             return Ok(());
         }
-        let file = match FeedFile::read(input.clone(), &self.places, &self.handle.watch) {
+        let file = match self.read_file(input.clone()) {
             Ok(file) => file,
             Err(error) => return self.leave_unreadable(&input, &error),
         };
@@ -193,7 +202,7 @@ impl<'a> Feed<'a> {
             self.leave_changed(input);
         } else {
             tracing::error!("{error}");
-            self.unreadable.push(input.name.clone());
+            self.failed.push(input.name.clone());
         }
         Ok(())
     }
@@ -217,11 +226,11 @@ impl<'a> Feed<'a> {
     }
 
     fn ending(&self) -> Ending {
-        if self.rejected.is_empty() && self.unreadable.is_empty() {
+        if self.rejected.is_empty() && self.failed.is_empty() {
             return Ending::Finished;
         }
         if self.rejected.is_empty() {
-            return Ending::Failed(Error::failed(list_files("can't be read", &self.unreadable)));
+            return Ending::Failed(Error::failed(list_files("failed", &self.failed)));
         }
         let names: Vec<String> = self.rejected.iter().map(|(name, _)| name.clone()).collect();
         let message = list_files(if names.len() == 1 { "is rejected" } else { "are rejected" }, &names);

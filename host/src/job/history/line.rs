@@ -80,6 +80,15 @@ impl<Mark: Default + DeserializeOwned> Line<Mark> {
 }
 
 impl Line {
+    /// The place of the file that the run writes. The first release has it only in each source's last mark.
+    pub fn output_place(&self) -> Option<&str> {
+        let in_marks = || {
+            let [content, _, moved] = &self.sources.first()?.1[..] else { return None };
+            moved.strip_prefix(ContentMark::parse(content)?.place)?.strip_prefix(" to ")
+        };
+        self.output.as_deref().or_else(in_marks)
+    }
+
     /// The line of a run that has ended short of finishing, or that has no input to finish.
     pub fn stopped(summary: &Summary) -> Self {
         Self {

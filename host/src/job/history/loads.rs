@@ -1,6 +1,6 @@
 //! The files that some runs have loaded, as far as their marks tell: by size, time, place and first 64 KiB.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use dirtygate_connector::Input;
@@ -10,7 +10,6 @@ use super::{ContentMark, Line};
 use crate::job::fingerprint::{FileVersion, hash_start};
 
 /// One file, as a run has loaded it.
-#[derive(Clone)]
 pub(crate) struct Load {
     pub job_id: String,
     /// As its entries have it.
@@ -28,6 +27,7 @@ pub(crate) struct Loads {
     by_content: HashMap<(u64, u64), Vec<Load>>,
     /// The size and that hash of the last load at each place.
     by_place: HashMap<String, (u64, u64)>,
+    names: HashSet<String>,
 }
 
 impl Loads {
@@ -47,6 +47,7 @@ impl Loads {
             let [content, version, ..] = &marks[..] else { continue };
             let Some(ContentMark { len, start_hash, place }) = ContentMark::parse(content) else { continue };
             self.by_place.insert(place.into(), (len, start_hash));
+            self.names.insert(name.clone());
             let alike = self.by_content.entry((len, start_hash)).or_default();
             alike.retain(|load| load.place != place);
             alike.push(Load {
@@ -64,8 +65,9 @@ impl Loads {
         self.by_content.get(&(version.stamp.len, version.start_hash)).map_or(&[], Vec::as_slice)
     }
 
-    pub fn has_place(&self, place: &str) -> bool {
-        self.by_place.contains_key(place)
+    /// Whether a file was loaded at this place or under this name, whatever it held.
+    pub fn has_file(&self, place: &str, name: &str) -> bool {
+        self.by_place.contains_key(place) || self.names.contains(name)
     }
 
     /// Whether `input` is the file that was last loaded at its `place`, with more at its end.

@@ -4,6 +4,7 @@ mod line;
 mod loads;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use dirtygate_collect::Counts;
 use dirtygate_plugin_api::Entry;
@@ -12,7 +13,7 @@ use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub(super) use self::line::{Commit, ContentMark, Line};
-pub(super) use self::loads::Loads;
+pub(super) use self::loads::{Load, Loads};
 use super::checkpoint::Checkpoint;
 use super::paths::Places;
 use super::summary::add_groups;
@@ -78,6 +79,18 @@ impl PastRun {
     }
 }
 
+/// The file that each run has written, by `job_id`.
+pub(crate) fn outputs_by_run(job: &Job) -> Result<HashMap<String, PathBuf>> {
+    let places = Places::of(job);
+    let mut outputs = HashMap::new();
+    Line::each(&job.state_dir, |line: Line| {
+        if let Some(place) = line.output_place() {
+            outputs.insert(line.job_id.clone(), places.path(place));
+        }
+    })?;
+    Ok(outputs)
+}
+
 /// What the history says of an entry.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Standing {
@@ -105,7 +118,7 @@ pub(crate) struct History {
     /// The last run of a feed to load the file at each place, and the last to reject it.
     loaded_by_feed: HashMap<u64, End>,
     rejected: HashMap<u64, End>,
-    /// The place of the file that the job writes now.
+    /// The place of the file that the job writes now, unless it writes many.
     output: Option<String>,
     /// The last run to replace that file.
     replaced_by: Option<usize>,
@@ -117,7 +130,9 @@ impl History {
     pub fn load(job: &Job) -> Result<Self> {
         let writer = job.writer.as_ref().ok();
         let mut history = Self {
-            output: writer.and_then(|writer| Places::of(job).output(&**writer)),
+            output: writer
+                .filter(|_| job.feed.is_none())
+                .and_then(|writer| Places::of(job).output(&**writer)),
             has_real_output: writer.is_some_and(|writer| !writer.delivery().is_preview()),
             ..Self::default()
         };
@@ -169,6 +184,10 @@ impl History {
         }
 
         run.status = Status::Unfinished;
+        if line.commit == Some(Commit::Atomic) {
+            // It starts from its first record each time.
+            run.faults.clear();
+        }
         run.names.clear();
         run.marks = HashMap::with_capacity(line.sources.len());
         for (name, marks) in line.sources {
@@ -182,7 +201,7 @@ impl History {
         run.is_rolled_back = match line.commit.unwrap_or_else(|| Commit::of(job)) {
             _ if line.is_preview => false,
             Commit::AsTheyCome => false,
-            Commit::Rename => line.is_each_file || resumable != Some(&line.job_id),
+            Commit::Rename => line.is_each_file || job.feed.is_some() || resumable != Some(&line.job_id),
             Commit::Atomic => true,
         };
     }

@@ -3,6 +3,7 @@
 //! The child is `dirtygate plugin serve`, with a socket as its standard input. A message is two sized
 //! parts: JSON, then encoded entries.
 
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -224,13 +225,21 @@ pub fn serve() -> io::Result<()> {
     // A child that outlived a killed job could write behind the back of the job's next run.
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let Request::Load { paths } = receive(&socket, &mut Vec::new())? else {
+    match serve_library(&socket) {
+        // The parent was killed, or has no more need of this child.
+        Err(error) if matches!(error.kind(), UnexpectedEof | BrokenPipe | ConnectionReset) => Ok(()),
+        served => served,
+    }
+}
+
+fn serve_library(socket: &UnixStream) -> io::Result<()> {
+    let Request::Load { paths } = receive(socket, &mut Vec::new())? else {
         return Err(io::ErrorKind::InvalidData.into());
     };
     let table = Table::load("", &paths).map_err(Failure::Refused);
-    send(&socket, &table.clone().map(Table::describe), &[])?;
+    send(socket, &table.clone().map(Table::describe), &[])?;
     let Ok(table) = table else { return Ok(()) };
-    serve_requests(&socket, table)
+    serve_requests(socket, table)
 }
 
 fn serve_requests(socket: &UnixStream, table: Table) -> io::Result<()> {

@@ -1,16 +1,19 @@
 //! A `[reader]` with a path, and the files that it names.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use dirtygate_connector::paths::resolve;
-use dirtygate_connector::{Edition, Input, Reader, ReaderOptions, ReaderSettings, Setting, TextSettings};
+use dirtygate_connector::{
+    Edition, Input, Reader, ReaderOptions, ReaderSettings, Setting, TextSettings, Watch,
+};
 use dirtygate_record::Syntax;
 use dirtygate_record::error::{Context, Error, Result};
 use dirtygate_record::section::Section;
 
 use super::ignored::IgnoredLines;
-use super::{FileReader, glob};
+use super::{FileReader, container, glob};
 use crate::packing::{content_extension, stem};
 
 /// The settings of the file reader.
@@ -188,6 +191,14 @@ impl ReaderSettings for Files {
         let folder = self.base.join(self.split_pattern().0);
         folder.join(".").metadata().or_failed(format!("can't read the folder {}", folder.display()))?;
         glob::files(&self.pattern, &self.base)
+    }
+
+    fn content(&self, input: &Input, watch: &Arc<Watch>) -> Result<Box<dyn Read>> {
+        // A sheet takes as long to unpack as to load.
+        if container::is_read_as_workbook(input, &self.settings) {
+            return Ok(Box::new(input.open(watch).or_failed(format!("can't read {}", input.name))?));
+        }
+        Ok(container::open(input, &self.settings, watch)?.text)
     }
 
     fn stem<'a>(&self, name: &'a str) -> &'a str {

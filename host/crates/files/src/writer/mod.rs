@@ -160,6 +160,16 @@ impl WriterSettings for Settings {
         Ok(Arc::new(Self { output, form: self.form, roll: None, template: None }))
     }
 
+    fn for_output(&self, path: &Path) -> Result<Arc<dyn WriterSettings>> {
+        let form = match &self.output {
+            Output::File(own) if own.extension() == path.extension() && self.form.packing.is_none() => {
+                self.form
+            }
+            _ => Form::of(&Section::named("writer"), &path.to_string_lossy(), None, self.form.syntax)?,
+        };
+        Ok(Arc::new(Self { output: Output::File(path.into()), form, roll: None, template: None }))
+    }
+
     fn discards(&self) -> bool {
         let Output::Device(path) = &self.output else { return false };
         path.canonicalize().is_ok_and(|path| path == Path::new("/dev/null"))

@@ -44,9 +44,13 @@ pub fn is_workbook(name: &str) -> bool {
     matches!(extension(name).as_str(), "xlsx" | "xlsm")
 }
 
+pub(super) fn is_read_as_workbook(input: &Input, settings: &FileSettings) -> bool {
+    settings.format == Some(Format::Workbook) || is_workbook(&input.name)
+}
+
 pub(super) fn open(input: &Input, settings: &FileSettings, watch: &Arc<Watch>) -> Result<Content> {
     let limit = Limit::new(input, settings.max_unpacked_bytes);
-    if settings.format == Some(Format::Workbook) || is_workbook(&input.name) {
+    if is_read_as_workbook(input, settings) {
         return workbook::open(input, settings.sheet.as_deref(), limit, watch);
     }
     if extension(&input.name) == "zip" {
