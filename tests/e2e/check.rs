@@ -78,6 +78,8 @@ fn a_file_that_is_too_short_is_a_fault_and_a_closed_pipe_is_none() {
             .stdout
             .starts_with("in.csv:1: the input has 3")
     );
+    sandbox.write("in.csv", "");
+    check(&sandbox, &[]).ok().says(&["warning: in.csv has no records"]);
     sandbox.write("in.csv", records(&"x".repeat(50_000)));
     assert_eq!(sandbox.shell("dirtygate check job.toml | head -n 1").run().exits(141).stderr, "");
 }

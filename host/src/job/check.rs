@@ -85,6 +85,7 @@ impl Check<'_> {
             }
             match checked {
                 Err(error) if error.is_of_input() => self.tell_of_file(&input.name, &error)?,
+                Ok(()) if self.counts.read == before => tracing::warn!("{} has no records", input.name),
                 checked => checked?,
             }
         }

@@ -24,6 +24,7 @@ mod running;
 mod settle;
 #[cfg(test)]
 mod settle_tests;
+mod setup;
 mod summary;
 mod throttle;
 mod work;

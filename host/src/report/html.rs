@@ -1,10 +1,11 @@
-//! The report as one page that needs nothing else. Data goes in only through `Text`.
+//! The report as one page that needs nothing else.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Write};
 
 use indicatif::HumanCount as Count;
 
+use super::html_text::{COLUMNS_CHARTED, NEW, Text};
 use super::html_trend::trend;
 use super::shown::{Sample, SampleCell};
 use super::survey::{Group, Report, Spread};
@@ -14,26 +15,6 @@ const STYLE: &str = include_str!("../../templates/report/style.css");
 const SCRIPT: &str = include_str!("../../templates/report/search.js");
 /// With this much for the groups, as much for the samples, and the charts, the page stays under 2 MB.
 const SECTION_BYTES: usize = 700_000;
-pub(super) const COLUMNS_CHARTED: usize = 12;
-pub(super) const NEW: &str = " <span class=\"tag new\">new in the last run</span>";
-
-/// Text that stays text.
-pub(super) struct Text<'a>(pub &'a str);
-
-impl Display for Text<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut visible = String::new();
-        dirtygate_record::push_escaped(&self.0[..self.0.floor_char_boundary(2000)], &mut visible);
-        for c in visible.chars() {
-            if "<>&\"'".contains(c) {
-                write!(f, "&#{};", c as u32)?;
-            } else {
-                f.write_char(c)?;
-            }
-        }
-        Ok(())
-    }
-}
 
 fn field(group: &Group) -> Text<'_> {
     Text(group.field.as_deref().unwrap_or("whole record"))
@@ -155,12 +136,12 @@ fn heading(report: &Report, out: &mut String) -> fmt::Result {
         (report.dirty, "unresolved"),
         (columns.len() as u64, "columns at fault"),
         (report.resolved, "resolved"),
-        (report.unreplayable, "can't be replayed"),
     ] {
         write!(out, "<p><b>{}</b> {what}</p>", Count(count))?;
     }
     for (count, what) in [
         (report.dismissed, "dismissed"),
+        (report.unreplayable, "can't be replayed"),
         (report.rolled_back, "rolled back"),
         (report.missing, "can't be found"),
     ] {

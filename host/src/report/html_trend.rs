@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use indicatif::HumanCount as Count;
 
-use super::html::{COLUMNS_CHARTED, NEW, Text};
+use super::html_text::{COLUMNS_CHARTED, NEW, Text};
 use super::shown::clip;
 use super::trend::{ChartedRun, Trend, date_and_time, percentage};
 use crate::job::Status;

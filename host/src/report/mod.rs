@@ -4,6 +4,7 @@
 mod advice;
 mod history;
 mod html;
+mod html_text;
 mod html_trend;
 mod shown;
 mod survey;

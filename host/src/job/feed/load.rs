@@ -12,7 +12,7 @@ use super::list::{Listed, State};
 use crate::job::ends::Ends;
 use crate::job::history::Line;
 use crate::job::paths::check_output;
-use crate::job::run::Setup;
+use crate::job::setup::Setup;
 use crate::job::{Checkpoint, Ending, FileRun, Job, Status, Summary};
 
 /// Why a file is loaded.
