@@ -16,7 +16,7 @@ use std::sync::atomic::AtomicBool;
 
 use dirtygate_collect::plugin::exits;
 use dirtygate_connector::Gaps;
-use dirtygate_record::error::{Error, ErrorKind, Result};
+use dirtygate_record::error::{Error, Result};
 use dirtygate_record::{escape_for_terminal, stdout};
 
 use self::args::{Cli, Command};
@@ -175,10 +175,5 @@ fn print(text: &str) -> Result {
 }
 
 fn output_error(error: std::io::Error) -> Error {
-    let kind = if error.kind() == std::io::ErrorKind::BrokenPipe {
-        ErrorKind::OutputClosed
-    } else {
-        ErrorKind::Failed
-    };
-    Error::new(kind, format!("can't write standard output: {error}"))
+    Error::cannot_write("standard output", &error)
 }

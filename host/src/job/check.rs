@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use dirtygate_check::Verdict;
 use dirtygate_collect::Counts;
-use dirtygate_connector::{Edition, Input, Layout, NoRows, Reader, ReaderOptions, ReaderSettings, path_text};
+use dirtygate_connector::{Input, Layout, NoRows, Reader, ReaderSettings, path_text};
 use dirtygate_record::error::{Context, Error, ErrorKind, Result};
 use dirtygate_record::{Batch, Shape};
 use serde::Serialize;
@@ -108,16 +108,8 @@ impl Check<'_> {
 
     fn open(&self, inputs: &[Input]) -> Result<(Box<dyn Reader>, Arc<Layout>)> {
         let builder = LayoutBuilder::new(self.job, Arc::new(NoRows));
-        let declared = &builder.declared;
-        let options = ReaderOptions {
-            inputs,
-            declared,
-            edition: Edition::LATEST,
-            watch: &self.handle.watch,
-            is_dry: true,
-        };
-        let mut reader = self.reader.open(&options)?;
-        check_header(&*reader, declared)?;
+        let mut reader = self.job.look(inputs, &self.handle.watch)?;
+        check_header(&*reader, &builder.declared)?;
         let layout = builder.for_reader(None, &mut *reader)?.expect("no writer fixes the columns");
         Ok((reader, layout))
     }
@@ -161,8 +153,7 @@ impl Check<'_> {
 
     fn tell_of_file(&mut self, source: &str, error: &Error) -> Result {
         self.bad_files += 1;
-        let message = error.to_string();
-        let message = message.strip_prefix(&format!("{source}: ")).unwrap_or(&message);
+        let message = error.without_name(source);
         (self.tell)(&Finding { source, line_no: None, record_no: None, field: None, code: "file", message })
     }
 

@@ -75,6 +75,10 @@ impl Checkpoint {
         serde_json::from_slice(&bytes).map(Some).map_err(|_| unusable("is damaged"))
     }
 
+    pub fn load_unfinished(state_dir: &Path) -> Result<Option<Self>> {
+        Ok(Self::load(state_dir)?.filter(|last| last.phase != Phase::Finished))
+    }
+
     pub fn save(&self, state_dir: &Path) -> Result {
         let path = state_dir.join(FILE);
         let json = serde_json::to_vec(self).expect("plain data");

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use dirtygate_collect::stamp;
-use dirtygate_connector::{
-    Edition, Input, Purpose, Reader, ReaderOptions, ReaderSettings, Watch, WriterSettings,
-};
+use dirtygate_connector::{Input, Purpose, ReaderSettings, Watch, WriterSettings};
 use dirtygate_record::error::{Error, Result};
 use dirtygate_record::{first_names, fold};
 
@@ -59,14 +57,6 @@ impl Ends {
         Fingerprint { input, writer: fingerprint::of_writer(job, &*self.writer) }
     }
 
-    /// A reader that leaves no trace, for a look at the input.
-    pub fn look(&self, job: &Job, watch: &Arc<Watch>) -> Result<Box<dyn Reader>> {
-        let declared = &job.validator.declared();
-        let options =
-            ReaderOptions { inputs: &self.inputs, declared, edition: Edition::LATEST, watch, is_dry: true };
-        self.reader.open(&options)
-    }
-
     /// Whether a row that the table has already would take its own place. That needs a key whose columns are all
     /// written: one that the server counts up is new each time.
     pub fn replaces_rows(&self, job: &Job, watch: &Arc<Watch>) -> Result<bool> {
@@ -90,7 +80,7 @@ impl Ends {
         builder: &LayoutBuilder,
         watch: &Arc<Watch>,
     ) -> Result<Option<Vec<String>>> {
-        let mut reader = self.look(job, watch)?;
+        let mut reader = job.look(&self.inputs, watch)?;
         let mut layout = builder.for_reader(None, &mut *reader)?;
         while layout.is_none()
             && let Some(batch) = reader.next_batch()?

@@ -35,7 +35,7 @@ use std::time::Duration;
 
 use dirtygate_check::Validator;
 use dirtygate_collect::Run;
-use dirtygate_connector::{ReaderSettings, WriterSettings};
+use dirtygate_connector::{Edition, Input, Reader, ReaderOptions, ReaderSettings, Watch, WriterSettings};
 use dirtygate_record::error::{Error, Result};
 
 pub(crate) use self::check::{Finding, check};
@@ -95,9 +95,19 @@ impl Job {
         Ok(())
     }
 
+    /// A reader that leaves no trace, for a look at the `inputs`.
+    fn look(&self, inputs: &[Input], watch: &Arc<Watch>) -> Result<Box<dyn Reader>> {
+        let declared = &self.validator.declared();
+        let options = ReaderOptions { inputs, declared, edition: Edition::LATEST, watch, is_dry: true };
+        self.reader.clone()?.open(&options)
+    }
+
     /// The job as it is for one file of its feed, which entries know as `source`.
     pub fn for_file(&self, source: &str) -> Result<Self> {
-        let writer = self.writer.clone()?.for_file(self.reader.clone()?.stem(source))?;
-        Ok(Self { writer: Ok(writer), ..self.clone() })
+        Ok(Self { writer: Ok(self.writer_for_file(source)?), ..self.clone() })
+    }
+
+    fn writer_for_file(&self, source: &str) -> Result<Arc<dyn WriterSettings>> {
+        self.writer.clone()?.for_file(self.reader.clone()?.stem(source))
     }
 }

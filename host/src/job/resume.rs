@@ -165,7 +165,7 @@ impl NextRun<'_> {
         if !self.ends.inputs.is_empty() {
             return Ok(true);
         }
-        let mut reader = self.ends.look(self.job, self.watch)?;
+        let mut reader = self.job.look(&self.ends.inputs, self.watch)?;
         reader.reveal_columns(done.columns.as_deref().unwrap_or_default())?;
         reader.read_as_instants(&done.with_offsets);
         let mut last = None;

@@ -16,7 +16,7 @@ mod spreadsheet;
 use std::path::PathBuf;
 
 use dirtygate_collect::state::StateDir;
-use dirtygate_connector::{Delivery, Phase};
+use dirtygate_connector::Delivery;
 use dirtygate_record::error::{Error, Result};
 
 use self::corrections::Corrections;
@@ -84,7 +84,7 @@ fn check_job(job: &Job, options: &Options, paths: &Paths) -> Result {
     if writer.delivery() != Delivery::Renamed || options.is_dry {
         return Ok(());
     }
-    let Some(last) = Checkpoint::load(&job.state_dir)?.filter(|last| last.phase != Phase::Finished) else {
+    let Some(last) = Checkpoint::load_unfinished(&job.state_dir)? else {
         return Ok(());
     };
     match job.feed {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use dirtygate_collect::stamp::Id;
 use dirtygate_connector::paths::{part_path, resolve};
 use dirtygate_connector::{Beginning, Checksum, Delivery, StoredProgress, Writer};
 use dirtygate_plugin_api::Entry;
@@ -11,7 +12,7 @@ use dirtygate_record::error::{Error, Result};
 use super::Options;
 use super::pass::{OutputFile, Pass};
 use super::recheck::Recheck;
-use crate::job::{Ending, Handle, Job, Paths, Places, Summary, outputs_by_run};
+use crate::job::{Handle, Job, Paths, Places, outputs_by_run};
 use crate::stored::ledger::{self, Journal, Proof};
 
 /// The file that a replay replaces by a rename, if the job writes one.
@@ -35,7 +36,7 @@ pub(super) fn recover(job: &Job, writer: &mut dyn Writer) -> Result {
 
 /// Has the writer track this replay if it can, and says what will then show that rows have reached it.
 fn choose_proof(job: &Job, writer: &mut dyn Writer) -> Result<Proof> {
-    let id = Summary::new(&job.name, Ending::Finished).job_id;
+    let id = Id::random().as_str().to_owned();
     Ok(match (writer.track(&id)?, output_file(job)) {
         (StoredProgress::None | StoredProgress::At(_), _) => Proof::Table(id),
         (StoredProgress::Unsupported, Some(path)) if job.feed.is_some() => {

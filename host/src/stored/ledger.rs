@@ -150,6 +150,10 @@ impl Ledger {
         self.fates.get(&key).copied()
     }
 
+    pub fn is_closed(&self, entry_id: &str) -> bool {
+        matches!(self.fate(key(entry_id)), Some(Fate::Resolved | Fate::Dismissed))
+    }
+
     pub fn each_revised(&self, mut visit: impl FnMut(&Entry) -> Result) -> Result {
         each_line(&self.logs, |number, line| {
             if let ["revised", id, encoded] = *line.splitn(3, ' ').collect::<Vec<_>>()

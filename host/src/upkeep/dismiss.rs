@@ -8,7 +8,7 @@ use dirtygate_record::fold;
 
 use crate::job::{Ending, Handle, Job, Summary};
 use crate::stored::faults::{Fault, faults};
-use crate::stored::ledger::{self, Fate};
+use crate::stored::ledger;
 use crate::stored::lock::LedgerLock;
 use crate::stored::summary;
 use crate::stored::unresolved::{Filter, Purpose, Unresolved};
@@ -67,9 +67,7 @@ pub(crate) fn dismiss(job: &Job, dismissal: &Dismissal, handle: &Handle) -> Resu
         Ok(())
     })?;
 
-    unmatched.retain(|id| {
-        !matches!(unresolved.ledger.fate(ledger::key(id)), Some(Fate::Resolved | Fate::Dismissed))
-    });
+    unmatched.retain(|id| !unresolved.ledger.is_closed(id));
     if let Some(id) = unmatched.first() {
         return Err(Error::config(format!(
             "no unresolved entry of this job has the id \"{id}\", so none is dismissed"

@@ -9,12 +9,11 @@ use std::time::Duration;
 
 use dirtygate_collect::plugin::TimeLimit;
 use dirtygate_collect::{Selected, stamp};
-use dirtygate_connector::Phase;
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::{Error, Result};
 
 use crate::job::{Checkpoint, Ending, Handle, History, Job, Standing, Status, Summary};
-use crate::stored::ledger::{self, Fate, Ledger};
+use crate::stored::ledger::{self, Ledger};
 use crate::stored::lock::LedgerLock;
 use crate::stored::pruned::Pruned;
 use crate::stored::summary;
@@ -96,7 +95,7 @@ pub(crate) fn prune(job: &Job, pruning: &Pruning, handle: &Handle) -> Result<Sum
 impl Prune<'_> {
     /// The runs whose entries may be made again, with the same ids: a group's, and one that may yet be resumed.
     fn open_runs(&self) -> Result<HashSet<String>> {
-        let unfinished = Checkpoint::load(&self.job.state_dir)?.filter(|last| last.phase != Phase::Finished);
+        let unfinished = Checkpoint::load_unfinished(&self.job.state_dir)?;
         let in_group = self.history.runs.iter().filter(|run| run.has_group).map(|run| run.job_id.clone());
         Ok(in_group.chain(unfinished.map(|last| last.job_id)).collect())
     }
@@ -143,8 +142,7 @@ impl Prune<'_> {
     }
 
     fn is_closed(&self, entry: &Entry) -> bool {
-        matches!(self.ledger.fate(ledger::key(entry.entry_id)), Some(Fate::Resolved | Fate::Dismissed))
-            || self.history.standing(entry) == Standing::Superseded
+        self.ledger.is_closed(entry.entry_id) || self.history.standing(entry) == Standing::Superseded
     }
 
     fn warn_of_what_stays(&self, choice: &Choice) {

@@ -8,7 +8,7 @@ use dirtygate_tests::orders::Orders;
 use dirtygate_tests::{Entry, MysqlServer, Run, Sandbox, read_entries};
 use fastrand::Rng;
 
-use super::{Load, OFTEN, STATE, TABLE, on_disk, scaled, seed};
+use super::{Load, OFTEN, STATE, TABLE, run_until_step, scaled, seed};
 use crate::real_files::gunzip;
 use crate::record_numbers;
 
@@ -36,7 +36,7 @@ pub fn kill_often(sandbox: &Sandbox, settings: &[&str], mut finished: impl FnMut
             thread::sleep(length.mul_f64(rng.f64()));
             running.kill()
         } else {
-            on_disk(sandbox, job(), &[("DISK_KILL_AT", &rng.u32(1..40).to_string())]).run()
+            run_until_step(sandbox, job(), rng.u32(1..40))
         };
     }
 }
@@ -115,7 +115,7 @@ fn kills_while_the_spool_fills_and_empties_lose_nothing() {
                 load.bring_collector_back();
             }
             let job = load.resume().set(&[OFTEN, "dirty-data.batch-size=100", "dirty-data.retry-for=200ms"]);
-            let run = on_disk(&load.sandbox, job, &[("DISK_KILL_AT", &rng.u32(1..40).to_string())]).run();
+            let run = run_until_step(&load.sandbox, job, rng.u32(1..40));
             kills += u64::from(run.killed);
             if !run.killed && attempt >= 5 {
                 load.assert_whole(run);

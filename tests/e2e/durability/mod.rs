@@ -114,3 +114,8 @@ pub fn on_disk<'a>(sandbox: &Sandbox, job: Invocation<'a>, faults: &[(&str, &str
     }
     faults.iter().fold(job.env("LD_PRELOAD", library), |job, (name, value)| job.env(name, value))
 }
+
+/// Runs `job`, which is killed at this step on disk if it comes that far.
+pub fn run_until_step(sandbox: &Sandbox, job: Invocation, step: u32) -> Run {
+    on_disk(sandbox, job, &[("DISK_KILL_AT", &step.to_string())]).run()
+}

@@ -5,12 +5,12 @@ use std::fs;
 use dirtygate_tests::{Run, Sandbox};
 
 use super::{day, into_files, into_table, outputs};
-use crate::durability::on_disk;
+use crate::durability::run_until_step;
 use crate::fixing::{history, reported};
 use crate::tables::{KEYLESS, ids, server};
 
 pub fn killed_at(sandbox: &Sandbox, step: u32) -> Run {
-    on_disk(sandbox, sandbox.job(), &[("DISK_KILL_AT", &step.to_string())]).run()
+    run_until_step(sandbox, sandbox.job(), step)
 }
 
 /// For each step: kills the job there, calls `meanwhile`, runs the job again, and calls `finished`.

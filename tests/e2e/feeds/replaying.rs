@@ -3,7 +3,7 @@
 use dirtygate_tests::Sandbox;
 
 use super::{assert_quiet_day, day, into_files, into_table, outputs};
-use crate::durability::on_disk;
+use crate::durability::run_until_step;
 use crate::fixing::{command, fix, reported};
 use crate::tables::{KEYLESS, ids, server};
 
@@ -36,7 +36,7 @@ fn a_replay_that_is_killed_at_any_step_adds_each_row_once() {
         let sandbox = into_files();
         load(&sandbox);
         let replay = || command(&sandbox, "replay", &[]).set(&ANY_ID);
-        if !on_disk(&sandbox, replay(), &[("DISK_KILL_AT", &step.to_string())]).run().killed {
+        if !run_until_step(&sandbox, replay(), step).killed {
             return assert!(step > 20, "only {step} steps");
         }
         replay().run().ok();

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use dirtygate_tests::{Invocation, MysqlServer, Sandbox, read_entries};
 
 use super::{ANY_AMOUNT, account, command, edit, history, reported, use_collector};
-use crate::durability::on_disk;
+use crate::durability::{on_disk, run_until_step};
 use crate::{COLUMNS, ISOLATED, records};
 
 const FATES: [&str; 5] = ["dirty", "resolved", "dismissed", "superseded", "missing"];
@@ -126,7 +126,7 @@ fn a_kill_at_any_step_loses_nothing_and_brings_nothing_back() {
     for step in 1.. {
         let sandbox = Sandbox::new();
         sandbox.copy(before.dir(), ".");
-        if !on_disk(&sandbox, prune(&sandbox, &[]), &[("DISK_KILL_AT", &step.to_string())]).run().killed {
+        if !run_until_step(&sandbox, prune(&sandbox, &[]), step).killed {
             return assert!(step > 15, "only {step} steps");
         }
         assert_eq!(reported(&sandbox, ["dirty", "missing"]), [1, 0], "step {step}");

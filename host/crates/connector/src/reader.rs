@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dirtygate_collect::Selected;
-use dirtygate_record::error::{Context, Result};
+use dirtygate_record::error::Result;
 use dirtygate_record::section::Section;
 use dirtygate_record::{Batch, Declared, Position, Syntax};
 use serde::{Deserialize, Serialize};
@@ -122,9 +122,9 @@ pub trait ReaderSettings: Any + Send + Sync {
         self.inputs()
     }
 
-    /// The bytes that `input` is known by under `each-file`: those that it unpacks to, if it is packed.
-    fn content(&self, input: &Input, watch: &Arc<Watch>) -> Result<Box<dyn Read>> {
-        Ok(Box::new(input.open(watch).or_failed(format!("can't read {}", input.name))?))
+    /// The unpacked bytes that `input` is known by under `each-file`. With `None` it goes by its stored ones.
+    fn unpacked(&self, _input: &Input, _watch: &Arc<Watch>) -> Option<Box<dyn Read>> {
+        None
     }
 
     /// What `{stem}` stands for in the output path of the input `name`.

@@ -53,6 +53,13 @@ impl Error {
         Self::new(ErrorKind::Config, message)
     }
 
+    /// A write to the output `name` has failed.
+    pub fn cannot_write(name: impl Display, error: &std::io::Error) -> Self {
+        let is_closed = error.kind() == std::io::ErrorKind::BrokenPipe;
+        let kind = if is_closed { ErrorKind::OutputClosed } else { ErrorKind::Failed };
+        Self::new(kind, format!("can't write {name}: {error}"))
+    }
+
     /// What a reader ends with when it has been told to halt.
     pub fn interrupted() -> Self {
         Self::new(ErrorKind::Interrupted, "reading was interrupted")
@@ -72,6 +79,11 @@ impl Error {
 
     pub fn is_of_input(&self) -> bool {
         self.0.is_of_input
+    }
+
+    /// The message, for a line that names the input already.
+    pub fn without_name(&self, input: &str) -> &str {
+        self.0.message.strip_prefix(&format!("{input}: ")).unwrap_or(&self.0.message)
     }
 
     /// The same stop, in other words.

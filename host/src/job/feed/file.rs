@@ -36,7 +36,7 @@ impl Feed<'_> {
             Some(known) => known.place.clone(),
             None => self.places.name(path_of(&input)),
         };
-        let writer = self.job.for_file(&input.name).and_then(|job| job.writer);
+        let writer = self.job.writer_for_file(&input.name);
         let listed = Listed {
             state: State::Started,
             name: input.name.clone(),
@@ -58,7 +58,7 @@ impl Feed<'_> {
     /// run says what is wrong with it.
     pub(super) fn digest(&self, input: &Input) -> Result<String> {
         let watch = &self.handle.watch;
-        if let Ok(content) = self.job.reader.clone()?.content(input, watch)
+        if let Some(content) = self.job.reader.clone()?.unpacked(input, watch)
             && let Ok(digest) = digest_of(content)
         {
             return Ok(digest);

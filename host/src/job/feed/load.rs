@@ -133,11 +133,7 @@ impl Feed<'_> {
         // With no manager the run never began, so the history doesn't have it yet.
         let has_begun = self.handle.manager().is_some();
         self.end_file(&file.listed, Status::Rejected, run);
-        let message = why.to_string();
-        tracing::error!(
-            "{name} is rejected: {}",
-            message.strip_prefix(&format!("{name}: ")).unwrap_or(&message)
-        );
+        tracing::error!("{name} is rejected: {}", why.without_name(name));
         self.rejected.push((name.clone(), why.clone()));
 
         if let Some(state) = &self.state {
@@ -166,7 +162,7 @@ impl Feed<'_> {
         let Some(state) = self.state.as_ref().filter(|_| is_last && self.list.is_kept()) else {
             return Ok(());
         };
-        if let Ok(Job { writer: Ok(writer), .. }) = self.job.for_file(&file.name)
+        if let Ok(writer) = self.job.writer_for_file(&file.name)
             && let Some(output) = writer.file()
         {
             let _ = std::fs::remove_file(part_path(output));

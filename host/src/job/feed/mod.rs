@@ -113,8 +113,8 @@ fn find_reload<'a>(path: &Path, inputs: &'a [Input]) -> Result<&'a str> {
 }
 
 /// Also finds what is wrong with the writer, so that no file is blamed for it.
-fn digest_job(job: &Job, handle: &Handle) -> Result<String> {
-    let settings = job.for_file("any")?.writer?;
+fn digest_job(job: &Job, places: &Places, handle: &Handle) -> Result<String> {
+    let settings = job.writer_for_file("any")?;
     let writer = settings.open(Purpose::Run, &handle.watch)?;
     let target = writer.target();
     let columns = target.table().into_iter().flat_map(|table| &table.columns);
@@ -124,7 +124,7 @@ fn digest_job(job: &Job, handle: &Handle) -> Result<String> {
         Ends::new(job.reader.clone()?, settings.clone(), Vec::new())?.fingerprint(job),
         format!("{:?}", job.dirty.limits),
         job.min_records,
-        Places::of(job).output(&*settings),
+        places.output(&*settings),
         columns,
         writer.replacing_keys(),
     ]);
@@ -141,7 +141,8 @@ impl<'a> Feed<'a> {
     ) -> Result<Self> {
         let paths = Paths::with_inputs(job, inputs);
         paths.check()?;
-        let job_digest = digest_job(job, handle)?;
+        let places = Places::of(job);
+        let job_digest = digest_job(job, &places, handle)?;
         let state = if start == Start::DryRun { None } else { Some(StateDir::lock(&job.state_dir)?) };
         let mut list = FileList::open(&job.state_dir)?;
         if state.is_none() || job.writer.clone()?.discards() {
@@ -152,7 +153,7 @@ impl<'a> Feed<'a> {
             settings,
             handle,
             state,
-            places: Places::of(job),
+            places,
             paths,
             job_digest,
             list,

@@ -25,11 +25,13 @@ impl Feed<'_> {
     /// Fails if a run without `each-file` has loaded some of its rows, since each file would be loaded whole.
     pub(super) fn refuse_half_done_load(&self) -> Result {
         let job = self.job;
-        let Ok(Some(earlier)) = Checkpoint::load(&job.state_dir) else { return Ok(()) };
+        let Ok(Some(earlier)) = Checkpoint::load_unfinished(&job.state_dir) else { return Ok(()) };
+        if earlier.is_each_file() {
+            return Ok(());
+        }
         let ends = &Ends::new(job.reader.clone()?, job.writer.clone()?, Vec::new())?;
         let next = NextRun { job, ends, fingerprint: &ends.fingerprint(job), watch: &self.handle.watch };
-        let is_unfinished = earlier.phase != Phase::Finished && !earlier.is_each_file();
-        if is_unfinished && ends.writer.adds_to_table() && next.may_have_written(earlier)? {
+        if ends.writer.adds_to_table() && next.may_have_written(earlier)? {
             return Err(Error::config(
                 "a run without each-file left its load half done; finish it with --resume -D reader.each-file=false, \
                  or delete its rows and pass --restart",
@@ -113,7 +115,7 @@ impl Feed<'_> {
         // A run has its line before it writes any row.
         let Some(line) = last else { return Ok(Rows::NotIn) };
 
-        let settings = self.job.for_file(&started.name)?.writer?;
+        let settings = self.job.writer_for_file(&started.name)?;
         let mut writer = settings.open(Purpose::Run, &self.handle.watch)?;
         let stored = writer.track(&started.job_id)?;
         if line.finished_at.is_some() {

@@ -171,6 +171,18 @@ impl Table {
         unsafe { extension(name.into()) }
     }
 
+    /// Opens an instance for one call, and closes it whatever comes of that.
+    pub fn with_instance(
+        self,
+        config: &[(String, String)],
+        call: impl FnOnce(&mut Instance) -> Result<Outcome, Failure>,
+    ) -> Result<Outcome, Failure> {
+        let mut instance = self.open(config)?;
+        let called = call(&mut instance);
+        let closed = instance.close();
+        called.and(closed)
+    }
+
     pub fn open(self, config: &[(String, String)]) -> Result<Instance, Failure> {
         let open = self.abi.open.expect("checked by load");
         let pair = |(key, value): &(String, String)| abi::Pair {

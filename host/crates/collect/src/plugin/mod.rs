@@ -245,10 +245,7 @@ impl Plugin {
         match &self.code {
             Code::Builtin => Err(Failure::Refused("it can't read entries back".into())),
             Code::InProcess(table) => {
-                let mut instance = table.open(&config.pairs)?;
-                let read = instance.read(job_name, take);
-                let closed = instance.close();
-                read.and(closed)
+                table.with_instance(&config.pairs, |instance| instance.read(job_name, take))
             }
             Code::Isolated { .. } => self.open_child(config, limit)?.read(job_name, take),
             Code::Program(program) => program.read(config, job_name, take),
@@ -266,10 +263,7 @@ impl Plugin {
         match &self.code {
             Code::Builtin | Code::Program(_) => Err(Failure::cannot_delete()),
             Code::InProcess(table) => {
-                let mut instance = table.open(&config.pairs)?;
-                let deleted = instance.delete(job_name, entry_ids);
-                let closed = instance.close();
-                deleted.and(closed)
+                table.with_instance(&config.pairs, |instance| instance.delete(job_name, entry_ids))
             }
             Code::Isolated { .. } => self.open_child(config, limit)?.delete(job_name, entry_ids),
         }

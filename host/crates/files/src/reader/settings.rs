@@ -193,12 +193,12 @@ impl ReaderSettings for Files {
         glob::files(&self.pattern, &self.base)
     }
 
-    fn content(&self, input: &Input, watch: &Arc<Watch>) -> Result<Box<dyn Read>> {
+    fn unpacked(&self, input: &Input, watch: &Arc<Watch>) -> Option<Box<dyn Read>> {
         // A sheet takes as long to unpack as to load.
         if container::is_read_as_workbook(input, &self.settings) {
-            return Ok(Box::new(input.open(watch).or_failed(format!("can't read {}", input.name))?));
+            return None;
         }
-        Ok(container::open(input, &self.settings, watch)?.text)
+        Some(container::open(input, &self.settings, watch).ok()?.text)
     }
 
     fn stem<'a>(&self, name: &'a str) -> &'a str {

@@ -14,7 +14,6 @@ use dirtygate_record::error::{Context, Error, Result};
 
 use super::form::Form;
 use super::part::Part;
-use super::write_error;
 
 pub(super) struct FileWriter {
     path: PathBuf,
@@ -32,7 +31,7 @@ impl FileWriter {
     }
 
     fn failed(&self, error: &io::Error) -> Error {
-        write_error(part_path(&self.path).display(), error)
+        Error::cannot_write(part_path(&self.path).display(), error)
     }
 
     fn with_part(&mut self, call: impl FnOnce(&mut Part) -> io::Result<()>) -> Result {

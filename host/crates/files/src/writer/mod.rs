@@ -6,8 +6,6 @@ mod part;
 mod pipe;
 mod rolling;
 
-use std::fmt::Display;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +15,7 @@ use dirtygate_connector::{
     Delivery, Purpose, ResumeToken, TextSettings, Watch, Writer, WriterContext, WriterSettings,
     cannot_take_back,
 };
-use dirtygate_record::error::{Context, Error, ErrorKind, Result};
+use dirtygate_record::error::{Context, Error, Result};
 use dirtygate_record::section::Section;
 use dirtygate_record::{Declared, Dialect, Syntax, fold, stdout};
 
@@ -55,12 +53,6 @@ impl Output {
             _ => Self::File(path),
         }
     }
-}
-
-fn write_error(name: impl Display, error: &io::Error) -> Error {
-    let kind =
-        if error.kind() == io::ErrorKind::BrokenPipe { ErrorKind::OutputClosed } else { ErrorKind::Failed };
-    Error::new(kind, format!("can't write {name}: {error}"))
 }
 
 struct Settings {

@@ -9,7 +9,6 @@ use dirtygate_connector::{Beginning, Checksum, Layout, Refusal, ResumeToken, Row
 use dirtygate_record::error::{Error, Result};
 
 use super::form::Form;
-use super::write_error;
 
 pub(super) struct PipeWriter {
     /// `None` is standard output.
@@ -26,7 +25,7 @@ impl PipeWriter {
     }
 
     fn failed(&self, error: &io::Error) -> Error {
-        write_error(self.path.as_deref().unwrap_or(Path::new("standard output")).display(), error)
+        Error::cannot_write(self.path.as_deref().unwrap_or(Path::new("standard output")).display(), error)
     }
 
     fn append(&mut self, text: &[u8]) -> Result {
