@@ -41,6 +41,13 @@ install_database() {
     fi
 }
 
+# Installs PostgreSQL, unless it is there or DIRTYGATE_TEST_POSTGRES names another server.
+install_postgres() {
+    if [[ -z ${DIRTYGATE_TEST_POSTGRES:-} ]] && ! compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; then
+        install_packages postgresql
+    fi
+}
+
 # Fetches the jars of a profile of tests/kafka/pom.xml, `broker` or `connect`, into target/kafka/PROFILE.
 fetch_kafka() {
     local tests jars

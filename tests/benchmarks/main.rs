@@ -15,6 +15,7 @@ mod load;
 mod measure;
 mod orders;
 mod report;
+mod rules;
 mod start;
 mod storm;
 mod table;
@@ -31,6 +32,8 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("orders", orders::run),
     ("cores", orders::cores),
     ("tenfold", orders::tenfold),
+    ("rules", rules::run),
+    ("rules-tenfold", rules::tenfold),
     ("storm", storm::run),
     ("json", json::run),
     ("workbook", workbook::run),

@@ -38,6 +38,7 @@ mod plugin_install;
 mod plugin_managing;
 mod programs;
 mod real_files;
+mod rules;
 mod sdk;
 mod secrets;
 mod spoiling;

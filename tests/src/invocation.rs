@@ -208,6 +208,7 @@ impl Background {
             run.summary = Some(summary);
             assert_eq!(read, written + skipped + dirty, "records are unaccounted for\n{run}");
             assert_eq!(dirty, collected + collect_failed + pending, "entries are unaccounted for\n{run}");
+            assert!(run.summary().warned <= written, "more are warned than written\n{run}");
             assert!(!self.takes_job || run.summary().exit_code == run.code, "wrong exit_code\n{run}");
         }
         // A call that can't be parsed names no summary.

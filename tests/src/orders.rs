@@ -86,24 +86,35 @@ impl Orders {
 
     /// Writes the records to `path`, and returns the numbers of the spoiled ones, from 1.
     pub fn write(&self, path: &Path) -> Vec<u64> {
-        self.generate(&mut BufWriter::with_capacity(1 << 20, File::create(path).unwrap()), true).unwrap()
+        self.write_altered(path, |_, _, _| {})
+    }
+
+    /// As [`Self::write`]. `alter` is given each record's number, its cells, and whether it is spoiled.
+    pub fn write_altered(&self, path: &Path, alter: impl FnMut(u64, &mut [String; 8], bool)) -> Vec<u64> {
+        self.generate(&mut BufWriter::with_capacity(1 << 20, File::create(path).unwrap()), true, alter)
+            .unwrap()
     }
 
     /// What [`Self::write`] writes.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
-        self.generate(&mut bytes, true).unwrap();
+        self.generate(&mut bytes, true, |_, _, _| {}).unwrap();
         bytes
     }
 
     /// The same file without its spoiled records. As CSV, it is the clean output byte for byte.
     pub fn clean(&self) -> Vec<u8> {
         let mut clean = Vec::new();
-        self.generate(&mut clean, false).unwrap();
+        self.generate(&mut clean, false, |_, _, _| {}).unwrap();
         clean
     }
 
-    fn generate(&self, out: &mut impl Write, with_spoiled: bool) -> io::Result<Vec<u64>> {
+    fn generate(
+        &self,
+        out: &mut impl Write,
+        with_spoiled: bool,
+        mut alter: impl FnMut(u64, &mut [String; 8], bool),
+    ) -> io::Result<Vec<u64>> {
         let mut rng = Rng::with_seed(self.seed);
         let mut spoiled = Vec::new();
         if self.format == Format::Csv {
@@ -116,6 +127,7 @@ impl Orders {
                 cells[column] = value.into();
                 spoiled.push(number);
             }
+            alter(number, &mut cells, spoiler.is_some());
             match self.format {
                 _ if spoiler.is_some() && !with_spoiled => {}
                 Format::Csv => write_csv(&cells, out)?,

@@ -1,5 +1,6 @@
 //! What a command left when it ended.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Deserialize;
@@ -22,6 +23,10 @@ pub struct Summary {
     pub collect_failed: u64,
     pub pending: u64,
     pub unrecoverable: u64,
+    #[serde(default)]
+    pub warned: u64,
+    #[serde(default)]
+    pub warnings: BTreeMap<String, u64>,
     pub ignored_lines: u64,
     pub collectors: Vec<serde_json::Value>,
     #[serde(default)]

@@ -164,8 +164,11 @@ pub(super) struct DismissArgs {
     /// Only the records that have a fault of this code, such as type
     #[arg(long)]
     code: Option<String>,
+    /// Only the records that break this rule
+    #[arg(long, value_name = "NAME")]
+    rule: Option<String>,
     /// Every unresolved entry
-    #[arg(long, conflicts_with_all = ["entry_ids", "field", "code"])]
+    #[arg(long, conflicts_with_all = ["entry_ids", "field", "code", "rule"])]
     all: bool,
 }
 
@@ -176,6 +179,7 @@ impl DismissArgs {
             entry_ids: self.entry_ids.iter().cloned().collect(),
             field: self.field.clone(),
             code: self.code.clone(),
+            rule: self.rule.clone(),
             is_all: self.all,
         }
     }

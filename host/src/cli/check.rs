@@ -13,7 +13,8 @@ use crate::job::{self, Finding, Handle, Job, Summary};
 pub(super) fn as_text(finding: &Finding) -> String {
     let number = finding.line_no.or(finding.record_no).unwrap_or(1);
     let mut line = String::new();
-    push_escaped(&format!("{}:{number}: {}", finding.source, finding.message), &mut line);
+    let level = if finding.is_warning { "warning: " } else { "" };
+    push_escaped(&format!("{}:{number}: {level}{}", finding.source, finding.message), &mut line);
     line
 }
 

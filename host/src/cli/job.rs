@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use dirtygate_collect::Group;
 use dirtygate_collect::plugin::exits;
 use dirtygate_record::error::{Context, Error, ErrorKind, Result};
 use dirtygate_record::stdout;
@@ -167,7 +168,7 @@ fn listen(handle: &Arc<Handle>, job: &Job, summary_path: Option<PathBuf>) -> Res
 }
 
 /// The closing lines on standard error.
-fn close(Summary { job_name, ending, counts, ignored_lines, groups, .. }: &Summary) {
+fn close(Summary { job_name, ending, counts, ignored_lines, groups, warnings, .. }: &Summary) {
     if counts.unrecoverable > 0 {
         // Whatever the log's level, since that may be the very cause.
         let why = "no collector kept them whole, as they were sampled out, cut, masked or not logged";
@@ -183,6 +184,7 @@ fn close(Summary { job_name, ending, counts, ignored_lines, groups, .. }: &Summa
         (counts.collected, "collected"),
     ];
     let if_any = [
+        (counts.warned, "warned"),
         (counts.skipped, "skipped"),
         (*ignored_lines, if *ignored_lines == 1 { "line ignored" } else { "lines ignored" }),
         (counts.collect_failed, "failed to collect"),
@@ -191,9 +193,12 @@ fn close(Summary { job_name, ending, counts, ignored_lines, groups, .. }: &Summa
     let parts = always.into_iter().chain(if_any.into_iter().filter(|(count, _)| *count > 0));
     let parts: Vec<String> = parts.map(|(count, what)| format!("{count} {what}")).collect();
     log::say("", &format!("{job_name} {}: {}", ending.status(), parts.join(", ")));
-    for (field, code, count) in groups.iter().take(3) {
-        let field = if field.is_empty() { "whole record" } else { field };
-        log::say("", &format!("{count:>9}  {field} ({code})"));
+    for Group { field, code, count, rule } in groups.iter().take(3) {
+        let what = rule.as_deref().unwrap_or(if field.is_empty() { "whole record" } else { field });
+        log::say("", &format!("{count:>9}  {what} ({code})"));
+    }
+    for (rule, count) in warnings {
+        log::say("", &format!("{count:>9}  {rule} (warning)"));
     }
 }
 

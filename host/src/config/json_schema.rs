@@ -4,13 +4,15 @@ use std::path::Path;
 
 use dirtygate_check::Column;
 use dirtygate_collect::plugin::{Declared, Description};
+use dirtygate_connector::ReaderContext;
 use dirtygate_plugin_api::abi::{DG_BOOLEAN, DG_INTEGER, DG_MAP};
 use dirtygate_record::error::Result;
 use dirtygate_record::known_keys::{KnownKeys, Takes};
 use dirtygate_record::section::Section;
 use serde_json::{Map, Value, json};
 
-use super::{Sources, Tree};
+use super::rules::RuleReader;
+use super::{Needs, Sources, Tree};
 use crate::registry::{reader_types, writer_types};
 
 /// A value for each key that some end can't be read without.
@@ -33,9 +35,7 @@ pub(crate) fn json_schema(collectors: &[Description]) -> Result<Value> {
     {
         read_job(end, kind, &known);
     }
-    let mut column = Section::named("column");
-    column.observe(&known);
-    Column::read("sample", column)?;
+    read_column_and_rule(&known)?;
     let keys = known.list();
 
     let mut schema =
@@ -43,6 +43,7 @@ pub(crate) fn json_schema(collectors: &[Description]) -> Result<Value> {
     extend(&mut schema, table(&keys, ""));
     let root = &mut schema["properties"];
     root["columns"] = json!({"type": "object", "additionalProperties": {"$ref": "#/definitions/column"}});
+    root["rules"] = json!({"type": "object", "additionalProperties": {"$ref": "#/definitions/rule"}});
     root["dirty-data"]["additionalProperties"] = json!({"type": "object"});
     for collector in collectors {
         root["dirty-data"]["properties"][&collector.section] = collector_table(collector);
@@ -52,8 +53,42 @@ pub(crate) fn json_schema(collectors: &[Description]) -> Result<Value> {
         root[prefix] =
             json!({"type": "object", "properties": {"dirty-data": {"$ref": "#/properties/dirty-data"}}});
     }
-    schema["definitions"] = json!({"column": column_schema(table(&keys, "column."))});
+    let [column, rule] = ["column.", "rule."].map(|prefix| {
+        let mut table = table(&keys, prefix);
+        table["properties"]["references"] = json!({"$ref": "#/definitions/reference"});
+        table
+    });
+    let check =
+        json!({"type": "string", "description": "A condition in SQL, such as \"shipped_on >= ordered_on\"."});
+    schema["definitions"] = json!({
+        "column": column_schema(column),
+        "rule": {"anyOf": [check, rule]},
+        "reference": table(&keys, "reference."),
+    });
     Ok(schema)
+}
+
+/// Also reads a reference of each type. The rule and the references fail at last, as the jobs do.
+fn read_column_and_rule(known: &KnownKeys) -> Result {
+    let observed = |name| {
+        let mut section = Section::named(name);
+        section.observe(known);
+        section
+    };
+    let context = &ReaderContext { job_name: "sample", retry_for: Default::default() };
+    let rules = RuleReader { context, needs: &Needs::Everything };
+    let mut column = observed("column");
+    rules.of_column("sample", &mut column)?;
+    Column::read("sample", column)?;
+    let _ = rules.named("sample", observed("rule"));
+    for kind in reader_types() {
+        let mut reference = observed("reference");
+        for (key, value) in SAMPLES.into_iter().chain([("type", kind)]) {
+            reference.set(key, value.into(), Path::new(""));
+        }
+        let _ = rules.references(reference, vec!["sample".into()]);
+    }
+    Ok(())
 }
 
 /// Reads a job that has only one `end`, of this `kind`. It fails at last, on the samples that are for other kinds.

@@ -4,15 +4,16 @@ mod chunjun;
 mod ends;
 mod json_schema;
 mod overrides;
+mod rules;
 mod schema;
 mod toml_file;
+mod tree;
 
-use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use dirtygate_check::{Column, Schema, Type};
+use dirtygate_check::Schema;
 use dirtygate_collect::plugin::{self, Hosting};
 use dirtygate_collect::state::StateDir;
 use dirtygate_collect::strip_prefix;
@@ -24,6 +25,9 @@ use dirtygate_record::section::{Section, Value};
 pub(crate) use self::ends::ReaderSection;
 use self::ends::WriterSection;
 pub(crate) use self::json_schema::json_schema;
+use self::rules::{RuleList, RuleReader};
+use self::schema::KeySettings;
+use self::tree::Tree;
 use crate::control;
 use crate::job::Job;
 use crate::registry::names_input;
@@ -53,51 +57,6 @@ pub(crate) enum Needs {
     Reader,
     /// Its reader, for other files than its own. This is the first of them.
     ReaderOf(String),
-}
-
-/// The settings of all the layers, as text.
-#[derive(Default)]
-struct Tree {
-    root: Section,
-    /// A column's name may hold dots, so the columns are kept apart.
-    columns: Vec<(String, Section)>,
-    /// Each name's place in `columns`.
-    places: HashMap<String, usize>,
-}
-
-/// Whether `key` is a setting of a column, and not the last part of a nested column's name.
-fn is_column_key(key: &str, value: &Value) -> bool {
-    let is_type = || matches!(value, Value::Text(text) if Type::parse(text).is_some());
-    Column::KEYS.contains(&key) || Column::INPUT_KEYS.contains(&key) && !is_type()
-}
-
-impl Tree {
-    fn set(&mut self, path: &[&str], value: Value, base: &Path) {
-        match path {
-            ["columns", name @ .., key] if !name.is_empty() && is_column_key(key, &value) => {
-                self.column(&name.join(".")).set(key, value, base);
-            }
-            ["columns", name @ ..] if !name.is_empty() => {
-                self.column(&name.join(".")).set("type", value, base);
-            }
-            _ => {
-                let dotted = path.join(".");
-                let key = match strip_prefix(&dotted) {
-                    Some(key) => format!("dirty-data.{key}"),
-                    None => dotted,
-                };
-                self.root.set(&key, value, base);
-            }
-        }
-    }
-
-    fn column(&mut self, name: &str) -> &mut Section {
-        let at = *self.places.entry(name.into()).or_insert_with(|| {
-            self.columns.push((name.into(), Section::named(&format!("columns.{name}"))));
-            self.columns.len() - 1
-        });
-        &mut self.columns[at].1
-    }
 }
 
 /// The text of a settings file. A byte order mark decides the encoding, which is otherwise UTF-8.
@@ -209,12 +168,13 @@ impl Sources {
     /// Checks the settings.
     fn build_job(&self, mut tree: Tree) -> Result<Job> {
         let mut included = self.properties.clone();
+        let mut schema = None;
         if let Some(path) = tree.root.path("schema")? {
-            schema::read(&path, &mut tree)?;
+            schema = Some(schema::read(&path, &mut tree)?);
             included.push(path);
         }
         let base = self.base();
-        let Tree { mut root, columns, .. } = tree;
+        let Tree { mut root, mut columns, rules: named_rules, .. } = tree;
         let name = root.text("name")?.unwrap_or_else(|| self.stem());
         let threads = root
             .positive("threads")?
@@ -223,8 +183,10 @@ impl Sources {
         let checkpoint_interval = root.duration("checkpoint-interval")?.unwrap_or(Duration::from_secs(1));
         let is_projected = root.boolean("drop-undeclared")?.unwrap_or(false);
         let mut reader = root.section("reader");
-        // The columns are kept apart; this makes the name known to `finish`.
+        // The columns and the rules are kept apart; this makes the names known to `finish`.
         root.section("columns");
+        root.section("rules");
+        let (rules_memory, schema_rules) = rules::read_top_keys(&mut root)?;
         let mut writer = root.section("writer");
         let dirty = root.section("dirty-data");
         let control = read_control(root.section("control"))?;
@@ -234,18 +196,30 @@ impl Sources {
         let mut dirty = dirtygate_collect::Settings::read(dirty, job, Hosting::own_command())?;
         // An end that lacks a variable may well be wrong without it, which matters only where it is opened.
         let is_reader_partial = reader.overlook_unset(|_| self.needs == Needs::Stored);
-        let reader =
-            match ReaderSection::read(reader, &ReaderContext { job_name: &name, retry_for: dirty.retry_for })
-            {
-                Err(error) if is_reader_partial => ReaderSection::unusable(error),
-                reader => reader?,
-            };
+        let context = &ReaderContext { job_name: &name, retry_for: dirty.retry_for };
+        let reader = match ReaderSection::read(reader, context) {
+            Err(error) if is_reader_partial => ReaderSection::unusable(error),
+            reader => reader?,
+        };
         let is_writer_partial = writer.overlook_unset(|_| self.needs == Needs::Stored);
         let writer = match WriterSection::read(writer, &reader, dirty.retry_for) {
             Err(error) if is_writer_partial => WriterSection::unusable(error),
             writer => writer?,
         };
+
+        let rule_reader = &RuleReader { context, needs: &self.needs };
+        let written = rule_reader.all(&mut columns, named_rules)?;
         let validator = Schema::new(columns).compile()?;
+        let mut list = RuleList::new(&validator, &reader, rules_memory);
+        for rule in written {
+            list.add(rule)?;
+        }
+        if let Some(schema) = schema {
+            let is_one_run = reader.feed.is_none() && !matches!(self.needs, Needs::ReaderOf(_));
+            let own_input = reader.settings.as_ref().ok().filter(|_| is_one_run);
+            schema.finish(&mut list, &KeySettings { severity: schema_rules, reader: rule_reader, own_input });
+        }
+        let rules = list.rules.into();
         dirty.hosting.job.has_masks = validator.strongest_mask() != Mask::None;
         Ok(Job {
             name,
@@ -259,6 +233,7 @@ impl Sources {
             min_records: reader.min_records,
             rate: reader.rate,
             validator: validator.into(),
+            rules,
             is_projected,
             writer: writer.settings,
             output_names: writer.columns,

@@ -7,7 +7,8 @@ use dirtygate_record::error::{Error, Result};
 use dirtygate_record::section::{Value, unknown_key};
 use toml::de::{DeArray, DeTable, DeValue};
 
-use super::{Sources, Tree, is_column_key};
+use super::Sources;
+use super::tree::{REFERENCES, Tree, is_column_key, is_reference_key};
 
 /// A number keeps its own digits, since a bound must not pass through a float.
 fn scalar(value: &DeValue) -> Option<String> {
@@ -54,8 +55,9 @@ pub(super) fn parse_define(key: &str, text: &str) -> Result<Option<Vec<(String, 
 /// Each value of the inline table at `key`, with its whole key.
 fn flatten(key: &str, table: &DeTable) -> Result<Vec<(String, Value)>> {
     let mut pairs = Vec::new();
-    let mut set = |path: &[&str], value, is_column| {
+    let mut set = |path: &[&str], value, column_len: Option<usize>| {
         let (last, column) = path.split_last().expect("a key");
+        let is_column = column_len == Some(column.len());
         let keys = || Column::KEYS.into_iter().chain(Column::INPUT_KEYS);
         if is_column && !keys().any(|key| key == *last) {
             return Err(unknown_key(&format!("{}.", column.join(".")), last, keys()));
@@ -63,12 +65,13 @@ fn flatten(key: &str, table: &DeTable) -> Result<Vec<(String, Value)>> {
         // Alone, a name that spells a type would declare a nested column.
         let value = match value {
             Value::Text(name) if is_column && *last == "from" => Value::List(vec![name]),
+            Value::Text(name) if column_len.is_some() && *last == "column" => Value::List(vec![name]),
             value => value,
         };
         pairs.push((path.join("."), value));
         Ok(())
     };
-    walk(table, &mut key.split('.').collect(), &|text| text.into(), &mut set)?;
+    walk(table, &mut key.split('.').collect(), None, &|text| text.into(), &mut set)?;
     Ok(pairs)
 }
 
@@ -101,42 +104,64 @@ fn syntax_error(path: &Path, text: &str, error: &toml::de::Error) -> Error {
 
 pub(super) fn read(sources: &Sources, text: &str, base: &Path, tree: &mut Tree) -> Result {
     let table = DeTable::parse(text).map_err(|error| syntax_error(&sources.job, text, &error))?;
-    let mut set = |path: &[&str], value, is_column| {
-        match path {
-            [_, name @ .., key] if is_column => tree.column(&name.join(".")).set(key, value, base),
-            _ => tree.set(path, value, base),
+    let mut set = |path: &[&str], value, column_len| {
+        match column_len {
+            Some(len) => tree.column(&path[1..len].join(".")).set(&path[len..].join("."), value, base),
+            None => tree.set(path, value, base),
         }
         Ok(())
     };
-    walk(table.get_ref(), &mut Vec::new(), &|text| sources.expand(text), &mut set)
+    walk(table.get_ref(), &mut Vec::new(), None, &|text| sources.expand(text), &mut set)
 }
 
-/// Calls `set` with the path of each value in `table`, the value, and whether its table is a column.
+/// Takes the path of a value and the value. In a column's table, also how many parts of the path name that column.
+type Set<'s> = dyn FnMut(&[&str], Value, Option<usize>) -> Result + 's;
+
+/// Whether the `table` under `key` of a column is its reference.
+fn is_reference(key: &str, table: &DeTable, expand: &dyn Fn(&str) -> Value) -> bool {
+    key == REFERENCES
+        && table.iter().any(|(key, value)| match value.get_ref() {
+            DeValue::Table(_) => false,
+            single => is_reference_key(key.get_ref(), &expand(&scalar(single).unwrap_or_default())),
+        })
+}
+
+/// A table with one of a column's keys is a column, and its other keys are slips. Any other nests names.
+fn is_column(table: &DeTable, path: &[&str], expand: &dyn Fn(&str) -> Value) -> bool {
+    path.len() > 1
+        && path[0] == "columns"
+        && table.iter().any(|(key, value)| match value.get_ref() {
+            DeValue::Table(inner) => {
+                Column::KEYS.contains(&&**key.get_ref()) || is_reference(key.get_ref(), inner, expand)
+            }
+            single => is_column_key(key.get_ref(), &expand(&scalar(single).unwrap_or_default())),
+        })
+}
+
+/// Calls `set` for each value in `table`. With `reference_of`, that is in the reference of a column with a path so long.
 fn walk<'a>(
     table: &'a DeTable,
     path: &mut Vec<&'a str>,
+    reference_of: Option<usize>,
     expand: &dyn Fn(&str) -> Value,
-    set: &mut dyn FnMut(&[&str], Value, bool) -> Result,
+    set: &mut Set,
 ) -> Result {
-    // A table with one of a column's keys is a column, and its other keys are slips. Any other nests names.
-    let is_column = path.len() > 1
-        && path[0] == "columns"
-        && table.iter().any(|(key, value)| match value.get_ref() {
-            DeValue::Table(_) => Column::KEYS.contains(&&**key.get_ref()),
-            single => is_column_key(key.get_ref(), &expand(&scalar(single).unwrap_or_default())),
-        });
+    let column_len = reference_of.or_else(|| is_column(table, path, expand).then_some(path.len()));
     for (key, value) in table {
         path.push(key.get_ref());
         let wrong = || Error::config(format!("{} must be a value or a list of values", path.join(".")));
         match value.get_ref() {
-            DeValue::Table(inner) => walk(inner, path, expand, set)?,
+            DeValue::Table(inner) => {
+                let is_in_reference = reference_of.is_some() || is_reference(key.get_ref(), inner, expand);
+                walk(inner, path, column_len.filter(|_| is_in_reference), expand, set)?;
+            }
             DeValue::Array(items) => {
                 let texts = scalars(items).ok_or_else(wrong)?;
-                set(path, expand_list(&texts, expand), is_column)?;
+                set(path, expand_list(&texts, expand), column_len)?;
             }
             single => {
                 let text = scalar(single).ok_or_else(wrong)?;
-                set(path, expand(&text), is_column)?;
+                set(path, expand(&text), column_len)?;
             }
         }
         path.pop();

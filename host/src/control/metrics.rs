@@ -36,6 +36,7 @@ pub(super) fn render(controlled: &dyn Controlled) -> String {
     let mut out = String::new();
     write_counts(&mut out, controlled);
     write_faults(&mut out, controlled);
+    write_warnings(&mut out, controlled);
     write_lag(&mut out, controlled);
     out
 }
@@ -50,6 +51,7 @@ fn write_counts(out: &mut String, controlled: &dyn Controlled) {
     let plain = [
         ("dirtygate_read_total", "Records read and settled.", counts.read),
         ("dirtygate_written_total", "Clean records.", counts.written),
+        ("dirtygate_warned_total", "Clean records that break a rule which only warns.", counts.warned),
         ("dirtygate_skipped_total", "Records left out on purpose.", counts.skipped),
         ("dirtygate_dirty_total", "Dirty records.", counts.dirty),
         ("dirtygate_collected_total", "Entries that every collector has.", counts.collected),
@@ -82,14 +84,27 @@ fn write_counts(out: &mut String, controlled: &dyn Controlled) {
 
 fn write_faults(out: &mut String, controlled: &dyn Controlled) {
     let groups = controlled.manager().into_iter().flat_map(|manager| manager.tally.groups());
-    let groups = groups.map(|(column, code, count)| {
-        (format!("{},{}", label("column", &column), label("code", &code)), count)
+    let groups = groups.map(|group| {
+        let mut labels = vec![label("column", &group.field), label("code", &group.code)];
+        labels.extend(group.rule.map(|rule| label("rule", &rule)));
+        (labels.join(","), group.count)
     });
     family(
         out,
         "dirtygate_faults_total",
-        "Dirty records, by the column and code of their first fault.",
+        "Dirty records, by the column, code and rule of their first fault.",
         groups,
+    );
+}
+
+fn write_warnings(out: &mut String, controlled: &dyn Controlled) {
+    let warnings = controlled.manager().into_iter().flat_map(|manager| manager.tally.warnings.lock().clone());
+    let warnings = warnings.map(|(rule, count)| (label("rule", &rule), count));
+    family(
+        out,
+        "dirtygate_warnings_total",
+        "Clean records, by each rule that they break and that only warns.",
+        warnings,
     );
 }
 

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use dirtygate_check::rules::{Findings, KeyFault};
 use dirtygate_collect::plugin::Entries;
 use dirtygate_connector::{Layout, Settled};
+use dirtygate_record::error::Error;
 use dirtygate_record::{Batch, Envelope};
+use jiff::civil::Date;
 
 #[derive(Default)]
 pub(crate) struct Checked {
@@ -21,6 +24,13 @@ pub(crate) struct Checked {
     pub skipped: Vec<u32>,
     /// The records that were cut off the batch, and are yet to be checked.
     pub rest: Option<Batch>,
+    /// What `current_date` was for the rules, and what they have found beside faults.
+    pub today: Date,
+    pub findings: Findings,
+    /// Those that are known so far, in the order of their records.
+    pub key_faults: Vec<KeyFault>,
+    /// With this, none of the verdicts counts.
+    pub failure: Option<Error>,
 }
 
 impl Checked {
@@ -46,6 +56,54 @@ impl Checked {
         self.skipped.truncate(self.skipped.partition_point(is_kept));
         self.entries.truncate(self.dirty.len());
         self.ends.truncate(len - self.dirty.len() - self.skipped.len());
+    }
+
+    /// Takes out the rows of those of the records at these `indexes` that have one. They are about to be dirty.
+    pub(super) fn remove_rows(&mut self, indexes: &[u32]) {
+        let mut removed_rows = Vec::new();
+        for &index in indexes {
+            if let (Err(dirty_before), Err(skipped_before)) =
+                (self.dirty.binary_search(&index), self.skipped.binary_search(&index))
+            {
+                removed_rows.push(index as usize - dirty_before - skipped_before);
+            }
+        }
+        let mut kept_rows = removed_rows.first().copied().unwrap_or(self.ends.len());
+        let mut kept_bytes = if kept_rows == 0 { 0 } else { self.ends[kept_rows - 1] };
+        for (at, &row) in removed_rows.iter().enumerate() {
+            // The rows between this one and the next to go move up together.
+            let next = removed_rows.get(at + 1).copied().unwrap_or(self.ends.len());
+            let (start, end) = (self.ends[row], self.ends[next - 1]);
+            self.clean.copy_within(start as usize..end as usize, kept_bytes as usize);
+            for moved in row + 1..next {
+                self.ends[kept_rows] = self.ends[moved] - (start - kept_bytes);
+                kept_rows += 1;
+            }
+            kept_bytes += end - start;
+        }
+        self.ends.truncate(kept_rows);
+    }
+
+    /// Makes the records at these `indexes` dirty, each with its one of the `entries` in place of any that it had.
+    pub(super) fn add_entries(&mut self, indexes: &[u32], entries: &Entries) {
+        let mut earlier = self.dirty.iter().copied().zip(self.entries.iter()).peekable();
+        let mut dirty = Vec::new();
+        let mut merged = Entries::default();
+        for (&index, entry) in indexes.iter().zip(entries.iter()) {
+            while let Some((before, entry)) = earlier.next_if(|(before, _)| *before < index) {
+                dirty.push(before);
+                merged.push(&entry);
+            }
+            earlier.next_if(|(same, _)| *same == index);
+            dirty.push(index);
+            merged.push(&entry);
+        }
+        for (after, entry) in earlier {
+            dirty.push(after);
+            merged.push(&entry);
+        }
+        self.dirty = dirty;
+        self.entries = merged;
     }
 
     /// The message of each clean record; empty if they weren't read from messages.

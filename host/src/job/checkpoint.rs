@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use dirtygate_collect::state;
+use dirtygate_collect::{stamp, state};
 use dirtygate_connector::{Edition, Phase, Progress, ResumeToken};
 use dirtygate_record::error::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,9 @@ pub(crate) struct Checkpoint {
     version: u32,
     pub job_id: String,
     pub phase: Phase,
+    /// In microseconds since 1970. It gives `current_date`.
+    #[serde(default = "stamp::now")]
+    pub started_at: i64,
     pub(super) fingerprint: Fingerprint,
     #[serde(default)]
     pub edition: Edition,
@@ -35,6 +38,7 @@ impl Checkpoint {
             version: VERSION,
             job_id: job_id.into(),
             phase: Phase::Running,
+            started_at: stamp::now(),
             fingerprint,
             edition: Edition::LATEST,
             is_atomic: false,

@@ -44,7 +44,7 @@ impl Ends {
             input.push((format!("the input {}", file.name), state));
         }
         for column in job.validator.columns() {
-            input.push((format!("[columns] \"{}\"", column.name), column.rules()));
+            input.push((format!("[columns] \"{}\"", column.name), column.fingerprint()));
         }
         input.push(("the order of [columns]".into(), job.validator.names().join(",")));
         if job.is_projected {
@@ -53,6 +53,7 @@ impl Ends {
         if job.feed.is_some() {
             input.push((EACH_FILE.into(), "true".into()));
         }
+        input.extend(job.rules.fingerprint());
         input.extend(self.reader.fingerprint());
         Fingerprint { input, writer: fingerprint::of_writer(job, &*self.writer) }
     }

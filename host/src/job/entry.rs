@@ -159,8 +159,11 @@ impl<'a> EntryMaker<'a> {
             hidden.as_ref().map(|_| format!("{{\"masked\":\"true\",{}", &self.attributes[1..]));
         let raw = self.batch.raw(index);
         let is_raw_the_text = std::ptr::eq(raw, text.as_bytes()) || raw == text.as_bytes();
-        let errors = faults.iter().zip(&self.message.spans).map(|(fault, span)| {
-            (fault.field.as_deref(), fault.code.name(), &self.message.text[span.clone()])
+        let errors = faults.iter().zip(&self.message.spans).map(|(fault, span)| stamp::Listed {
+            field: fault.field.as_deref(),
+            code: fault.code.name(),
+            rule: fault.rule_name(),
+            message: &self.message.text[span.clone()],
         });
 
         let mut entry = Entry::default();
@@ -181,7 +184,11 @@ impl<'a> EntryMaker<'a> {
         entry.display_message = if has_masks { &self.display_message.text } else { &self.message.text };
         entry.errors = stamp::errors(&mut self.errors, errors);
         entry.error_code = faults[0].code.name();
-        entry.field_name = faults.iter().find_map(|fault| fault.field.as_deref()).unwrap_or_default();
+        entry.field_name = match &faults[0] {
+            // A rule of several columns is not the fault of the next rule's.
+            Fault { rule: Some(_), field, .. } => field.as_deref().unwrap_or_default(),
+            _ => faults.iter().find_map(|fault| fault.field.as_deref()).unwrap_or_default(),
+        };
         entry.create_time = self.now;
         entry.record_no = Some(record.number);
         if record.line > 0 {

@@ -46,7 +46,12 @@ impl Case {
             section.set("max-length", "3".into(), Path::new(""));
         }
         let validator = Schema::new(vec![("a".into(), section)]).compile().unwrap();
-        let plan = Plan { run: Run::new("test"), validator: validator.into(), writer_name: String::new() };
+        let plan = Plan {
+            run: Run::new("test"),
+            validator: validator.into(),
+            rules: Arc::default(),
+            writer_name: String::new(),
+        };
 
         let names = ["a", "b"].map(String::from);
         let (header, shape) = match self.syntax {
@@ -59,7 +64,8 @@ impl Case {
         let null_values = null_values.iter().map(|&null| null.into()).collect();
         let source = Source { header, null_values, decimal_mark: self.mark, ..Source::default() };
         let layout = Layout::bind(shape, &TextEncoder(self.syntax)).unwrap();
-        let checked = plan.check(Batch::of(source, &self.records), Some(Arc::new(layout)));
+        let checked =
+            plan.check(Batch::of(source, &self.records), Some(Arc::new(layout)), &Default::default());
         let entries = checked.entries.iter().map(|entry| format!("{:?} {}", entry.record_no, entry.errors));
         (String::from_utf8(checked.clean).unwrap(), entries.collect())
     }

@@ -49,7 +49,7 @@ impl Handle {
             (None, Some(current)) => current,
             (Some(mut totals), current) => {
                 if let Some(current) = current {
-                    totals.add(&Summary { counts: current.counts.rolled_back(), ..current });
+                    totals.add(&current.rolled_back());
                 }
                 Summary { ending, ..totals }
             }

@@ -14,11 +14,13 @@ mod fingerprint;
 mod handle;
 mod history;
 mod layout;
+pub(crate) mod ledger_files;
 mod paths;
 mod pipeline;
 mod progress;
 mod reset;
 mod resume;
+mod rules;
 mod run;
 mod running;
 mod settle;
@@ -27,6 +29,7 @@ mod settle_tests;
 mod setup;
 mod summary;
 mod throttle;
+mod warnings;
 mod work;
 
 use std::path::PathBuf;
@@ -49,9 +52,13 @@ pub(crate) use self::layout::LayoutBuilder;
 pub(crate) use self::paths::{Named, Paths, Places};
 pub(crate) use self::reset::reset;
 pub(crate) use self::resume::Start;
+pub(crate) use self::rules::{
+    JobRules, Reference, ReplayKeys, ReplayedKey, Snapshot, has_key_file, has_key_files, remove_unneeded_keys,
+};
 pub(crate) use self::run::run;
 pub(crate) use self::summary::{Ending, FileRun, Status, Summary};
 pub(crate) use self::throttle::Rate;
+pub(crate) use self::warnings::{WarningCounts, add_warnings};
 pub(crate) use self::work::Plan;
 
 /// A job, with all its settings read and checked.
@@ -72,6 +79,7 @@ pub(crate) struct Job {
     pub min_records: u64,
     pub rate: Rate,
     pub validator: Arc<Validator>,
+    pub rules: Arc<JobRules>,
     /// The output has the declared columns alone.
     pub is_projected: bool,
     pub writer: Result<Arc<dyn WriterSettings>>,

@@ -13,12 +13,13 @@ use dirtygate_record::error::{Error, Result};
 use dirtygate_record::section::refuse_scheme;
 
 use super::checkpoint::Checkpoint;
+use super::rules::KEYS_FOLDER;
 use super::{Job, fingerprint};
 
 /// What a job keeps in its `state-dir`. Other files there are the user's.
 const STATE_FILES: [&str; 6] =
     ["lock", "ledger.lock", "checkpoint.json", "checkpoint.tmp", "runs.jsonl", "files.jsonl"];
-const STATE_FOLDERS: [&str; 3] = ["spool", "parked", "ledger"];
+const STATE_FOLDERS: [&str; 4] = ["spool", "parked", "ledger", KEYS_FOLDER];
 
 /// The name that a file has in the job's history, however its path is written and wherever the job's folder is moved.
 pub(crate) struct Places {
@@ -190,6 +191,12 @@ impl Paths {
         }
         for path in &job.included {
             paths.keep("a file of the job's settings", path, Extent::File);
+        }
+        for reference in job.rules.references.iter().filter(|one| !one.is_optional && !one.is_own_input) {
+            let files = reference.reader.iter().flat_map(|reader| reader.inputs().unwrap_or_default());
+            for path in files.filter_map(|file| file.path) {
+                paths.keep("a rule's reference", &path, Extent::File);
+            }
         }
         for name in STATE_FILES {
             paths.keep("the job's state", &job.state_dir.join(name), Extent::File);

@@ -14,6 +14,7 @@ use dirtygate_record::{BATCH_BYTES, Batch, first_names};
 
 use super::checked::Checked;
 use super::layout::LayoutBuilder;
+use super::rules::{Refresher, Snapshot};
 use super::throttle::Throttle;
 use super::work::Plan;
 
@@ -39,6 +40,7 @@ enum Ticket {
 struct Work {
     batch: Batch,
     layout: Option<Arc<Layout>>,
+    snapshot: Snapshot,
     done: Sender<Piece>,
 }
 
@@ -49,6 +51,9 @@ pub(super) struct Intake {
     pub builder: LayoutBuilder,
     /// With none, the first intact record fixes it.
     pub layout: Option<Arc<Layout>>,
+    pub snapshot: Snapshot,
+    /// `None` unless the input is a stream.
+    pub refresher: Option<Refresher>,
 }
 
 pub(super) enum Next {
@@ -111,10 +116,10 @@ fn panicked() -> Error {
     Error::failed("a thread of the job panicked")
 }
 
-fn check(plan: &Plan, Work { batch, layout, done }: Work) {
+fn check(plan: &Plan, Work { batch, layout, snapshot, done }: Work) {
     let mut rest = Some(batch);
     while let Some(batch) = rest {
-        let mut checked = plan.check(batch, layout.clone());
+        let mut checked = plan.check(batch, layout.clone(), &snapshot);
         rest = checked.rest.take();
         if done.send(Piece { checked, is_last: rest.is_none() }).is_err() {
             return;
@@ -140,6 +145,9 @@ impl Intake {
                     break;
                 }
                 self.throttle.wait(&piece, cost, || self.reader.keep_alive())?;
+                if let Some(refresher) = &self.refresher {
+                    refresher.refresh(&mut self.snapshot, || self.reader.keep_alive())?;
+                }
                 self.dispatch(piece, tickets, work)?;
             }
         }
@@ -151,7 +159,8 @@ impl Intake {
         let (done, ticket) = bounded(1);
         self.enqueue(Ticket::Batch(ticket), tickets)?;
         self.reader.dispatched(&batch);
-        work.send(Work { batch, layout: self.layout.clone(), done }).map_err(|_| panicked())?;
+        work.send(Work { batch, layout: self.layout.clone(), snapshot: self.snapshot.clone(), done })
+            .map_err(|_| panicked())?;
         for _ in 0..fillers {
             self.enqueue(Ticket::Filler, tickets)?;
         }

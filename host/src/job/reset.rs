@@ -34,6 +34,7 @@ fn reset_checkpoint(job: &Job, job_id: &str, handle: &Handle) -> Result {
         catch_up(&mut checkpoint, &stored, settings.delivery())?;
         checkpoint.job_id = job_id.into();
         checkpoint.progress.counts = Counts::default();
+        checkpoint.progress.warnings.clear();
         checkpoint.progress.consecutive = 0;
         checkpoint.progress.carryover = Carryover::default();
         checkpoint.save(&job.state_dir)?;

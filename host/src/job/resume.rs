@@ -152,7 +152,10 @@ impl NextRun<'_> {
     /// Does what a run had left to do that was killed as it put its output in place, if the writer can.
     fn finish_killed(&self, earlier: &mut Checkpoint) -> Result {
         if self.ends.writer.finish_killed(earlier.output)? {
-            let line = self.ends.history(self.job, &earlier.job_id).finished(earlier.progress.counts);
+            let line = self
+                .ends
+                .history(self.job, &earlier.job_id)
+                .finished(earlier.progress.counts, &earlier.progress.warnings);
             line.record(&self.job.state_dir)?;
             earlier.phase = Phase::Finished;
             earlier.save(&self.job.state_dir)?;

@@ -11,7 +11,9 @@ use super::ends::Ends;
 use super::paths::check_output;
 use super::resume::{Decision, NextRun, Start};
 use super::setup::Setup;
-use super::{Ending, Handle, Job, Paths, Summary, feed};
+use super::{
+    Ending, Handle, History, Job, Paths, Snapshot, Summary, feed, has_key_files, remove_unneeded_keys,
+};
 
 /// `reloads` are files of a feed that are to be loaded whatever has become of them before.
 pub(crate) fn run(job: &Job, start: Start, reloads: &[PathBuf], handle: &Handle) -> Result<Summary> {
@@ -22,11 +24,24 @@ pub(crate) fn run(job: &Job, start: Start, reloads: &[PathBuf], handle: &Handle)
             "--reload is for a job with reader.each-file; --restart loads this one's input again",
         )),
     };
+    if ended.is_ok() && start != Start::DryRun {
+        remove_replaced_keys(job);
+    }
     match (ended, handle.signal()) {
         (Err(_), Some(signal)) if handle.manager().is_none() => {
             Ok(handle.summary(&job.name, Ending::Interrupted(signal)))
         }
         (ended, _) => ended,
+    }
+}
+
+/// Those of the runs that this one has taken the place of. Keys that stay only take room.
+fn remove_replaced_keys(job: &Job) {
+    if has_key_files(job)
+        && let Err(error) =
+            History::load(job).and_then(|history| remove_unneeded_keys(job, &history, |_| false))
+    {
+        tracing::warn!("the keys of earlier runs are still kept: {error}");
     }
 }
 
@@ -51,9 +66,10 @@ fn try_run(job: &Job, start: Start, handle: &Handle) -> Result<Summary> {
         Decision::Done(done) => {
             tracing::info!("this input was finished by an earlier run, so there is nothing to do");
             let summary = Summary::new(&job.name, Ending::Finished);
-            let Progress { counts, ignored_lines, .. } = done.progress;
-            return Ok(Summary { job_id: done.job_id, counts, ignored_lines, ..summary });
+            let Progress { counts, ignored_lines, warnings, .. } = done.progress;
+            return Ok(Summary { job_id: done.job_id, counts, ignored_lines, warnings, ..summary });
         }
     };
-    Setup { job, ends, handle, is_dry, is_resumed }.run(checkpoint, run, collectors, state)
+    let snapshot = Snapshot::take(job, state.as_ref(), &handle.watch)?;
+    Setup { job, ends, handle, snapshot, is_dry, is_resumed }.run(checkpoint, run, collectors, state)
 }

@@ -148,14 +148,21 @@ impl Running<'_> {
             return Ending::Failed(error);
         }
         self.settler.writer.forget();
+        if let Some(keys) = self.settler.keys.take() {
+            keys.finish(self.job, self.settler.manager.counts().dirty);
+        }
         Ending::Finished
     }
 
     fn publish(&mut self) -> Result {
+        if let Some(keys) = &mut self.settler.keys {
+            keys.end()?;
+        }
         self.settler.store.reach(Phase::Finishing)?;
         self.settler.writer.finish()?;
         let manager = self.settler.manager;
-        self.record(&Line { faults: manager.tally.groups(), ..self.history().finished(manager.counts()) })
+        let line = self.history().finished(manager.counts(), &self.settler.progress.warnings);
+        self.record(&Line { faults: manager.tally.groups(), ..line })
     }
 
     fn history(&self) -> Line {

@@ -9,6 +9,8 @@ use dirtygate_record::Shape;
 use dirtygate_record::error::{Error, Result};
 
 use super::checked::Checked;
+use super::rules::{Decision, RunKeys};
+use super::warnings::WarningCounts;
 use super::work::Plan;
 
 pub(super) struct Settler<'a> {
@@ -17,6 +19,8 @@ pub(super) struct Settler<'a> {
     pub store: Box<dyn ProgressStore>,
     pub plan: Plan,
     pub progress: Progress,
+    /// `None` in a job with no `unique` rule.
+    pub keys: Option<RunKeys>,
     has_begun: bool,
 }
 
@@ -28,7 +32,8 @@ impl<'a> Settler<'a> {
         plan: Plan,
         progress: Progress,
     ) -> Self {
-        Self { manager, writer, store, plan, progress, has_begun: false }
+        manager.tally.warnings.lock().clone_from(&progress.warnings);
+        Self { manager, writer, store, plan, progress, keys: None, has_begun: false }
     }
 
     /// Tells the writer its columns, the first time that it is called.
@@ -69,6 +74,7 @@ impl<'a> Settler<'a> {
     }
 
     pub fn save(&mut self, occasion: Occasion) -> Result {
+        self.sync_keys()?;
         let outputs = Outputs { writer: &mut *self.writer, manager: self.manager };
         self.store.save(occasion, &self.progress, outputs)
     }
@@ -77,6 +83,9 @@ impl<'a> Settler<'a> {
         if !self.store.holds(&checked.batch) {
             return Ok(());
         }
+        if let Some(failure) = checked.failure {
+            return Err(failure);
+        }
         let _span = perf::span("consume_data");
         if let Some(layout) = &checked.layout {
             self.begin(layout)?;
@@ -84,6 +93,7 @@ impl<'a> Settler<'a> {
         if self.writer.takes_tombstones() {
             checked.keep_tombstones();
         }
+        let taken = self.find_duplicates(&mut checked)?;
         // What the writer refuses counts too, so this is only a trial of where the limits would stop.
         let trial = self.try_limits(checked.first(checked.batch.records.len()));
         checked.truncate(trial.len);
@@ -97,18 +107,48 @@ impl<'a> Settler<'a> {
         let skipped = checked.skipped.len() as u64;
         let written = (settled.len - settled.dirty.len()) as u64 - skipped;
         let mut progress = self.progress_after(settled, written, skipped);
+        self.count_warnings(&checked, settled.len, &mut progress);
+        if let Some(keys) = &mut self.keys {
+            progress.keys_bytes = keys.note(settled, &checked.findings.unique_keys, &taken);
+        }
         if self.writer.may_refuse() {
+            self.sync_keys()?;
             let outputs = Outputs { writer: &mut *self.writer, manager: self.manager };
             self.store.commit(settled, &mut progress, outputs)?;
         }
         self.manager.tally.written.add(written);
         self.manager.tally.skipped.add(skipped);
+        self.manager.tally.warned.set(progress.counts.warned);
+        self.manager.tally.warnings.lock().clone_from(&progress.warnings);
         self.store.advance(settled);
         self.progress = progress;
         match stop {
             Some(limit) => Err(limit),
             None => Ok(()),
         }
+    }
+
+    /// Returns the keys that are taken. Those past a limit's stop do no harm: the run ends there, and they aren't stored.
+    fn find_duplicates(&mut self, checked: &mut Checked) -> Result<Vec<usize>> {
+        let Some(keys) = &mut self.keys else { return Ok(Vec::new()) };
+        let Decision { duplicates, taken } =
+            keys.decide(&checked.batch, &checked.findings.unique_keys, &checked.dirty)?;
+        self.plan.add_key_faults(checked, duplicates);
+        Ok(taken)
+    }
+
+    fn sync_keys(&mut self) -> Result {
+        self.keys.as_mut().map_or(Ok(()), RunKeys::sync)
+    }
+
+    fn count_warnings(&self, checked: &Checked, len: usize, progress: &mut Progress) {
+        let mut counts = WarningCounts {
+            records: progress.counts.warned,
+            by_rule: std::mem::take(&mut progress.warnings),
+        };
+        counts.add(&self.plan, checked, len);
+        progress.counts.warned = counts.records;
+        progress.warnings = counts.by_rule;
     }
 
     /// Leaves no trace.

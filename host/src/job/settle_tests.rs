@@ -149,7 +149,7 @@ fn run(fates: &[Fate], limits: Limits, steps: &[(usize, Then)]) -> Option<usize>
             Checkpoint::new(&run.job_id, Fingerprint { input: Vec::new(), writer: String::new() });
         let store =
             WriterTransaction(CheckpointFile { checkpoint, state_dir: None, interval: Duration::ZERO });
-        let plan = Plan { run, validator: Arc::default(), writer_name: String::new() };
+        let plan = Plan { run, validator: Arc::default(), rules: Arc::default(), writer_name: String::new() };
         let writer = TableWriter(Arc::clone(&table));
         let mut settler = Settler::new(manager, Box::new(writer), Box::new(store), plan, progress);
         let position = |progress: &Progress| progress.position.as_ref().map_or(0, |at| at.record as usize);
@@ -161,7 +161,8 @@ fn run(fates: &[Fate], limits: Limits, steps: &[(usize, Then)]) -> Option<usize>
             }
             table.lock().fault = Some(then);
             let batch = batch(&fates[at..fates.len().min(at + len)], at);
-            let settled = settler.settle(settler.plan.check(batch, Some(Arc::clone(&layout))));
+            let settled =
+                settler.settle(settler.plan.check(batch, Some(Arc::clone(&layout)), &Default::default()));
 
             let table = table.lock();
             let progress = &settler.progress;

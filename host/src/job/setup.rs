@@ -16,6 +16,7 @@ use super::layout::{LayoutBuilder, check_header, instant_columns};
 use super::pipeline::Intake;
 use super::progress::{CheckpointFile, WriterTransaction};
 use super::resume::catch_up;
+use super::rules::{Refresher, RunKeys, Snapshot};
 use super::running::Running;
 use super::settle::Settler;
 use super::throttle::Throttle;
@@ -27,19 +28,20 @@ pub(super) struct Setup<'a> {
     pub job: &'a Job,
     pub ends: &'a Ends,
     pub handle: &'a Handle,
+    pub snapshot: Snapshot,
     pub is_dry: bool,
     pub is_resumed: bool,
 }
 
 impl Setup<'_> {
     pub fn run(
-        &self,
+        self,
         mut checkpoint: Checkpoint,
         run: Run,
         collectors: Vec<Selected>,
         state: Option<StateDir>,
     ) -> Result<Summary> {
-        let Self { job, ends, handle, is_dry, is_resumed } = *self;
+        let Self { job, ends, handle, is_dry, is_resumed, .. } = self;
         if is_resumed && ends.writer.delivery() == Delivery::Piped {
             tracing::warn!(
                 "a pipe can't be rewound: after a kill, the records since the last checkpoint are written again"
@@ -57,6 +59,8 @@ impl Setup<'_> {
                 .for_reader(progress.columns.as_deref(), &mut *reader)
                 .map_err(Error::of_input)?;
         }
+
+        let keys = self.open_keys(&checkpoint)?;
 
         let run = Run {
             job_id: checkpoint.job_id.clone(),
@@ -78,10 +82,16 @@ impl Setup<'_> {
             handle.lag_probe.get_or_init(|| probe);
         }
 
+        let started_at = checkpoint.started_at;
         let store = self.progress_store(&*reader, checkpoint, &stored);
         let plan = Plan::new(job, manager.run.clone(), &*ends.writer);
-        let settler = Settler::new(manager, writer, store, plan, progress);
-        let intake = Intake { reader, throttle: Throttle::new(job.rate, &handle.watch), builder, layout };
+        let mut settler = Settler::new(manager, writer, store, plan, progress);
+        settler.keys = keys;
+        let throttle = Throttle::new(job.rate, &handle.watch);
+        let refresher =
+            ends.reader.is_stream().then(|| Refresher { job: job.clone(), watch: handle.watch.clone() });
+        let snapshot = self.snapshot.on(started_at);
+        let intake = Intake { reader, throttle, builder, layout, snapshot, refresher };
         let running = Running { job, ends, handle, settler, is_dry };
         Ok(running.run(intake))
     }
@@ -105,6 +115,18 @@ impl Setup<'_> {
             writer = Box::new(DryWriter::new(writer, &self.ends.writer.name()));
         }
         Ok(writer)
+    }
+
+    /// `None` in a job with no `unique` rule.
+    fn open_keys(&self, checkpoint: &Checkpoint) -> Result<Option<RunKeys>> {
+        let Self { job, ref snapshot, handle, .. } = *self;
+        if !job.rules.has_unique() {
+            return Ok(None);
+        }
+        if self.is_dry {
+            return Ok(Some(RunKeys::in_memory(job, snapshot)));
+        }
+        RunKeys::open(job, snapshot, &checkpoint.job_id, &checkpoint.progress, &handle.watch).map(Some)
     }
 
     /// Has the writer keep the progress if it can, and takes what it has kept so far.

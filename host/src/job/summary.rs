@@ -3,10 +3,12 @@
 use std::fmt;
 
 use dirtygate_collect::stamp::Id;
-use dirtygate_collect::{Counts, Manager, Used};
+use dirtygate_collect::{Counts, Group, Manager, Used, Warnings};
 use dirtygate_record::error::{Error, ErrorKind};
 use dirtygate_record::escape_for_terminal;
 use serde::{Deserialize, Serialize};
+
+use super::add_warnings;
 
 const SIGPIPE: i32 = 13;
 /// Stray keys could make new groups in every file.
@@ -92,8 +94,9 @@ pub(crate) struct Summary {
     /// The lines of the input that were not records.
     pub ignored_lines: u64,
     pub collectors: Vec<Used>,
-    /// This process's entries by the field and the code of their first fault, largest first.
-    pub groups: Vec<(String, String, u64)>,
+    /// This process's entries by their first fault, largest first.
+    pub groups: Vec<Group>,
+    pub warnings: Warnings,
     /// In a feed, each file that has had a run.
     pub files: Option<Vec<FileRun>>,
 }
@@ -108,12 +111,13 @@ pub(crate) struct FileRun {
     written: u64,
     skipped: u64,
     dirty: u64,
+    warned: u64,
     error: Option<String>,
 }
 
 impl FileRun {
     pub fn new(source: &str, status: Status, run: &Summary) -> Self {
-        let Counts { read, written, skipped, dirty, .. } = run.counts;
+        let Counts { read, written, skipped, dirty, warned, .. } = run.counts;
         let job_id = run.job_id.clone();
         Self {
             source: source.into(),
@@ -123,6 +127,7 @@ impl FileRun {
             written,
             skipped,
             dirty,
+            warned,
             error: run.ending.message(),
         }
     }
@@ -140,6 +145,7 @@ impl Summary {
             ignored_lines: 0,
             collectors: Vec::new(),
             groups: Vec::new(),
+            warnings: Warnings::new(),
             files: None,
         }
     }
@@ -153,8 +159,14 @@ impl Summary {
             ignored_lines: 0,
             collectors: manager.tally.used(),
             groups: manager.tally.groups(),
+            warnings: manager.tally.warnings.lock().clone(),
             files: None,
         }
+    }
+
+    /// The summary once the clean records have been taken back out of the output.
+    pub(super) fn rolled_back(self) -> Self {
+        Self { counts: self.counts.rolled_back(), warnings: Warnings::new(), ..self }
     }
 
     /// Adds a later run to these totals, which take its `job_id`.
@@ -168,6 +180,7 @@ impl Summary {
             }
         }
         add_groups(&mut self.groups, &run.groups);
+        add_warnings(&mut self.warnings, &run.warnings);
     }
 
     pub fn to_json(&self) -> String {
@@ -181,12 +194,13 @@ impl Summary {
             error: Option<String>,
             #[serde(flatten)]
             counts: Counts,
+            warnings: &'a Warnings,
             ignored_lines: u64,
             collectors: &'a [Used],
             #[serde(skip_serializing_if = "Option::is_none")]
             files: Option<&'a [FileRun]>,
         }
-        let Self { job_id, job_name, ending, counts, ignored_lines, collectors, files, .. } = self;
+        let Self { job_id, job_name, ending, counts, warnings, ignored_lines, collectors, files, .. } = self;
         let stopped_by = if let Ending::Failed(error) = ending { error.stopped_by() } else { None };
         let json = Json {
             job_id,
@@ -196,6 +210,7 @@ impl Summary {
             stopped_by,
             error: ending.message(),
             counts: *counts,
+            warnings,
             ignored_lines: *ignored_lines,
             collectors,
             files: files.as_deref(),
@@ -204,14 +219,14 @@ impl Summary {
     }
 }
 
-/// Adds the counts of `more` to those of the same field and code. The largest stay first.
-pub(super) fn add_groups(groups: &mut Vec<(String, String, u64)>, more: &[(String, String, u64)]) {
-    for group @ (field, code, count) in more {
-        match groups.iter_mut().find(|known| known.0 == *field && known.1 == *code) {
-            Some((.., known)) => *known += count,
+/// Adds the counts of `more` to those of the groups that are alike. The largest stay first.
+pub(super) fn add_groups(groups: &mut Vec<Group>, more: &[Group]) {
+    for group in more {
+        match groups.iter_mut().find(|known| known.is(&group.field, &group.code, group.rule.as_deref())) {
+            Some(known) => known.count += group.count,
             None => groups.push(group.clone()),
         }
     }
-    groups.sort_by_key(|&(.., count)| std::cmp::Reverse(count));
+    groups.sort_by_key(|group| std::cmp::Reverse(group.count));
     groups.truncate(MAX_GROUPS);
 }

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use dirtygate_check::{Validator, Verdict};
+use dirtygate_check::rules::{KeyFault, Severity, Warning};
+use dirtygate_check::{Validator, Verdict, Verdicts};
 use dirtygate_collect::Run;
 use dirtygate_collect::plugin::Entries;
 use dirtygate_connector::{Encoder, Layout, NoRows, Refusal, WriterSettings, perf};
 use dirtygate_record::{Batch, Code, Fault, Parser, Row, Shape};
+use jiff::civil::Date;
 
-use super::Job;
 use super::checked::Checked;
 use super::entry::{EntryMaker, Operator};
+use super::{Job, JobRules, Snapshot};
 
 /// This many entries tell how much room those of the rest of the batch will take.
 const SAMPLED_ENTRIES: usize = 64;
@@ -23,13 +25,19 @@ const MAX_GROWTH: usize = 2 << 20;
 pub(crate) struct Plan {
     pub(super) run: Run,
     pub(super) validator: Arc<Validator>,
+    pub(super) rules: Arc<JobRules>,
     /// The writer as entries name it.
     pub(super) writer_name: String,
 }
 
 impl Plan {
     pub fn new(job: &Job, run: Run, writer: &dyn WriterSettings) -> Self {
-        Self { run, validator: Arc::clone(&job.validator), writer_name: format!("writer:{}", writer.name()) }
+        Self {
+            run,
+            validator: Arc::clone(&job.validator),
+            rules: Arc::clone(&job.rules),
+            writer_name: format!("writer:{}", writer.name()),
+        }
     }
 
     fn entry_maker<'a>(&'a self, batch: &'a Batch, text: Option<&'a str>) -> EntryMaker<'a> {
@@ -41,9 +49,18 @@ impl Plan {
         layout.map_or_else(|| self.validator.open_shape(), |layout| &layout.shape)
     }
 
-    pub fn check(&self, mut batch: Batch, layout: Option<Arc<Layout>>) -> Checked {
+    /// For a second look at some of the records of `checked`.
+    fn verdicts_again<'a>(&'a self, checked: &'a Checked) -> Verdicts<'a> {
+        let mut verdicts =
+            self.validator.few_verdicts_in(&checked.batch, self.shape(checked.layout.as_deref()));
+        verdicts.hold_to(&self.rules.compiled, checked.today, &checked.key_faults);
+        verdicts
+    }
+
+    /// Finds all faults but duplicates and refusals.
+    pub fn check(&self, mut batch: Batch, layout: Option<Arc<Layout>>, snapshot: &Snapshot) -> Checked {
         let _span = perf::span("consumer_loop.consume_data.decode_data");
-        let mut checked = self.sort(&batch, layout.as_deref());
+        let mut checked = self.sort(&batch, layout.as_deref(), snapshot.today);
         let count = checked.ends.len() + checked.dirty.len() + checked.skipped.len();
         if count < batch.records.len() {
             checked.batch = batch.take_first(count);
@@ -51,11 +68,16 @@ impl Plan {
         } else {
             checked.batch = batch;
         }
-        Checked { layout, ..checked }
+        checked.layout = layout;
+        match snapshot.unknown(&std::mem::take(&mut checked.findings.reference_keys)) {
+            Ok(unknown) => self.add_key_faults(&mut checked, unknown),
+            Err(failure) => checked.failure = Some(failure),
+        }
+        checked
     }
 
     /// Sorts the records from the first on, and stops early if they grow too large.
-    fn sort(&self, batch: &Batch, layout: Option<&Layout>) -> Checked {
+    fn sort(&self, batch: &Batch, layout: Option<&Layout>, today: Date) -> Checked {
         let shape = self.shape(layout);
         let encoder: &dyn Encoder = layout.map_or(&NoRows, |layout| &*layout.encoder);
         let needs_bytes = encoder.needs_bytes();
@@ -65,6 +87,7 @@ impl Plan {
         let mut entries = Entries::default();
         let mut skipped = Vec::new();
         let mut verdicts = self.validator.verdicts_in(batch, shape);
+        verdicts.hold_to(&self.rules.compiled, today, &[]);
         if encoder.takes_as_is(batch.source.syntax()) {
             verdicts.allow_copying();
         }
@@ -107,7 +130,63 @@ impl Plan {
                 }
             }
         }
-        Checked { clean, ends, dirty, entries, skipped, ..Checked::default() }
+        Checked {
+            clean,
+            ends,
+            dirty,
+            entries,
+            skipped,
+            today,
+            findings: verdicts.take_findings(),
+            ..Checked::default()
+        }
+    }
+
+    /// Makes the records that have these `faults` dirty, or warns of them. One that is dirty already gains the fault.
+    pub fn add_key_faults(&self, checked: &mut Checked, faults: Vec<KeyFault>) {
+        let mut indexes = Vec::new();
+        for &KeyFault { record, rule, .. } in &faults {
+            match self.rules.compiled.list()[rule].severity {
+                Severity::Dirty => indexes.push(record),
+                Severity::Warn => checked.findings.warnings.push(Warning { record, rule }),
+            }
+        }
+        indexes.dedup();
+        checked.key_faults.extend(faults);
+        checked.key_faults.sort_by_key(|fault| fault.record);
+        if !indexes.is_empty() {
+            let entries = self.entries_of(checked, &indexes);
+            checked.remove_rows(&indexes);
+            checked.add_entries(&indexes, &entries);
+        }
+    }
+
+    /// Checks the records at these `indexes` again, each of which has a key at fault.
+    fn entries_of(&self, checked: &Checked, indexes: &[u32]) -> Entries {
+        let layout = checked.layout.as_deref();
+        let shape = self.shape(layout);
+        let encoder: &dyn Encoder = layout.map_or(&NoRows, |layout| &*layout.encoder);
+        let mut verdicts = self.verdicts_again(checked);
+        let mut maker = self.entry_maker(&checked.batch, verdicts.text());
+        let mut entries = Entries::default();
+        for index in indexes.iter().map(|&index| index as usize) {
+            let verdict = verdicts.with_further_check(index, |row, faults| {
+                encoder.check(&checked.batch.source, shape, row, faults)
+            });
+            let Verdict::Dirty(found) = verdict else { unreachable!("its key is at fault") };
+            maker.push(index, Operator::Reader, found.faults, found.row, &mut entries);
+        }
+        entries
+    }
+
+    /// One of the warnings of `checked` in words, as a log may show it.
+    pub(super) fn explain(&self, checked: &Checked, warning: Warning) -> String {
+        let mut verdicts = self.verdicts_again(checked);
+        verdicts.of(warning.record as usize);
+        let name = self.rules.compiled.list()[warning.rule].name.as_str();
+        let fault = verdicts.warnings().into_iter().find(|fault| fault.rule_name() == Some(name));
+        let place = checked.batch.place_of(warning.record as usize);
+        format!("{place}: {}", fault.map(|fault| fault.to_string()).unwrap_or_default())
     }
 
     /// Makes the refused rows of `checked` dirty, with their entries in order among the others.
@@ -118,29 +197,19 @@ impl Plan {
         let parser = Parser::new(&checked.batch, shape);
         let mut maker = self.entry_maker(&checked.batch, parser.text);
         let mut row = Row::default();
-        let mut earlier = checked.dirty.iter().zip(checked.entries.iter()).peekable();
-        let mut dirty = Vec::new();
+        let mut refused = Vec::new();
         let mut entries = Entries::default();
         for refusal in refusals {
             let index = indexes[refusal.row];
-            while let Some((&before, entry)) = earlier.next_if(|(before, _)| (**before as usize) < index) {
-                dirty.push(before);
-                entries.push(&entry);
-            }
             let is_split = parser.parse(index, &mut row).is_ok();
             let fault = Fault {
                 field: refusal.slot.map(|slot| shape.names[slot].as_str().into()),
-                unmasked: Some((refusal.message.as_str().into(), self.run.mask)),
+                unmasked: Some((refusal.message.as_str(), self.run.mask)),
                 ..Fault::new(Code::Refused, &refusal.without_values)
             };
             maker.push(index, Operator::Writer, &[fault], is_split.then_some(&row), &mut entries);
-            dirty.push(index as u32);
+            refused.push(index as u32);
         }
-        for (&after, entry) in earlier {
-            dirty.push(after);
-            entries.push(&entry);
-        }
-        checked.dirty = dirty;
-        checked.entries = entries;
+        checked.add_entries(&refused, &entries);
     }
 }

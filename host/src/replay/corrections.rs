@@ -111,6 +111,10 @@ impl Corrections {
         Ok(Self { format, sources, rows: rows.into_inner().or_failed(PLACE)?, places })
     }
 
+    pub fn has(&self, entry_id: &str) -> bool {
+        self.places.contains_key(&key(entry_id))
+    }
+
     /// Takes out the row of an entry.
     pub fn take(&mut self, entry_id: &str) -> Result<Option<Correction>> {
         let Some(place) = self.places.remove(&key(entry_id)) else { return Ok(None) };

@@ -11,6 +11,7 @@ mod outputs;
 mod pass;
 mod recheck;
 mod records;
+mod rules;
 mod spreadsheet;
 
 use std::path::PathBuf;
@@ -24,8 +25,9 @@ pub(crate) use self::export::{Export, export};
 use self::outputs::{Outputs, recover};
 use self::recheck::Recheck;
 use self::records::Records;
+use self::rules::ReplayRules;
 use crate::job::{Checkpoint, Ending, Handle, Job, Paths, Summary};
-use crate::stored;
+use crate::stored::keys::release_keys;
 use crate::stored::ledger::Fate;
 use crate::stored::lock::LedgerLock;
 use crate::stored::unresolved::{Census, Filter, Purpose, Unresolved};
@@ -49,7 +51,7 @@ pub(crate) fn replay(job: &Job, options: &Options, handle: &Handle) -> Result<Su
         Some(path) => Some(Corrections::read(path, handle)?),
         None => None,
     };
-    let _lock = if options.is_dry { None } else { Some(StateDir::lock(&job.state_dir)?) };
+    let state = if options.is_dry { None } else { Some(StateDir::lock(&job.state_dir)?) };
     let lock =
         if options.is_dry { LedgerLock::to_read(job, handle)? } else { LedgerLock::to_replay(job, handle)? };
     let paths = Paths::of(job);
@@ -60,22 +62,26 @@ pub(crate) fn replay(job: &Job, options: &Options, handle: &Handle) -> Result<Su
     }
     let unresolved = Unresolved::open(job, &options.filter, Purpose::Replay, lock)?;
     let mut records = Records::new(job, corrections)?;
+    let rules = ReplayRules::load(job, state.as_ref(), &unresolved, &mut records, handle)?;
 
-    let mut outputs = Outputs::new(job, &options, handle, paths, recheck)?;
+    let mut outputs = Outputs::new(job, &options, handle, &rules, paths, recheck)?;
     let replayed = unresolved.each(handle, |entry| records.offer(entry, &mut outputs));
     let census = match replayed.and_then(|census| outputs.finish().map(|()| census)) {
         Ok(census) => census,
         Err(error) => {
             outputs.abandon();
-            return Ok(stored::summary(job, outputs.written, outputs.dirty, Ending::Failed(error)));
+            return Ok(outputs.summary(outputs.dirty, Ending::Failed(error)));
         }
     };
 
+    if !options.is_dry {
+        release_keys(job);
+    }
     unresolved.warn(&census);
     records.warn(&census);
     let dirty = outputs.dirty + records.lost.values().sum::<u64>();
     let left = what_is_left(job, &options, &unresolved, &census, &records, dirty);
-    Ok(stored::summary(job, outputs.written, dirty, left.map_or(Ending::Finished, Ending::LeftSome)))
+    Ok(outputs.summary(dirty, left.map_or(Ending::Finished, Ending::LeftSome)))
 }
 
 fn check_job(job: &Job, options: &Options, paths: &Paths) -> Result {

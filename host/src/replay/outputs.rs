@@ -12,7 +12,9 @@ use dirtygate_record::error::{Error, Result};
 use super::Options;
 use super::pass::{OutputFile, Pass};
 use super::recheck::Recheck;
-use crate::job::{Handle, Job, Paths, Places, outputs_by_run};
+use super::rules::ReplayRules;
+use crate::job::{Ending, Handle, Job, Paths, Places, Summary, WarningCounts, outputs_by_run};
+use crate::stored;
 use crate::stored::ledger::{self, Journal, Proof};
 
 /// The file that a replay replaces by a rename, if the job writes one.
@@ -48,8 +50,8 @@ fn choose_proof(job: &Job, writer: &mut dyn Writer) -> Result<Proof> {
 }
 
 /// An output that is being added to.
-struct Open {
-    pass: Pass,
+struct Open<'a> {
+    pass: Pass<'a>,
     /// With what it held before, if it is a file.
     file: Option<(PathBuf, Checksum)>,
 }
@@ -81,14 +83,16 @@ pub(super) struct Outputs<'a> {
     job: &'a Job,
     options: &'a Options,
     handle: &'a Handle,
+    rules: &'a ReplayRules,
     paths: Paths,
     /// `None` where the job has one output.
     router: Option<Router>,
-    open: Option<Open>,
+    open: Option<Open<'a>>,
     next_journal: u64,
     /// Of the outputs that are done with.
-    pub written: u64,
+    written: u64,
     pub dirty: u64,
+    warnings: WarningCounts,
 }
 
 impl<'a> Outputs<'a> {
@@ -97,6 +101,7 @@ impl<'a> Outputs<'a> {
         job: &'a Job,
         options: &'a Options,
         handle: &'a Handle,
+        rules: &'a ReplayRules,
         paths: Paths,
         recheck: Recheck,
     ) -> Result<Self> {
@@ -105,12 +110,14 @@ impl<'a> Outputs<'a> {
             job,
             options,
             handle,
+            rules,
             paths,
             router: None,
             open: None,
             next_journal,
             written: 0,
             dirty: 0,
+            warnings: WarningCounts::default(),
         };
         if job.feed.is_some() && output_file(job).is_some() {
             outputs.router = Some(Router { outputs_by_run: outputs_by_run(job)?, last: Default::default() });
@@ -130,12 +137,12 @@ impl<'a> Outputs<'a> {
             Some(Journal::begin(&job.state_dir, self.next_journal, proof)?)
         };
         self.next_journal += 1;
-        self.open = Some(Open { pass: Pass::new(recheck, journal), file });
+        self.open = Some(Open { pass: Pass::new(recheck, self.rules, journal), file });
         Ok(())
     }
 
     /// Entries come file by file, so one output is open at a time.
-    pub fn pass_for(&mut self, entry: &Entry) -> Result<&mut Pass> {
+    pub fn pass_for(&mut self, entry: &Entry) -> Result<&mut Pass<'a>> {
         if let Some(router) = &mut self.router
             && (self.open.is_none() || router.last.0 != entry.job_id || router.last.1 != entry.source)
         {
@@ -162,8 +169,15 @@ impl<'a> Outputs<'a> {
         pass.finish(file.as_ref().map(|(path, before)| OutputFile { path, before: *before }))?;
         self.written += pass.written;
         self.dirty += pass.dirty;
+        self.warnings.plus(&pass.warnings);
         self.open = None;
         Ok(())
+    }
+
+    pub fn summary(&self, dirty: u64, ending: Ending) -> Summary {
+        let mut summary = stored::summary(self.job, self.written, dirty, ending);
+        summary.counts.warned = self.warnings.records;
+        Summary { warnings: self.warnings.by_rule.clone(), ..summary }
     }
 
     /// After a failure. A file that is open stays as it was.

@@ -11,12 +11,15 @@ use dirtygate_record::error::Result;
 use dirtygate_record::{BATCH_BYTES, BATCH_RECORDS, Batch};
 
 use super::recheck::{Passed, Recheck};
+use super::rules::ReplayRules;
+use crate::job::WarningCounts;
 use crate::stored::ledger::{Journal, Proof};
 use crate::stored::restore::Restorer;
 
 /// Takes records through the check and the writer, a batch at a time, and notes what becomes of their entries.
-pub(super) struct Pass {
+pub(super) struct Pass<'a> {
     pub recheck: Recheck,
+    rules: &'a ReplayRules,
     /// `None` in a dry run.
     journal: Option<Journal>,
     batch: Batch,
@@ -25,6 +28,7 @@ pub(super) struct Pass {
     are_corrected: Vec<bool>,
     pub written: u64,
     pub dirty: u64,
+    pub warnings: WarningCounts,
 }
 
 /// An output that is replaced by a rename.
@@ -34,16 +38,18 @@ pub(super) struct OutputFile<'a> {
     pub before: Checksum,
 }
 
-impl Pass {
-    pub fn new(recheck: Recheck, journal: Option<Journal>) -> Self {
+impl<'a> Pass<'a> {
+    pub fn new(recheck: Recheck, rules: &'a ReplayRules, journal: Option<Journal>) -> Self {
         Self {
             recheck,
+            rules,
             journal,
             batch: Batch::default(),
             entries: Entries::default(),
             are_corrected: Vec::new(),
             written: 0,
             dirty: 0,
+            warnings: WarningCounts::default(),
         }
     }
 
@@ -54,7 +60,12 @@ impl Pass {
         text: &[u8],
         corrected: Option<&[u8]>,
     ) -> Result {
+        // Each run has keys of its own.
+        let is_of_another_run = self.rules.keys.is_some()
+            && !self.entries.is_empty()
+            && self.entries.get(0).job_id != entry.job_id;
         if !Arc::ptr_eq(&self.batch.source, &restorer.source)
+            || is_of_another_run
             || self.batch.bytes.len() >= BATCH_BYTES
             || self.entries.len() >= BATCH_RECORDS
             || self.entries.bytes() >= 8 * BATCH_BYTES
@@ -63,6 +74,10 @@ impl Pass {
             self.batch = Batch::new(&restorer.source);
         }
         restorer.push(corrected.unwrap_or(text), &mut self.batch);
+        if let Some(record) = self.batch.records.last_mut() {
+            record.number = entry.record_no.unwrap_or(0);
+            record.line = entry.line_no.unwrap_or(0);
+        }
         self.entries.push(entry);
         self.are_corrected.push(corrected.is_some());
         Ok(())
@@ -73,7 +88,8 @@ impl Pass {
         let mut rest = if batch.records.is_empty() { None } else { Some(batch) };
         let mut first = 0;
         while let Some(batch) = rest {
-            let passed = self.recheck.pass(batch)?;
+            let passed =
+                self.recheck.pass(batch, self.entries.get(0).job_id, self.rules, &mut self.warnings)?;
             self.note(first, &passed)?;
             first += passed.len;
             rest = passed.rest;
@@ -85,6 +101,12 @@ impl Pass {
 
     /// Notes what has become of the entries from `first` on.
     fn note(&mut self, first: usize, passed: &Passed) -> Result {
+        if let Some(journal) = &mut self.journal {
+            for (_, key) in passed.keys.iter().filter(|(index, _)| passed.dirty.binary_search(index).is_err())
+            {
+                journal.take_key(key);
+            }
+        }
         for index in 0..passed.len {
             let old = self.entries.get(first + index);
             let is_corrected = self.are_corrected[first + index];

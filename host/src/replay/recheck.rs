@@ -8,7 +8,8 @@ use dirtygate_record::error::Result;
 use dirtygate_record::{Batch, first_names};
 
 use super::Options;
-use crate::job::{DryWriter, Handle, Job, LayoutBuilder, Plan};
+use super::rules::ReplayRules;
+use crate::job::{DryWriter, Handle, Job, LayoutBuilder, Plan, ReplayedKey, WarningCounts};
 
 pub(super) struct Recheck {
     pub writer: Box<dyn Writer>,
@@ -27,6 +28,8 @@ pub(super) struct Passed {
     /// The indexes of those that failed, and an entry for each.
     pub dirty: Vec<u32>,
     pub entries: Entries,
+    /// The keys that records have taken, each with its record's index.
+    pub keys: Vec<(u32, ReplayedKey)>,
     pub rest: Option<Batch>,
 }
 
@@ -70,15 +73,32 @@ impl Recheck {
         Ok(())
     }
 
-    /// Writes the records that pass, from the start of the batch on.
-    pub fn pass(&mut self, batch: Batch) -> Result<Passed> {
+    /// Writes the records that pass, from the start of the batch on. All are of the run `job_id`.
+    pub fn pass(
+        &mut self,
+        batch: Batch,
+        job_id: &str,
+        rules: &ReplayRules,
+        warnings: &mut WarningCounts,
+    ) -> Result<Passed> {
         self.follow(&batch)?;
-        let mut checked = self.plan.check(batch, self.layout.clone());
+        let mut checked = self.plan.check(batch, self.layout.clone(), &rules.snapshot);
+        if let Some(failure) = checked.failure {
+            return Err(failure);
+        }
+        let mut keys = Vec::new();
+        if let Some(mut known) = rules.keys.as_ref().map(|keys| keys.borrow_mut()) {
+            let decision =
+                known.decide(job_id, &checked.batch, &checked.findings.unique_keys, &checked.dirty)?;
+            keys = known.taken(job_id, &checked.batch, &checked.findings.unique_keys, &decision);
+            self.plan.add_key_faults(&mut checked, decision.duplicates);
+        }
         let envelopes = checked.clean_envelopes();
         let rows = Rows { buffer: &checked.clean, ends: &checked.ends, envelopes: &envelopes };
         let refusals = self.writer.write(rows)?;
         self.plan.add_refusals(&mut checked, &refusals);
         let len = checked.batch.records.len();
-        Ok(Passed { len, dirty: checked.dirty, entries: checked.entries, rest: checked.rest })
+        warnings.add(&self.plan, &checked, len);
+        Ok(Passed { len, dirty: checked.dirty, entries: checked.entries, keys, rest: checked.rest })
     }
 }

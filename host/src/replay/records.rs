@@ -1,6 +1,7 @@
 //! Makes each entry's record again, as it was stored or as a corrected export has it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::Syntax;
@@ -10,7 +11,7 @@ use super::cells;
 use super::corrections::{Correction, Corrections};
 use super::outputs::Outputs;
 use super::spreadsheet::Spreadsheet;
-use crate::job::Job;
+use crate::job::{Job, JobRules};
 use crate::stored::faults::faults;
 use crate::stored::restore::{Lost, Restorer};
 use crate::stored::unresolved::Census;
@@ -18,6 +19,7 @@ use crate::stored::unresolved::Census;
 /// Gives each entry's record to a pass, as it was stored or as a corrected export has it.
 pub(super) struct Records {
     restorer: Restorer,
+    rules: Arc<JobRules>,
     pub corrections: Option<Corrections>,
     spreadsheet: Spreadsheet,
     pub lost: BTreeMap<Lost, u64>,
@@ -37,6 +39,7 @@ impl Records {
     pub fn new(job: &Job, corrections: Option<Corrections>) -> Result<Self> {
         Ok(Self {
             restorer: Restorer::new(job)?,
+            rules: Arc::clone(&job.rules),
             corrections,
             spreadsheet: Spreadsheet::new(),
             lost: BTreeMap::new(),
@@ -44,6 +47,11 @@ impl Records {
             reformatted: 0,
             first_reformatted: None,
         })
+    }
+
+    pub fn would_offer(&mut self, entry: &Entry) -> bool {
+        self.corrections.as_ref().is_none_or(|corrections| corrections.has(entry.entry_id))
+            && self.restorer.look_at(entry).is_none()
     }
 
     pub fn offer(&mut self, entry: &Entry, outputs: &mut Outputs) -> Result {
@@ -72,9 +80,8 @@ impl Records {
         let Correction { line, mut cells, format } = correction;
         let stored = cells::split(text, &self.restorer.source);
         if format == Syntax::Csv {
-            let faults = faults(entry);
             let at_fault: Vec<String> =
-                faults.into_iter().filter_map(|fault| Some(fault.field?.into())).collect();
+                faults(entry).iter().flat_map(|fault| fault.columns(&self.rules)).map(String::from).collect();
             let undone = cells::undo_reformatting(&stored, &mut cells, &at_fault, &self.spreadsheet);
             self.reformatted += undone.len();
             if self.first_reformatted.is_none() {

@@ -8,6 +8,9 @@ use super::table::{Align, table};
 use super::trend::{date_and_time, percentage};
 use crate::job::{History, Job, PastRun, Status};
 
+/// It is shown only where some run has warnings.
+const WARNED_COLUMN: usize = 6;
+
 /// A count is null where the run has not recorded it.
 #[derive(Serialize)]
 struct Json<'a> {
@@ -19,7 +22,6 @@ struct Json<'a> {
     written: Option<u64>,
     skipped: Option<u64>,
     dirty: Option<u64>,
-    /// Records that were written with a warning. No check draws one: a fault makes its record dirty.
     warned: Option<u64>,
     superseded: bool,
     error: Option<&'a str>,
@@ -40,7 +42,7 @@ pub(crate) fn history_as_json(job: &Job) -> Result<String> {
             written: counts.map(|counts| counts.written),
             skipped: counts.map(|counts| counts.skipped),
             dirty: counts.map(|counts| counts.dirty),
-            warned: counts.map(|_| 0),
+            warned: counts.map(|counts| counts.warned),
             superseded: history.is_superseded(index),
             error: run.error.as_deref(),
         });
@@ -55,13 +57,18 @@ pub(crate) fn history_as_text(job: &Job) -> Result<String> {
         return Ok(String::new());
     }
     let mut rows = vec![
-        ["started (UTC)", "status", "read", "written", "dirty", "rate", "job_id", "source"]
+        ["started (UTC)", "status", "read", "written", "dirty", "rate", "warned", "job_id", "source"]
             .map(String::from)
             .into(),
     ];
     rows.extend(history.runs.iter().enumerate().map(|(index, run)| row(run, history.is_superseded(index))));
     use Align::{Left, Right};
-    Ok(table(&rows, &[Left, Left, Right, Right, Right, Right]))
+    let mut aligns = vec![Left, Left, Right, Right, Right, Right, Right];
+    if history.runs.iter().all(|run| run.counts().is_none_or(|counts| counts.warned == 0)) {
+        rows.iter_mut().for_each(|row: &mut Vec<String>| drop(row.remove(WARNED_COLUMN)));
+        aligns.remove(WARNED_COLUMN);
+    }
+    Ok(table(&rows, &aligns))
 }
 
 fn row(run: &PastRun, is_superseded: bool) -> Vec<String> {
@@ -71,8 +78,9 @@ fn row(run: &PastRun, is_superseded: bool) -> Vec<String> {
         Some(counts) => {
             row.extend([counts.read, counts.written, counts.dirty].map(|count| count.to_string()));
             row.push(percentage(counts.dirty, counts.read));
+            row.push(counts.warned.to_string());
         }
-        None => row.extend(std::iter::repeat_with(unknown).take(4)),
+        None => row.extend(std::iter::repeat_with(unknown).take(5)),
     }
     row.push(run.job_id.clone());
     row.push(if is_superseded { format!("{} (superseded)", run.label()) } else { run.label() });

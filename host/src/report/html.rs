@@ -17,7 +17,11 @@ const SCRIPT: &str = include_str!("../../templates/report/search.js");
 const SECTION_BYTES: usize = 700_000;
 
 fn field(group: &Group) -> Text<'_> {
-    Text(group.field.as_deref().unwrap_or("whole record"))
+    Text(group.name().unwrap_or("whole record"))
+}
+
+fn grouping(report: &Report) -> &'static str {
+    if report.groups.iter().any(|group| group.rule.is_some()) { "Column or rule" } else { "Column" }
 }
 
 fn by_column(report: &Report, out: &mut String) -> fmt::Result {
@@ -27,7 +31,7 @@ fn by_column(report: &Report, out: &mut String) -> fmt::Result {
     }
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    out.push_str("<section><h2>Faults by column</h2><div class=\"bars\">");
+    write!(out, "<section><h2>Faults by {}</h2><div class=\"bars\">", grouping(report).to_lowercase())?;
     for (name, count) in counts.iter().take(COLUMNS_CHARTED) {
         write!(
             out,
@@ -153,12 +157,24 @@ fn heading(report: &Report, out: &mut String) -> fmt::Result {
 }
 
 fn groups(report: &Report, out: &mut String) -> fmt::Result {
-    out.push_str("<section><h2>What is wrong</h2><table><thead><tr><th>Column</th><th class=\"count\">Records</th><th>Commonest values, and fixes</th></tr></thead><tbody>");
+    write!(out, "<section><h2>What is wrong</h2><table><thead><tr><th>{}</th>", grouping(report))?;
+    out.push_str("<th class=\"count\">Records</th><th>Commonest values, and fixes</th></tr></thead><tbody>");
     let end = out.len() + SECTION_BYTES;
     for group in &report.groups {
         if out.len() < end {
             group_row(group, out)?;
         }
+    }
+    out.write_str("</tbody></table></section>")
+}
+
+fn warnings(report: &Report, out: &mut String) -> fmt::Result {
+    if report.warnings.is_empty() {
+        return Ok(());
+    }
+    out.push_str("<section><h2>Written with a warning</h2><table><thead><tr><th>Rule</th><th class=\"count\">Records</th></tr></thead><tbody>");
+    for (rule, count) in &report.warnings {
+        write!(out, "<tr><td><b>{}</b></td><td class=\"count\">{}</td></tr>", Text(rule), Count(*count))?;
     }
     out.write_str("</tbody></table></section>")
 }
@@ -185,13 +201,15 @@ fn body(report: &Report, out: &mut String) -> fmt::Result {
     trend(&report.trend, out)?;
     if report.groups.is_empty() {
         let verdict = if report.missing > 0 { "Nothing that can be found" } else { "Nothing" };
-        return write!(out, "<section><p>{verdict} is left to fix.</p></section>");
+        write!(out, "<section><p>{verdict} is left to fix.</p></section>")?;
+        return warnings(report, out);
     }
     out.push_str("<div class=\"charts\">");
     by_column(report, out)?;
     spread(&report.spread, out)?;
     out.push_str("</div>");
     groups(report, out)?;
+    warnings(report, out)?;
     samples(report, out)
 }
 

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use dirtygate_check::Masks;
 use dirtygate_plugin_api::Entry;
-use dirtygate_record::{Field, HIDDEN, Kind, Mask, Shape};
+use dirtygate_record::{Field, HIDDEN, Kind, Mask, Shape, fold};
 use serde::Serialize;
 
+use crate::job::JobRules;
 use crate::stored::faults::Fault;
 
 const MAX_CELLS: usize = 40;
@@ -80,6 +81,7 @@ pub(super) struct Shown<'a> {
     /// The declared columns.
     pub shape: &'a Shape,
     pub masks: &'a Masks,
+    pub rules: &'a JobRules,
     pub values: Values,
 }
 
@@ -89,7 +91,10 @@ impl<'a> Shown<'a> {
     }
 
     pub fn at_fault(&self, fault: &Fault) -> Option<&'a Field<'a>> {
-        let name = fault.field.as_deref()?;
+        self.field(fault.field.as_deref()?)
+    }
+
+    fn field(&self, name: &str) -> Option<&'a Field<'a>> {
         let slot = self.shape.find(name, 0);
         self.fields.iter().find(|field| if slot.is_some() { field.slot == slot } else { field.name == name })
     }
@@ -106,6 +111,9 @@ impl<'a> Shown<'a> {
 
     /// What is counted among a group's commonest values.
     pub fn value(&self, fault: &'a Fault) -> Option<Cow<'a, str>> {
+        if fault.rule.is_some() && fault.field.is_none() {
+            return self.values_of_rule(fault).map(Cow::from);
+        }
         match self.at_fault(fault).filter(|field| field.kind != Kind::Null) {
             Some(field) if !self.is_hidden(field) => Some(field.text()),
             None if fault.code == "external" && !self.hides_something() => {
@@ -115,10 +123,34 @@ impl<'a> Shown<'a> {
         }
     }
 
+    /// Those of a rule's several columns, unless one is hidden.
+    fn values_of_rule(&self, fault: &Fault) -> Option<String> {
+        let mut values = Vec::new();
+        for field in fault.columns(self.rules).into_iter().map(|name| self.field(name)) {
+            match field.filter(|field| field.kind != Kind::Null) {
+                Some(field) if self.is_hidden(field) => return None,
+                Some(field) => values.push(field.text()),
+                None => values.push("null".into()),
+            }
+        }
+        (!values.is_empty() && !self.fields.is_empty()).then(|| values.join(", "))
+    }
+
+    /// A rule's message names each column that it shows, whatever the rule has become since.
+    fn names_no_hidden_field(&self, message: &str) -> bool {
+        let message = message.to_lowercase();
+        let mut hidden = self.fields.iter().filter(|field| self.is_hidden(field));
+        !self.fields.is_empty()
+            && !hidden.any(|field| message.contains(&format!("{} = \"", fold(&field.name))))
+    }
+
     /// Only a message that this program wrote about a value that is shown is known to hold none that isn't.
     fn can_show_message(&self, fault: &'a Fault) -> bool {
         if !self.hides_something() {
             return true;
+        }
+        if fault.rule.is_some() {
+            return self.values == Values::Shown && self.names_no_hidden_field(&fault.message);
         }
         if ["refused", "external"].contains(&&*fault.code) || self.column(fault) != fault.field {
             return false;
@@ -133,15 +165,16 @@ impl<'a> Shown<'a> {
         if self.can_show_message(fault) {
             return clip(&fault.message, 300);
         }
-        match self.column(fault) {
-            Some(column) => format!("column \"{column}\": {HIDDEN} ({})", fault.code).into(),
-            None => format!("{HIDDEN} ({})", fault.code).into(),
+        match (&fault.rule, self.column(fault)) {
+            (Some(rule), _) => format!("rule \"{}\": {HIDDEN} ({})", clip(rule, 120), fault.code).into(),
+            (None, Some(column)) => format!("column \"{column}\": {HIDDEN} ({})", fault.code).into(),
+            (None, None) => format!("{HIDDEN} ({})", fault.code).into(),
         }
     }
 
     fn cells(&self) -> Vec<SampleCell> {
-        let bad: Vec<&Field> =
-            self.faults.iter().take(2 * MAX_CELLS).filter_map(|fault| self.at_fault(fault)).collect();
+        let at_fault = self.faults.iter().flat_map(|fault| fault.columns(self.rules));
+        let bad: Vec<&Field> = at_fault.take(2 * MAX_CELLS).filter_map(|name| self.field(name)).collect();
         let fields = self.fields.iter().filter(|field| !matches!(field.kind, Kind::Open | Kind::Close));
         let mut cells = Vec::new();
         for (at, field) in fields.enumerate() {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use dirtygate_collect::Warnings;
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::Result;
 use dirtygate_record::{Batch, DecimalMark, Field, HIDDEN, Kind, Parser, Row, Shape};
@@ -35,6 +36,8 @@ pub(super) struct Report {
     /// Entries that a run has counted, and that the collector doesn't have.
     pub missing: u64,
     pub groups: Vec<Group>,
+    /// Of the runs that aren't superseded. Their records were written, so they have no entries.
+    pub warnings: Warnings,
     #[serde(skip)]
     pub spread: Spread,
     #[serde(skip)]
@@ -45,6 +48,8 @@ pub(super) struct Report {
 pub(super) struct Group {
     pub field: Option<String>,
     pub code: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
     /// The records that have such a fault, and their share of the unresolved ones.
     pub count: u64,
     pub share: f64,
@@ -108,6 +113,11 @@ impl Spread {
 }
 
 impl Group {
+    /// Its rule, or else its column.
+    pub fn name(&self) -> Option<&str> {
+        self.rule.as_deref().or(self.field.as_deref())
+    }
+
     fn keep_commonest_values(&mut self) {
         self.values = self.tally.drain().map(|(value, count)| Counted { value, count }).collect();
         self.values
@@ -188,16 +198,23 @@ impl Sums<'_> {
     }
 
     /// Past the limit on groups, a new column's faults are counted by their code alone.
-    fn group(&mut self, column: Option<&str>, code: &str) -> &mut Group {
+    fn group(&mut self, column: Option<&str>, code: &str, rule: Option<&str>) -> &mut Group {
         let find = |column: Option<&str>| {
-            self.groups.iter().position(|group| group.field.as_deref() == column && group.code == code)
+            self.groups.iter().position(|group| {
+                group.field.as_deref() == column && group.code == code && group.rule.as_deref() == rule
+            })
         };
         let kept = if self.groups.len() < MAX_GROUPS { column } else { None };
         if let Some(at) = find(column).or_else(|| find(kept)) {
             return &mut self.groups[at];
         }
         let at = self.groups.len();
-        self.groups.push(Group { field: kept.map(Into::into), code: code.into(), ..Group::default() });
+        self.groups.push(Group {
+            field: kept.map(Into::into),
+            code: code.into(),
+            rule: rule.map(Into::into),
+            ..Group::default()
+        });
         &mut self.groups[at]
     }
 
@@ -208,7 +225,8 @@ impl Sums<'_> {
             *self.clears.entry(change.clone()).or_default() += 1;
         }
         for fault in record.faults {
-            let group = self.group(record.column(fault).as_deref(), &clip(&fault.code, 40));
+            let rule = fault.rule.as_deref().map(|rule| clip(rule, 120));
+            let group = self.group(record.column(fault).as_deref(), &clip(&fault.code, 40), rule.as_deref());
             if group.last_entry == number {
                 continue;
             }
@@ -279,6 +297,7 @@ impl<'a> Survey<'a> {
             faults: &faults,
             shape: &self.shape,
             masks,
+            rules: &self.job.rules,
             values: self.values,
         };
 
@@ -295,11 +314,11 @@ impl<'a> Survey<'a> {
             other
                 .count
                 .cmp(&one.count)
-                .then_with(|| (&one.field, &one.code).cmp(&(&other.field, &other.code)))
+                .then_with(|| (one.name(), &one.code).cmp(&(other.name(), &other.code)))
         });
         for group in &mut groups {
             group.share = group.count as f64 / dirty as f64;
-            group.is_new = trend.new.contains(&(group.field.clone(), group.code.clone()));
+            group.is_new = trend.new.contains(&(group.name().map(Into::into), group.code.clone()));
             group.keep_commonest_values();
             for change in group.take_best_changes() {
                 let line = adviser.format(&change, &self.restorer.source.null_values);
@@ -318,6 +337,7 @@ impl<'a> Survey<'a> {
             missing: census.missing,
             unreplayable: self.unreplayable,
             groups,
+            warnings: trend.warnings.clone(),
             spread,
             trend,
         }

@@ -14,6 +14,12 @@ pub(super) fn lines(report: &Report) -> String {
         text.push('\n');
         push_group(group, &mut text);
     }
+    if !report.warnings.is_empty() {
+        text.push('\n');
+    }
+    for (rule, count) in &report.warnings {
+        push_line(&format!("{rule}  warning  {count} written all the same"), &mut text);
+    }
     text
 }
 
@@ -40,7 +46,7 @@ fn heading(report: &Report) -> String {
 }
 
 fn push_group(group: &Group, text: &mut String) {
-    let field = group.field.as_deref().unwrap_or("(whole record)");
+    let field = group.name().unwrap_or("(whole record)");
     let mark = if group.is_new { "  new in the last run" } else { "" };
     push_line(&format!("{field}  {}  {} ({:.1}%){mark}", group.code, group.count, group.share * 100.0), text);
     let values: Vec<String> = group

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use dirtygate_check::Masks;
+use dirtygate_collect::{Group, Warnings};
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::Shape;
 
 use super::shown::{Values, clip, column_name};
-use crate::job::{History, Job, Status};
+use crate::job::{History, Job, Status, add_warnings};
 use crate::stored::faults::faults;
 use crate::stored::unresolved::Filter;
 
@@ -15,7 +16,7 @@ const RUNS_CHARTED: usize = 60;
 /// Stray keys could make any number of kinds.
 const MAX_KINDS: usize = 200;
 
-/// A column as the report may name it, and a code.
+/// A rule, or else a column as the report may name it, and a code.
 pub(super) type Kind = (Option<String>, String);
 
 pub(super) fn percentage(dirty: u64, read: u64) -> String {
@@ -36,6 +37,7 @@ pub(super) struct Trend {
     /// Of the runs that aren't superseded.
     pub read: u64,
     pub dirty: u64,
+    pub warnings: Warnings,
     /// The last ones, oldest first.
     pub runs: Vec<ChartedRun>,
     /// Those of the last run that read anything, and of no run before it.
@@ -48,7 +50,7 @@ pub(super) struct ChartedRun {
     pub status: Status,
     pub read: u64,
     pub dirty: u64,
-    /// The faults in each column.
+    /// The faults in each column, and those of each rule.
     pub columns: BTreeMap<Option<String>, u64>,
 }
 
@@ -58,8 +60,8 @@ pub(super) struct FaultsByRun<'a> {
     shape: Shape,
     masks: &'a Masks,
     values: Values,
-    /// By the run's place in the history: a field as it is stored, a code, and how many.
-    counts: Vec<Vec<(String, String, u64)>>,
+    /// By the run's place in the history. A field is as it is stored.
+    counts: Vec<Vec<Group>>,
 }
 
 impl<'a> FaultsByRun<'a> {
@@ -79,27 +81,35 @@ impl<'a> FaultsByRun<'a> {
         let counts = &mut self.counts[index];
         for fault in faults(entry) {
             let field = fault.field.as_deref().unwrap_or_default();
-            if let Some((.., count)) =
-                counts.iter_mut().find(|known| known.0 == field && known.1 == fault.code)
+            if let Some(known) =
+                counts.iter_mut().find(|known| known.is(field, &fault.code, fault.rule.as_deref()))
             {
-                *count += 1;
+                known.count += 1;
             } else if counts.len() < MAX_KINDS {
-                counts.push((field.into(), fault.code.into(), 1));
+                counts.push(Group {
+                    field: field.into(),
+                    code: fault.code.into(),
+                    count: 1,
+                    rule: fault.rule.map(Into::into),
+                });
             }
         }
     }
 
     /// The history has only each record's first fault, but it has those of pruned entries too.
     fn kinds(&self, index: usize) -> BTreeMap<Kind, u64> {
-        let mut most: BTreeMap<(&str, &str), u64> = BTreeMap::new();
-        for (field, code, count) in self.counts[index].iter().chain(&self.history.runs[index].faults) {
-            let known = most.entry((field, code)).or_default();
+        let mut most: BTreeMap<(Option<&str>, &str, &str), u64> = BTreeMap::new();
+        for Group { field, code, count, rule } in
+            self.counts[index].iter().chain(&self.history.runs[index].faults)
+        {
+            let known = most.entry((rule.as_deref(), field, code)).or_default();
             *known = (*known).max(*count);
         }
         let mut kinds = BTreeMap::new();
-        for ((field, code), count) in most {
+        for ((rule, field, code), count) in most {
             let column = (!field.is_empty())
                 .then(|| column_name(field, code, &self.shape, self.masks, self.values).into());
+            let column = rule.map(|rule| clip(rule, 120).into()).or(column);
             *kinds.entry((column, clip(code, 40).into())).or_default() += count;
         }
         kinds
@@ -109,9 +119,12 @@ impl<'a> FaultsByRun<'a> {
         let runs = self.history.runs.iter().enumerate().filter(|(_, run)| filter.touches(run));
         let counted: Vec<_> = runs.filter_map(|(index, run)| Some((index, run, run.counts()?))).collect();
         let mut trend = Trend::default();
-        for (_, _, counts) in counted.iter().filter(|(index, ..)| !self.history.is_superseded(*index)) {
+        for (_, run, counts) in counted.iter().filter(|(index, ..)| !self.history.is_superseded(*index)) {
             trend.read += counts.read;
             trend.dirty += counts.dirty;
+            if let Some(warnings) = run.warnings() {
+                add_warnings(&mut trend.warnings, warnings);
+            }
         }
         for &(index, run, counts) in &counted[counted.len().saturating_sub(RUNS_CHARTED)..] {
             let mut columns = BTreeMap::new();

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -18,9 +18,8 @@ use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::{Context, Error, Result};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::job::Places;
-
-const HEADER: &str = "dirtygate-ledger 1";
+use crate::job::ledger_files::{HEADER, each_line, logs, pending};
+use crate::job::{Places, ReplayedKey, has_key_file};
 
 /// An entry's id, in half the room.
 pub(crate) fn key(entry_id: &str) -> [u64; 2] {
@@ -41,49 +40,11 @@ pub(crate) enum Proof {
     FileAt(String),
 }
 
-fn journals(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
-    let found = match fs::read_dir(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-        found => found.and_then(Iterator::collect).or_failed(folder.display())?,
-    };
-    let mut paths: Vec<_> = found
-        .iter()
-        .map(fs::DirEntry::path)
-        .filter(|path| path.extension().is_some_and(|own| own == extension))
-        .collect();
-    paths.sort();
-    Ok(paths)
-}
-
 /// The number of the next journal.
 pub(crate) fn next_number(state_dir: &Path) -> Result<u64> {
-    let logs = journals(&state_dir.join("ledger"), "log")?;
+    let logs = logs(state_dir)?;
     let last = logs.last().and_then(|path| path.file_stem()?.to_str()?.parse::<u64>().ok());
     Ok(last.unwrap_or(0) + 1)
-}
-
-/// Each whole line of the journals, with its number among all.
-fn each_line(paths: &[PathBuf], mut visit: impl FnMut(u32, &str) -> Result) -> Result {
-    let mut line = String::new();
-    let mut number = 0;
-    for path in paths {
-        let mut reader = BufReader::new(File::open(path).or_failed(path.display())?);
-        while reader.read_line(&mut line).or_failed(path.display())? > 0 {
-            if line.starts_with("dirtygate-ledger ") && !line.starts_with(&format!("{HEADER} ")) {
-                return Err(Error::failed(format!(
-                    "{} was written by a newer dirtygate; upgrade",
-                    path.display()
-                )));
-            }
-            // Only a journal that is pending can be torn. An editor may have saved one that counts.
-            if line.ends_with('\n') || path.extension().is_some_and(|end| end == "log") {
-                visit(number, line.trim_end_matches(['\n', '\r']))?;
-            }
-            number += 1;
-            line.clear();
-        }
-    }
-    Ok(())
 }
 
 /// What the last journal to name an entry has made of it.
@@ -103,7 +64,7 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub fn load(state_dir: &Path) -> Result<Self> {
-        let logs = journals(&state_dir.join("ledger"), "log")?;
+        let logs = logs(state_dir)?;
         let mut fates = HashMap::new();
         each_line(&logs, |number, line| {
             match *line.splitn(3, ' ').collect::<Vec<_>>() {
@@ -118,7 +79,8 @@ impl Ledger {
     }
 
     /// Takes out the lines of the entries with these keys, and the journals that are then left with none.
-    pub fn forget(self, keys: &HashSet<[u64; 2]>) -> Result {
+    /// A `unique` key of a replayed row stays for as long as those of its run do.
+    pub fn forget(self, keys: &HashSet<[u64; 2]>, state_dir: &Path) -> Result {
         for path in &self.logs {
             let mut kept = String::new();
             let mut entries_kept = 0;
@@ -128,6 +90,12 @@ impl Ledger {
                     *line.splitn(3, ' ').collect::<Vec<_>>()
                 {
                     if keys.contains(&key(id)) {
+                        has_lost_any = true;
+                        return Ok(());
+                    }
+                    entries_kept += 1;
+                } else if let Some(taken) = ReplayedKey::from_line(line).transpose()? {
+                    if !has_key_file(state_dir, &taken.job_id) {
                         has_lost_any = true;
                         return Ok(());
                     }
@@ -195,6 +163,11 @@ impl Journal {
         Ok(Self { file, path, proof, lines: lines.into(), len: 0 })
     }
 
+    /// It comes before its entry's line, so that no torn journal has a row without its key.
+    pub fn take_key(&mut self, key: &ReplayedKey) {
+        let _ = writeln!(self.lines, "{}", key.to_line());
+    }
+
     pub fn resolve(&mut self, entry_id: &str) {
         let _ = writeln!(self.lines, "resolved {entry_id}");
     }
@@ -248,10 +221,6 @@ pub(crate) fn dismiss(state_dir: &Path, entry_ids: &[String]) -> Result {
     state::replace(&path, lines.as_bytes()).or_failed(format!("can't write {}", path.display()))
 }
 
-pub(crate) fn is_unsettled(state_dir: &Path) -> Result<bool> {
-    journals(&state_dir.join("ledger"), "pending").map(|pending| !pending.is_empty())
-}
-
 /// Whether the file that a journal's last `line` expects has become the output. `None` if there is no telling.
 fn was_put_in_place(line: &str, output: &Path) -> Option<bool> {
     let checksum =
@@ -295,7 +264,7 @@ pub(crate) fn recover(
     places: &Places,
     mut committed: impl FnMut(&str) -> Result<u64>,
 ) -> Result {
-    for path in journals(&state_dir.join("ledger"), "pending")? {
+    for path in pending(state_dir)? {
         let mut first = None;
         let mut last = String::new();
         let mut len = 0;

@@ -11,8 +11,7 @@ use std::time::Duration;
 use dirtygate_collect::state;
 use dirtygate_record::error::{Context, Error, Result};
 
-use super::ledger;
-use crate::job::{Handle, Job};
+use crate::job::{Handle, Job, ledger_files};
 
 const TICK: Duration = Duration::from_millis(20);
 
@@ -49,7 +48,7 @@ impl LedgerLock {
 
     pub fn to_change(job: &Job, handle: &Handle) -> Result<Self> {
         let lock = Self::wait(create(job)?, File::try_lock, handle)?;
-        if ledger::is_unsettled(&job.state_dir)? {
+        if ledger_files::is_unsettled(&job.state_dir)? {
             return Err(Error::config(
                 "a replay was cut short, so it is not known which entries it has resolved; replay again first",
             ));

@@ -1,6 +1,7 @@
 //! The entries that a job's collectors hold: which are unresolved, and the records that they were made of.
 
 pub(crate) mod faults;
+pub(crate) mod keys;
 pub(crate) mod ledger;
 pub(crate) mod lock;
 pub(crate) mod pruned;

@@ -11,7 +11,7 @@ use dirtygate_record::error::{Error, Result};
 use super::ledger::{self, Fate, Ledger};
 use super::lock::LedgerLock;
 use super::pruned::Pruned;
-use crate::job::{Handle, History, Job, PastRun, Standing};
+use crate::job::{Handle, History, Job, PastRun, Standing, ledger_files};
 
 /// A message names at most this many runs.
 const RUNS_NAMED: usize = 10;
@@ -120,7 +120,7 @@ impl<'a> Unresolved<'a> {
                 job.state_dir.display()
             );
         }
-        if ledger::is_unsettled(&job.state_dir)? {
+        if ledger_files::is_unsettled(&job.state_dir)? {
             tracing::warn!(
                 "a replay is running or was cut short, so entries that it has resolved may still show; replaying again settles that"
             );
@@ -289,7 +289,7 @@ impl<'a> Unresolved<'a> {
 }
 
 /// An entry that another program has reported belongs to no run, and no state folder has a claim on it.
-fn is_from_a_run(entry: &Entry) -> bool {
+pub(crate) fn is_from_a_run(entry: &Entry) -> bool {
     let is_of_an_end = ["reader:", "writer:"].iter().any(|end| entry.operator_name.starts_with(end));
     entry.line_no.is_some() || is_of_an_end && entry.source != dirtygate_collect::EXTERNAL_SOURCE
 }

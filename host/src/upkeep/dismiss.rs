@@ -8,6 +8,7 @@ use dirtygate_record::fold;
 
 use crate::job::{Ending, Handle, Job, Summary};
 use crate::stored::faults::{Fault, faults};
+use crate::stored::keys::release_keys;
 use crate::stored::ledger;
 use crate::stored::lock::LedgerLock;
 use crate::stored::summary;
@@ -18,9 +19,10 @@ pub(crate) struct Dismissal {
     pub filter: Filter,
     /// With none, any.
     pub entry_ids: BTreeSet<String>,
-    /// One and the same fault has both.
+    /// One and the same fault has all three.
     pub field: Option<String>,
     pub code: Option<String>,
+    pub rule: Option<String>,
     /// It is meant for every entry, although nothing narrows it.
     pub is_all: bool,
 }
@@ -29,6 +31,7 @@ impl Dismissal {
     fn takes(&self, entry: &Entry) -> bool {
         let is_meant = |fault: &Fault| {
             self.code.as_ref().is_none_or(|code| *code == fault.code)
+                && self.rule.as_deref().is_none_or(|rule| fault.rule.as_deref() == Some(rule))
                 && self
                     .field
                     .as_deref()
@@ -39,14 +42,16 @@ impl Dismissal {
     }
 
     fn is_narrowed(&self) -> bool {
-        !self.entry_ids.is_empty() || self.field.is_some() || self.code.is_some() || !self.filter.is_empty()
+        !self.entry_ids.is_empty()
+            || [&self.field, &self.code, &self.rule].iter().any(|part| part.is_some())
+            || !self.filter.is_empty()
     }
 }
 
 pub(crate) fn dismiss(job: &Job, dismissal: &Dismissal, handle: &Handle) -> Result<Summary> {
     if !dismissal.is_all && !dismissal.is_narrowed() {
         return Err(Error::config(
-            "say which entries to dismiss: --entry, --field, --code, --source, or --all",
+            "say which entries to dismiss: --entry, --field, --code, --rule, --source, or --all",
         ));
     }
     let lock = LedgerLock::to_change(job, handle)?;
@@ -78,6 +83,7 @@ pub(crate) fn dismiss(job: &Job, dismissal: &Dismissal, handle: &Handle) -> Resu
     } else {
         ledger::dismiss(&job.state_dir, &entry_ids)?;
         tracing::info!("dismissed {} entries", entry_ids.len());
+        release_keys(job);
     }
     Ok(summary(job, 0, entry_ids.len() as u64, Ending::Finished))
 }

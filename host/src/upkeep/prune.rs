@@ -13,6 +13,7 @@ use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::{Error, Result};
 
 use crate::job::{Checkpoint, Ending, Handle, History, Job, Standing, Status, Summary};
+use crate::stored::keys::release_keys;
 use crate::stored::ledger::{self, Ledger};
 use crate::stored::lock::LedgerLock;
 use crate::stored::pruned::Pruned;
@@ -80,6 +81,7 @@ pub(crate) fn prune(job: &Job, pruning: &Pruning, handle: &Handle) -> Result<Sum
         prune.pruned.save(&job.state_dir)?;
         prune.delete(&choice)?;
         let stored = prune.read_back(&choice)?;
+        release_keys(job);
         if was_all_delivered && prune.is_each_accounted_for() {
             prune.forget(&stored, &open_runs)?;
         }
@@ -230,7 +232,7 @@ impl Prune<'_> {
             }
         }
         gone.retain(|job_id, _| !whole.contains_key(job_id));
-        self.ledger.forget(&forgotten)?;
+        self.ledger.forget(&forgotten, &self.job.state_dir)?;
         self.pruned.save(&self.job.state_dir)
     }
 }

@@ -83,10 +83,10 @@ ssize_t read(int fd, void *bytes, size_t len) {
     return syscall(SYS_read, fd, bytes, len);
 }
 
-ssize_t write(int fd, const void *bytes, size_t len) {
+static ssize_t write_by(long call, int fd, const void *bytes, size_t len, off64_t offset) {
     char buffer[PATH_MAX];
     const char *path = path_of(fd, buffer);
-    if (is_last(path)) syscall(SYS_write, fd, bytes, len / 2), raise(SIGKILL);
+    if (is_last(path)) syscall(call, fd, bytes, len / 2, offset), raise(SIGKILL);
     while (must_wait(fd, path)) mkdir("waiting", 0700), usleep(1000);
     if (is_down(path)) return errno = EIO, -1;
     if (matches("DISK_FULL", path) && access("freed", F_OK)) {
@@ -95,7 +95,13 @@ ssize_t write(int fd, const void *bytes, size_t len) {
         if (len > (size_t)room) len = room;
         used += len;
     }
-    return logged("write", path, syscall(SYS_write, fd, bytes, len));
+    return logged("write", path, syscall(call, fd, bytes, len, offset));
+}
+
+ssize_t write(int fd, const void *bytes, size_t len) { return write_by(SYS_write, fd, bytes, len, 0); }
+
+ssize_t pwrite64(int fd, const void *bytes, size_t len, off64_t offset) {
+    return write_by(SYS_pwrite64, fd, bytes, len, offset);
 }
 
 static int sync_by(long call, int fd) {

@@ -42,7 +42,7 @@ fn what_cannot_be_enforced_is_said() {
     let schema = r#"{"primaryKey": "id", "foreignKeys": [{}], "missingValues": ["-"], "fields": [
         {"name": "id", "type": "integer", "constraints": {"unique": true}}, {"name": "at", "type": "geopoint"}]}"#;
     let sandbox = job(schema, "id,at\n1,-\n-,x\n");
-    sandbox.run(&[]).ok().says(&["not enforced", "unique", "primaryKey", "foreignKeys", "geopoint"]);
+    sandbox.run(&[]).ok().says(&["not enforced", "foreignKeys", "geopoint"]);
     assert_eq!((sandbox.read("clean.csv"), codes(&sandbox)), ("id,at\n1,\n".into(), vec!["null".into()]));
 }
 

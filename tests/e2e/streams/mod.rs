@@ -9,6 +9,7 @@ mod groups;
 mod offsets;
 mod properties;
 mod reading;
+mod rules;
 mod security;
 mod writing;
 

@@ -8,7 +8,7 @@ use crate::{Column, FastPath, Type};
 
 /// A column, compiled for one source.
 #[derive(Clone, Copy)]
-pub(crate) struct Rule<'a> {
+pub(crate) struct Compiled<'a> {
     pub column: &'a Column,
     pub fast_path: FastPath,
     pub is_constrained: bool,
@@ -18,7 +18,7 @@ pub(crate) struct Checker<'a> {
     pub shape: &'a Shape,
     source: &'a Source,
     /// By slot.
-    pub rules: Vec<Option<Rule<'a>>>,
+    pub columns: Vec<Option<Compiled<'a>>>,
 }
 
 fn not_finite<'a>() -> Fault<'a> {
@@ -29,22 +29,22 @@ fn not_finite<'a>() -> Fault<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(columns: &'a [Column], shape: &'a Shape, source: &'a Source) -> Self {
+    pub fn new(declared: &'a [Column], shape: &'a Shape, source: &'a Source) -> Self {
         let mark = source.decimal_mark;
-        let mut rules = vec![None; shape.names.len()];
-        for column in columns {
+        let mut columns = vec![None; shape.names.len()];
+        for column in declared {
             if let Some(slot) = shape.find(&column.name, 0) {
                 let fast_path = column.fast_path(mark);
-                rules[slot] = Some(Rule { column, fast_path, is_constrained: column.is_constrained() });
+                columns[slot] = Some(Compiled { column, fast_path, is_constrained: column.is_constrained() });
             }
         }
-        Self { shape, source, rules }
+        Self { shape, source, columns }
     }
 
     /// Adds the row's faults to `faults`, places its fields, and normalizes those that fit.
     pub fn check(&self, row: &mut Row<'a>, faults: &mut Vec<Fault<'a>>) {
         row.placed.clear();
-        row.placed.resize(self.rules.len(), None);
+        row.placed.resize(self.columns.len(), None);
         let mut filled = 0;
         for (at, field) in row.fields.iter_mut().enumerate() {
             let Some(slot) = field.slot else {
@@ -61,20 +61,20 @@ impl<'a> Checker<'a> {
             filled += 1;
             if field.kind == Kind::NotFinite {
                 faults.push(not_finite().in_field(&self.shape.names[slot]));
-            } else if let Some(rule) = &self.rules[slot]
-                && let Err(fault) = self.fit(rule, field)
+            } else if let Some(compiled) = &self.columns[slot]
+                && let Err(fault) = self.fit(compiled, field)
             {
-                faults.push(fault.in_field(&rule.column.name));
+                faults.push(fault.in_field(&compiled.column.name));
             }
         }
-        if filled < self.rules.len() {
+        if filled < self.columns.len() {
             self.find_missing(row, faults);
         }
     }
 
     fn find_missing(&self, row: &Row, faults: &mut Vec<Fault<'a>>) {
-        for (rule, place) in self.rules.iter().zip(&row.placed) {
-            if let (Some(Rule { column, .. }), None) = (rule, place)
+        for (compiled, place) in self.columns.iter().zip(&row.placed) {
+            if let (Some(Compiled { column, .. }), None) = (compiled, place)
                 && column.is_required
             {
                 let missing = Fault::new(Code::Null, "it is missing, and must not be null");
@@ -100,12 +100,12 @@ impl<'a> Checker<'a> {
     }
 
     #[inline]
-    fn fit(&self, rule: &Rule<'a>, field: &mut Field<'a>) -> Result<(), Fault<'a>> {
-        let column = rule.column;
+    fn fit(&self, compiled: &Compiled<'a>, field: &mut Field<'a>) -> Result<(), Fault<'a>> {
+        let column = compiled.column;
         let is_simple = matches!(field.kind, Kind::Cell | Kind::Text | Kind::Number | Kind::Boolean);
         if is_simple
-            && rule.fast_path.passes(field.value.as_bytes())
-            && (!rule.is_constrained || column.constrain(&field.value).is_ok())
+            && compiled.fast_path.passes(field.value.as_bytes())
+            && (!compiled.is_constrained || column.constrain(&field.value).is_ok())
         {
             field.kind = column.kind.kind();
             return Ok(());
@@ -116,7 +116,7 @@ impl<'a> Checker<'a> {
         match field.kind {
             Kind::Null if column.is_required => Err(Fault::new(Code::Null, "it must not be null")),
             Kind::Null => Ok(()),
-            Kind::Escaped if rule.fast_path == FastPath::Any && !rule.is_constrained => Ok(()),
+            Kind::Escaped if compiled.fast_path == FastPath::Any && !compiled.is_constrained => Ok(()),
             _ => self.fit_slowly(column, field),
         }
     }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use dirtygate_record::error::Result;
 use dirtygate_record::section::{Section, nearest};
-use dirtygate_record::{Code, DecimalMark, Declared, Kind, Mask, Source, Storage, json};
+use dirtygate_record::{Code, DecimalMark, Declared, Field, Kind, Mask, Source, Storage, json};
 use regex::Regex;
 
 use super::moment::{self, Moment};
@@ -57,13 +57,14 @@ impl Column {
         "max-length",
     ];
     /// Its further keys. With a type for a value, each is the name of a nested column, as in `mail.from = "text"`.
-    pub const INPUT_KEYS: [&str; 6] = ["from", "optional", "null-values", "first-year", "unit", "negatives"];
+    pub const INPUT_KEYS: [&str; 7] =
+        ["from", "optional", "null-values", "first-year", "unit", "negatives", "unique"];
 
     pub fn new(name: &str, kind: Type, format: Option<String>) -> Self {
         Self::spelt(name, kind, Spelling::in_format(format))
     }
 
-    fn spelt(name: &str, kind: Type, spelling: Spelling) -> Self {
+    pub(crate) fn spelt(name: &str, kind: Type, spelling: Spelling) -> Self {
         let article = if kind.to_string().starts_with('i') { "an" } else { "a" };
         let in_format = spelling.in_words();
         Self {
@@ -174,7 +175,7 @@ impl Column {
     }
 
     /// Everything that decides which values pass, for telling whether a job has changed.
-    pub fn rules(&self) -> String {
+    pub fn fingerprint(&self) -> String {
         let pattern = self.pattern.as_ref().map(|(pattern, _)| pattern);
         let Self { name, kind, is_required, min, max, one_of, from, is_optional, null_values, .. } = self;
         let Spelling { formats, first_year, unit, is_accounting } = &self.spelling;
@@ -308,6 +309,33 @@ impl Column {
         Ok(plain)
     }
 
+    fn read_to_reformat(
+        &self,
+        text: &str,
+        mark: DecimalMark,
+        format: &str,
+    ) -> std::result::Result<Option<Moment>, Misfit<'static>> {
+        let text = text.trim();
+        let given = match self.spelling.formats[..] {
+            [] => Moment::read_as(text, format, None),
+            _ => only_reading(self.spelling.moments(text, mark))?,
+        };
+        Ok(given.or_else(|| Moment::read(text).ok()))
+    }
+
+    /// The normalized value of a date or a time that is about to get its `output-format`.
+    pub(crate) fn unformatted(&self, field: &Field, source: &Source) -> Option<String> {
+        let mark = if field.kind == Kind::Number { DecimalMark::Point } else { source.decimal_mark };
+        let moment = self.read_to_reformat(&field.text(), mark, self.output_format.as_ref()?).ok()??;
+        let date = Some(moment.date.unwrap_or_default());
+        let time = Some(moment.time.unwrap_or_default());
+        Some(match self.kind {
+            Type::Date => Moment { date, ..Moment::default() }.plain(),
+            Type::Time => Moment { date: None, time, ..moment }.plain(),
+            _ => Moment { date, time, ..moment }.plain(),
+        })
+    }
+
     /// `text` in `format`, or as a table's column with this `storage` takes it. It may come in that format too.
     pub(crate) fn reformat(
         &self,
@@ -316,14 +344,9 @@ impl Column {
         format: &str,
         storage: Storage,
     ) -> std::result::Result<String, Misfit<'_>> {
-        let text = text.trim();
-        let given = match self.spelling.formats[..] {
-            [] => Moment::read_as(text, format, None),
-            _ => only_reading(self.spelling.moments(text, mark))?,
-        };
         let misfit =
             || (Code::Type, format!("is not a date or time that fits the format \"{format}\"").into());
-        let moment = given.or_else(|| Moment::read(text).ok()).ok_or_else(misfit)?;
+        let moment = self.read_to_reformat(text, mark, format)?.ok_or_else(misfit)?;
         let formatted = moment.format(format).ok_or_else(misfit)?;
         self.constrain(&moment.plain())?;
         // Only what the format leaves out may be lost.

@@ -1,4 +1,4 @@
-//! Holds records to declared columns, and normalizes their values. It does no I/O.
+//! Holds records to declared columns and to rules, and normalizes their values. It does no I/O.
 //!
 //! A [`Schema`] compiles to a [`Validator`], which gives a [`Verdict`] on each record of a [`Batch`]:
 //!
@@ -11,10 +11,12 @@
 pub mod amount;
 mod checker;
 mod column;
+mod condition;
 mod fast_path;
 mod masks;
 pub mod moment;
 pub mod number;
+pub mod rules;
 mod schema;
 mod serial;
 mod spelling;

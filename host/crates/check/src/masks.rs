@@ -95,6 +95,10 @@ impl Masks {
 
     /// Has `fault` say nothing that a mask covers.
     pub fn apply(&self, fault: &mut Fault) {
+        for named in fault.rule.iter_mut().flat_map(|rule| &mut rule.values) {
+            named.mask =
+                self.of_value(named.column, named.value.as_deref().unwrap_or_default()).max(named.mask);
+        }
         let Some(name) = &fault.field else { return };
         if let Some((value, mask)) = &mut fault.value {
             *mask = self.of_value(name, value).max(*mask);

@@ -3,9 +3,11 @@
 use std::sync::OnceLock;
 
 use dirtygate_record::{Batch, Code, Declared, Fault, Flaw, Mask, Parser, Row, Shape, Syntax, widen};
+use jiff::civil::Date;
 
 use crate::checker::Checker;
 use crate::fast_path::{CsvFastPath, JsonFastPath};
+use crate::rules::{Findings, KeyFault, RuleChecker, Rules, Severity};
 use crate::{Column, Masks};
 
 /// How many JSON records of a batch are taken as the model for those after them.
@@ -62,11 +64,21 @@ impl Validator {
 
     /// Checks `batch` for an output of this `shape`.
     pub fn verdicts_in<'a>(&'a self, batch: &'a Batch, shape: &'a Shape) -> Verdicts<'a> {
+        self.verdicts_with(Parser::new(batch, shape), batch, shape)
+    }
+
+    /// As [`Self::verdicts_in`], for a caller that asks about few of the records.
+    pub fn few_verdicts_in<'a>(&'a self, batch: &'a Batch, shape: &'a Shape) -> Verdicts<'a> {
+        self.verdicts_with(Parser::for_few(batch, shape), batch, shape)
+    }
+
+    fn verdicts_with<'a>(&'a self, parser: Parser<'a>, batch: &'a Batch, shape: &'a Shape) -> Verdicts<'a> {
         Verdicts {
             batch,
             masks: &self.masks,
-            parser: Parser::new(batch, shape),
+            parser,
             checker: Checker::new(&self.columns, shape, &batch.source),
+            rules: None,
             csv: None,
             json: None,
             models_wanted: 0,
@@ -92,7 +104,7 @@ pub struct Dirty<'r, 'a> {
     pub faults: &'r [Fault<'a>],
     /// `None` if it could not be split into the right fields.
     pub row: Option<&'r Row<'a>>,
-    /// It fits the schema, and only the caller's further check has failed.
+    /// It fits the schema and the rules, and only the caller's further check has failed.
     pub fits_schema: bool,
 }
 
@@ -102,6 +114,7 @@ pub struct Verdicts<'a> {
     masks: &'a Masks,
     parser: Parser<'a>,
     checker: Checker<'a>,
+    rules: Option<RuleChecker<'a>>,
     csv: Option<CsvFastPath<'a>>,
     json: Option<JsonFastPath<'a>>,
     models_wanted: usize,
@@ -110,6 +123,27 @@ pub struct Verdicts<'a> {
 }
 
 impl<'a> Verdicts<'a> {
+    /// Holds the records to `rules` too. `today` is `current_date`. The `key_faults` are in the order of their records.
+    pub fn hold_to(&mut self, rules: &'a Rules, today: Date, key_faults: &'a [KeyFault]) {
+        if !rules.list().is_empty() {
+            self.rules = Some(RuleChecker::new(rules, today, key_faults, self.checker.shape));
+        }
+    }
+
+    /// What the rules have found so far, beside faults.
+    pub fn take_findings(&mut self) -> Findings {
+        self.rules.as_mut().map(|rules| std::mem::take(&mut rules.findings)).unwrap_or_default()
+    }
+
+    /// What the rules that only warn say of the last record to get a verdict with fields. The masks are applied.
+    pub fn warnings(&self) -> Vec<Fault<'a>> {
+        let mut warnings: Vec<_> = self.rules.iter().flat_map(|rules| rules.faults(Severity::Warn)).collect();
+        for warning in &mut warnings {
+            self.masks.apply(warning);
+        }
+        warnings
+    }
+
     /// The verdict on the record at `index`.
     pub fn of(&mut self, index: usize) -> Verdict<'_, 'a> {
         self.with_further_check(index, |_, _| {})
@@ -131,7 +165,14 @@ impl<'a> Verdicts<'a> {
             self.mask_faults();
             return Verdict::Dirty(Dirty { faults: &self.faults, row: None, fits_schema: false });
         }
-        self.checker.check(&mut self.row, &mut self.faults);
+        match &mut self.rules {
+            None => self.checker.check(&mut self.row, &mut self.faults),
+            Some(rules) => {
+                rules.note_unformatted(&self.row, &self.batch.source);
+                self.checker.check(&mut self.row, &mut self.faults);
+                rules.check(index, &self.row, &mut self.faults);
+            }
+        }
         let fits_schema = self.faults.is_empty();
         further(&mut self.row, &mut self.faults);
         if self.faults.is_empty() {
@@ -178,8 +219,10 @@ impl<'a> Verdicts<'a> {
 
     /// Whether the record is clean CSV that can be copied as it is. If not, it needs a verdict.
     #[inline(always)]
-    pub fn can_copy_line(&self, index: usize) -> bool {
-        self.csv.as_ref().is_some_and(|csv| csv.passes(self.batch, index))
+    pub fn can_copy_line(&mut self, index: usize) -> bool {
+        let batch = self.batch;
+        self.csv.as_ref().is_some_and(|csv| csv.passes(batch, index))
+            && self.rules.as_mut().is_none_or(|rules| rules.passes(index, CsvFastPath::values(batch, index)))
     }
 
     /// Appends the record as a line of JSON, if it is clean and needs no change. If not, it needs a verdict.
@@ -190,6 +233,12 @@ impl<'a> Verdicts<'a> {
             return false;
         };
         let span = widen(&record.span);
-        json.copy(text, span.start, span.end, out).is_some()
+        let len_before = out.len();
+        let is_clean = json.copy(text, span.start, span.end, out).is_some()
+            && self.rules.as_mut().is_none_or(|rules| rules.passes(index, |slot| json.value(text, slot)));
+        if !is_clean {
+            out.truncate(len_before);
+        }
+        is_clean
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use dirtygate_collect::limits::{Judge, Limits};
-use dirtygate_collect::{Carryover, Counts, Manager};
+use dirtygate_collect::{Carryover, Counts, Manager, Warnings};
 use dirtygate_record::error::{Context, Error, Result};
 use dirtygate_record::{Batch, Position};
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,12 @@ pub struct Progress {
     pub columns: Option<Vec<String>>,
     /// The columns of a table that were read as instants.
     pub with_offsets: Vec<String>,
+    /// Of all the records up to `position`.
+    #[serde(default)]
+    pub warnings: Warnings,
+    /// How much of the run's file of `unique` keys those records have made.
+    #[serde(default)]
+    pub keys_bytes: u64,
 }
 
 impl Progress {

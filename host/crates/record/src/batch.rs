@@ -120,6 +120,14 @@ impl Batch {
         self.lease.as_ref().map_or(&self.source.name, |lease| &lease.topic)
     }
 
+    /// Where a record is, in words.
+    pub fn place_of(&self, index: usize) -> String {
+        match self.records[index] {
+            Record { line: 0, number, .. } => format!("{} record {number}", self.source.name),
+            Record { line, .. } => format!("{} line {line}", self.source.name),
+        }
+    }
+
     pub fn position(&self, index: usize) -> Position {
         let (key, digest) = self.places.get(index).cloned().unwrap_or_default();
         let record = self.records[index].number;

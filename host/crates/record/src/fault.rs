@@ -22,11 +22,20 @@ pub enum Code {
     Encoding,
     Syntax,
     TooLarge,
+    Rule,
+    Duplicate,
+    Reference,
     Refused,
     External,
 }
 
 impl Code {
+    /// Whether a fault whose code has this `name` is of a rule.
+    #[inline]
+    pub fn is_of_rule(name: &str) -> bool {
+        [Self::Rule, Self::Duplicate, Self::Reference].iter().any(|code| code.name() == name)
+    }
+
     #[inline]
     pub fn name(self) -> &'static str {
         match self {
@@ -42,6 +51,9 @@ impl Code {
             Self::Encoding => "encoding",
             Self::Syntax => "syntax",
             Self::TooLarge => "too-large",
+            Self::Rule => "rule",
+            Self::Duplicate => "duplicate",
+            Self::Reference => "reference",
             Self::Refused => "refused",
             Self::External => "external",
         }
@@ -67,22 +79,59 @@ pub struct Fault<'a> {
     /// With a value, this finishes the sentence that starts with it.
     pub why: Cow<'a, str>,
     /// Another's words, which may quote any value. They replace `why` where the mask allows.
-    pub unmasked: Option<(Cow<'a, str>, Mask)>,
+    pub unmasked: Option<(&'a str, Mask)>,
+    /// With a rule, `why` finishes the sentence that starts with its values.
+    pub rule: Option<Box<Broken<'a>>>,
+}
+
+/// A rule that a record breaks, and the values that break it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Broken<'a> {
+    pub name: &'a str,
+    pub values: Vec<BrokenValue<'a>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BrokenValue<'a> {
+    pub column: &'a str,
+    /// `None` for null.
+    pub value: Option<Cow<'a, str>>,
+    pub mask: Mask,
+}
+
+impl Broken<'_> {
+    fn describe(&self, hidden_from: Mask, out: &mut String) {
+        out.extend(["rule \"", self.name, "\": "]);
+        for (at, BrokenValue { column, value, mask }) in self.values.iter().enumerate() {
+            out.extend([if at == 0 { "" } else { "and " }, column, " = "]);
+            match value {
+                None => out.push_str("null "),
+                Some(_) if *mask >= hidden_from => out.extend([HIDDEN, " "]),
+                Some(value) => push_quoted(value, out),
+            }
+        }
+    }
 }
 
 impl<'a> Fault<'a> {
     /// A fault of the record as a whole.
     pub fn new(code: Code, why: impl Into<Cow<'a, str>>) -> Self {
-        Self { code, field: None, value: None, why: why.into(), unmasked: None }
+        Self { code, field: None, value: None, why: why.into(), unmasked: None, rule: None }
     }
 
     pub fn in_field(self, field: impl Into<Cow<'a, str>>) -> Self {
         Self { field: Some(field.into()), ..self }
     }
 
+    pub fn rule_name(&self) -> Option<&'a str> {
+        self.rule.as_ref().map(|rule| rule.name)
+    }
+
     /// Appends the fault in words, without a value that is masked at `hidden_from` or more.
     pub fn describe(&self, hidden_from: Mask, out: &mut String) {
-        if let Some(field) = &self.field {
+        if let Some(rule) = &self.rule {
+            rule.describe(hidden_from, out);
+        } else if let Some(field) = &self.field {
             out.extend(["column \"", field, "\": "]);
         }
         match &self.value {

@@ -27,7 +27,7 @@ pub use self::csv::push_csv_row;
 pub use self::declared::{Declared, Matches};
 pub use self::dialect::{Delimiter, Dialect};
 pub use self::envelope::{Envelope, Lease, Mark};
-pub use self::fault::{Code, Fault, HIDDEN, Mask};
+pub use self::fault::{Broken, BrokenValue, Code, Fault, HIDDEN, Mask};
 pub use self::parser::{Parser, first_names};
 pub use self::row::{Field, Kind, Row};
 pub use self::shape::{Shape, Storage, fold};

@@ -46,11 +46,16 @@ pub struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(batch: &'a Batch, shape: &'a Shape) -> Self {
+        Self { text: simdutf8::basic::from_utf8(&batch.bytes).ok(), ..Self::for_few(batch, shape) }
+    }
+
+    /// It looks at no more of the batch than the records that it is asked for.
+    pub fn for_few(batch: &'a Batch, shape: &'a Shape) -> Self {
         let names = batch.source.header.iter().flat_map(|header| header.names.iter().enumerate());
         let slots: Vec<_> = names.map(|(index, name)| shape.find(name, index)).collect();
         let null_values =
             slots.iter().map(|&slot| shape.null_values(slot).unwrap_or(&batch.source.null_values)).collect();
-        Self { batch, shape, text: simdutf8::basic::from_utf8(&batch.bytes).ok(), slots, null_values }
+        Self { batch, shape, text: None, slots, null_values }
     }
 
     /// Fills `row`, or says why the record has no fields to speak of.

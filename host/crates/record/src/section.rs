@@ -120,6 +120,14 @@ impl Section {
         self.items.iter().map(|item| item.key.as_str())
     }
 
+    /// The text of `key`, which stays to be taken.
+    pub fn peek(&self, key: &str) -> Option<&str> {
+        match &self.items.iter().find(|item| item.key == key)?.value {
+            Value::Text(text) | Value::Unset { text, .. } => Some(text),
+            Value::List(_) => None,
+        }
+    }
+
     pub fn full_key(&self, key: &str) -> String {
         format!("{}{key}", self.prefix)
     }

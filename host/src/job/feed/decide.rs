@@ -11,12 +11,12 @@ use crate::job::history::{Load, Loads};
 
 impl Feed<'_> {
     /// Whether `input` needs no look, since it is as it was when it was loaded, passed over or rejected.
-    pub(super) fn is_settled(&self, input: &Input) -> bool {
-        let Some(seen) = self.list.unchanged(input) else { return false };
+    pub(super) fn is_settled(&self, input: &Input) -> Result<bool> {
+        let Some(seen) = self.list.unchanged(input) else { return Ok(false) };
         if seen.is_in_doubt {
             tracing::warn!("{}", self.explain_doubt(input));
         }
-        seen.state != State::Rejected || self.stays_rejected(seen, input)
+        Ok(seen.state != State::Rejected || self.stays_rejected(seen, input)?)
     }
 
     pub(super) fn explain_doubt(&self, input: &Input) -> String {
@@ -28,8 +28,8 @@ impl Feed<'_> {
         )
     }
 
-    fn stays_rejected(&self, seen: &Listed, input: &Input) -> bool {
-        let is_same_job = seen.rejected_by.as_ref() == Some(&self.job_digest);
+    fn stays_rejected(&self, seen: &Listed, input: &Input) -> Result<bool> {
+        let is_same_job = seen.rejected_by == Some(self.job_digest()?);
         if is_same_job {
             tracing::warn!(
                 "{} is passed over: it was rejected, and neither it nor the job has changed; replace it, remove it, or \
@@ -38,7 +38,7 @@ impl Feed<'_> {
                 reload_command(self.job, input)
             );
         }
-        is_same_job
+        Ok(is_same_job)
     }
 
     /// Whether `copy` was passed over for an output file that has other rows by now, so that its own are nowhere.
@@ -75,9 +75,12 @@ impl Feed<'_> {
         if let Some(loaded) = self.loaded_before_feed(file)? {
             return Ok(Some(loaded));
         }
-        let rejected =
-            seen.filter(|seen| seen.state == State::Rejected && self.stays_rejected(seen, &file.input));
-        Ok(rejected.map(|rejected| found_again(rejected, file)))
+        match seen {
+            Some(seen) if seen.state == State::Rejected && self.stays_rejected(seen, &file.input)? => {
+                Ok(Some(found_again(seen, file)))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Whether `file` is that of `load` itself, in another folder or compressed. A correction of it is then known as one.

@@ -13,7 +13,7 @@ use crate::job::ends::Ends;
 use crate::job::history::Line;
 use crate::job::paths::check_output;
 use crate::job::setup::Setup;
-use crate::job::{Checkpoint, Ending, FileRun, Job, Status, Summary};
+use crate::job::{Checkpoint, Ending, FileRun, Job, Snapshot, Status, Summary};
 
 /// Why a file is loaded.
 pub(super) enum Reason {
@@ -28,7 +28,8 @@ pub(super) enum Reason {
 impl Feed<'_> {
     /// Fails only where the next file would fail too.
     pub(super) fn load(&mut self, mut file: FeedFile, reason: Reason) -> Result {
-        let run = match self.run_file(&mut file, reason) {
+        let snapshot = self.snapshot()?;
+        let run = match self.run_file(&mut file, reason, snapshot) {
             Ok(run) => run,
             Err(error) => self.failed_to_start(&file, error),
         };
@@ -38,7 +39,7 @@ impl Feed<'_> {
             _ => Error::interrupted(),
         };
 
-        let run = Summary { counts: run.counts.rolled_back(), ..run };
+        let run = run.rolled_back();
         let is_own_fault = error.is_of_input() || error.kind() == ErrorKind::Limit;
         if is_own_fault && !has_changed(&file.input) {
             return self.reject(&file, &run, &error);
@@ -62,7 +63,7 @@ impl Feed<'_> {
         Summary::of(&manager, Ending::Failed(error))
     }
 
-    fn run_file(&mut self, file: &mut FeedFile, reason: Reason) -> Result<Summary> {
+    fn run_file(&mut self, file: &mut FeedFile, reason: Reason, snapshot: Snapshot) -> Result<Summary> {
         let job = &self.job.for_file(&file.input.name)?;
         let ends = &self.ends_of(file, job)?;
         self.check_output_is_free(file)?;
@@ -87,7 +88,8 @@ impl Feed<'_> {
 
         self.list.add(file.listed_as(State::Started))?;
         self.handle.watch.bytes_read.store(0, SeqCst);
-        let setup = Setup { job, ends, handle: self.handle, is_dry: self.state.is_none(), is_resumed };
+        let setup =
+            Setup { job, ends, handle: self.handle, snapshot, is_dry: self.state.is_none(), is_resumed };
         setup.run(checkpoint, job.new_run(), job.dirty.select()?, self.state.clone())
     }
 
@@ -146,7 +148,7 @@ impl Feed<'_> {
                 .record(&state.path)?;
         }
         self.clear_away(&file.listed)?;
-        let rejected_by = Some(self.job_digest.clone());
+        let rejected_by = Some(self.job_digest()?);
         self.list.add(Listed { rejected_by, output: None, ..file.listed_as(State::Rejected) })
     }
 

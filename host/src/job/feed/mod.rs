@@ -28,7 +28,7 @@ use self::load::Reason;
 use super::ends::Ends;
 use super::history::Loads;
 use super::paths::Places;
-use super::{Ending, Handle, Job, Paths, Start, Summary};
+use super::{Ending, Handle, Job, Paths, Snapshot, Start, Summary};
 
 /// The closing error names at most this many files.
 const FILES_NAMED: usize = 10;
@@ -48,8 +48,10 @@ struct Feed<'a> {
     state: Option<StateDir>,
     places: Places,
     paths: Paths,
-    /// Of all in the job that could make it reject a file.
-    job_digest: String,
+    /// Of all in the job that could make it reject a file, but for the keys of its references.
+    settings_digest: String,
+    /// The references are read once, and only if a file needs them.
+    snapshot: OnceCell<Result<Snapshot>>,
     list: FileList,
     earlier_loads: OnceCell<Result<Loads>>,
     /// By this command, each with the reason.
@@ -82,7 +84,7 @@ pub(super) fn run(
         feed.check_signal()?;
         if reloads.contains(input.name.as_str()) {
             feed.take(input, Reason::Asked)?;
-        } else if !feed.is_settled(input) {
+        } else if !feed.is_settled(input)? {
             feed.take(input, Reason::New)?;
         }
     }
@@ -113,7 +115,7 @@ fn find_reload<'a>(path: &Path, inputs: &'a [Input]) -> Result<&'a str> {
 }
 
 /// Also finds what is wrong with the writer, so that no file is blamed for it.
-fn digest_job(job: &Job, places: &Places, handle: &Handle) -> Result<String> {
+fn digest_settings(job: &Job, places: &Places, handle: &Handle) -> Result<String> {
     let settings = job.writer_for_file("any")?;
     let writer = settings.open(Purpose::Run, &handle.watch)?;
     let target = writer.target();
@@ -142,7 +144,7 @@ impl<'a> Feed<'a> {
         let paths = Paths::with_inputs(job, inputs);
         paths.check()?;
         let places = Places::of(job);
-        let job_digest = digest_job(job, &places, handle)?;
+        let settings_digest = digest_settings(job, &places, handle)?;
         let state = if start == Start::DryRun { None } else { Some(StateDir::lock(&job.state_dir)?) };
         let mut list = FileList::open(&job.state_dir)?;
         if state.is_none() || job.writer.clone()?.discards() {
@@ -155,12 +157,27 @@ impl<'a> Feed<'a> {
             state,
             places,
             paths,
-            job_digest,
+            settings_digest,
+            snapshot: OnceCell::new(),
             list,
             earlier_loads: OnceCell::new(),
             rejected: Vec::new(),
             failed: Vec::new(),
         })
+    }
+
+    fn snapshot(&self) -> Result<Snapshot> {
+        self.snapshot
+            .get_or_init(|| Snapshot::take(self.job, self.state.as_ref(), &self.handle.watch))
+            .clone()
+    }
+
+    /// Of all in the job that could make it reject a file.
+    fn job_digest(&self) -> Result<String> {
+        let references = self.snapshot()?.digests(self.job);
+        Ok(references
+            .iter()
+            .fold(self.settings_digest.clone(), |text, digest| format!("{text}-{digest:016x}")))
     }
 
     fn check_signal(&self) -> Result {

@@ -1,6 +1,6 @@
 //! Settles what the last command has left unfinished, before any other file is touched.
 
-use dirtygate_collect::Counts;
+use dirtygate_collect::{Counts, Warnings};
 use dirtygate_connector::{Delivery, Input, Phase, Progress, Purpose, StoredProgress, WriterSettings};
 use dirtygate_record::error::{Error, Result};
 
@@ -15,10 +15,16 @@ use crate::job::{Checkpoint, Ending, Start, Status, Summary};
 
 /// What has become of the rows of a run that was cut off.
 enum Rows {
-    In(Counts),
+    In(Counts, Warnings),
     NotIn,
     /// It was about to commit them, and the table keeps no progress.
     Unknown,
+}
+
+impl Rows {
+    fn at(progress: &Progress) -> Self {
+        Self::In(progress.counts, progress.warnings.clone())
+    }
 }
 
 impl Feed<'_> {
@@ -48,9 +54,9 @@ impl Feed<'_> {
         let run =
             Summary { job_id: started.job_id.clone(), ..Summary::new(&self.job.name, Ending::Finished) };
         match self.settle_run(&started, checkpoint.as_ref())? {
-            Rows::In(counts) => {
+            Rows::In(counts, warnings) => {
                 Checkpoint::remove(&self.job.state_dir)?;
-                self.accept(&started, &Summary { counts, ..run })?;
+                self.accept(&started, &Summary { counts, warnings, ..run })?;
                 Ok(None)
             }
             Rows::Unknown => {
@@ -120,12 +126,12 @@ impl Feed<'_> {
         let stored = writer.track(&started.job_id)?;
         if line.finished_at.is_some() {
             writer.forget();
-            return Ok(Rows::In(line.counts.unwrap_or_default()));
+            return Ok(Rows::In(line.counts.unwrap_or_default(), line.warnings));
         }
         let finishing = checkpoint.filter(|checkpoint| checkpoint.phase == Phase::Finishing);
         let rows = complete_output(&*settings, stored, finishing)?;
-        if let Rows::In(counts) = rows {
-            line.finished(counts).record(state_dir)?;
+        if let Rows::In(counts, warnings) = &rows {
+            line.finished(*counts, warnings).record(state_dir)?;
             writer.forget();
         }
         Ok(rows)
@@ -140,13 +146,13 @@ fn complete_output(
 ) -> Result<Rows> {
     Ok(match (stored, finishing) {
         // The progress is committed with the rows, and removed only once the history has them.
-        (StoredProgress::At(_), Some(finishing)) => Rows::In(finishing.progress.counts),
-        (StoredProgress::At(json), None) => Rows::In(Progress::from_json(&json)?.counts),
+        (StoredProgress::At(_), Some(finishing)) => Rows::at(&finishing.progress),
+        (StoredProgress::At(json), None) => Rows::at(&Progress::from_json(&json)?),
         (StoredProgress::None, _) | (_, None) => Rows::NotIn,
         (StoredProgress::Unsupported, Some(_)) if writer.delivery() == Delivery::Atomic => Rows::Unknown,
         (StoredProgress::Unsupported, Some(finishing)) => {
             let is_in_place = writer.finish_killed(finishing.output)?;
-            if is_in_place { Rows::In(finishing.progress.counts) } else { Rows::NotIn }
+            if is_in_place { Rows::at(&finishing.progress) } else { Rows::NotIn }
         }
     })
 }

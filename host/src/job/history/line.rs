@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use dirtygate_collect::{Counts, stamp, state};
+use dirtygate_collect::{Counts, Group, Warnings, stamp, state};
 use dirtygate_connector::Delivery;
 use dirtygate_record::error::Result;
 use serde::de::DeserializeOwned;
@@ -65,7 +65,9 @@ pub(crate) struct Line<Mark: Default = String> {
     pub error: Option<String>,
     /// As [`Summary::groups`].
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub faults: Vec<(String, String, u64)>,
+    pub faults: Vec<Group>,
+    #[serde(skip_serializing_if = "Warnings::is_empty")]
+    pub warnings: Warnings,
 }
 
 fn path(state_dir: &Path) -> PathBuf {
@@ -98,12 +100,13 @@ impl Line {
             status: Some(summary.ending.status()),
             error: summary.ending.message(),
             faults: summary.groups.clone(),
+            warnings: summary.warnings.clone(),
             ..Self::default()
         }
     }
 
-    pub fn finished(self, counts: Counts) -> Self {
-        Self { finished_at: Some(stamp::now()), counts: Some(counts), ..self }
+    pub fn finished(self, counts: Counts, warnings: &Warnings) -> Self {
+        Self { finished_at: Some(stamp::now()), counts: Some(counts), warnings: warnings.clone(), ..self }
     }
 
     pub fn record(&self, state_dir: &Path) -> Result {

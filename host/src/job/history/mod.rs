@@ -6,7 +6,7 @@ mod loads;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use dirtygate_collect::Counts;
+use dirtygate_collect::{Counts, Group, Warnings};
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::Result;
 use serde::Deserialize;
@@ -47,21 +47,27 @@ pub(crate) struct PastRun {
     pub status: Status,
     pub error: Option<String>,
     counts: Option<Counts>,
-    /// Its entries by the field and the code of their first fault. Those from before a kill are not among them.
-    pub faults: Vec<(String, String, u64)>,
+    /// Its entries by their first fault. Those from before a kill are not among them.
+    pub faults: Vec<Group>,
+    warnings: Warnings,
     pub has_group: bool,
     /// By the hash of a source's name.
     marks: HashMap<u64, Vec<Hashed>>,
     is_preview: bool,
     is_each_file: bool,
     /// None of its rows is in the output, and none will be unless all are read again.
-    is_rolled_back: bool,
+    pub is_rolled_back: bool,
 }
 
 impl PastRun {
     /// Rows that were rolled back count as skipped.
     pub fn counts(&self) -> Option<Counts> {
         self.counts.map(|counts| if self.is_rolled_back { counts.rolled_back() } else { counts })
+    }
+
+    /// Those of its rows that are in the output.
+    pub fn warnings(&self) -> Option<&Warnings> {
+        (!self.is_rolled_back).then_some(&self.warnings)
     }
 
     /// When it began, or else when it ended.
@@ -138,15 +144,16 @@ impl History {
         };
         // A damaged checkpoint is for the run that would resume from it to complain of.
         let last = Checkpoint::load(&job.state_dir).ok().flatten();
-        let last = last.map(|checkpoint| (checkpoint.job_id, checkpoint.progress.counts));
+        let last = last.map(|checkpoint| (checkpoint.job_id, checkpoint.progress));
         let resumable = last.as_ref().map(|(job_id, _)| job_id.as_str());
         Line::each(&job.state_dir, |line| history.add(line, job, resumable))?;
         // A run that was killed has no line with its counts.
-        if let Some((job_id, counts)) = last
+        if let Some((job_id, progress)) = last
             && let Some(at) = history.index(&job_id)
-            && history.runs[at].counts.is_none_or(|known| known.read < counts.read)
+            && history.runs[at].counts.is_none_or(|known| known.read < progress.counts.read)
         {
-            history.runs[at].counts = Some(counts);
+            history.runs[at].counts = Some(progress.counts);
+            history.runs[at].warnings = progress.warnings;
         }
         Ok(history)
     }
@@ -163,7 +170,10 @@ impl History {
         });
         let run = &mut self.runs[index];
         run.ended_at = line.finished_at.or(line.stopped_at);
-        run.counts = line.counts.or(run.counts);
+        if line.counts.is_some() {
+            run.counts = line.counts;
+            run.warnings = std::mem::take(&mut line.warnings);
+        }
         run.error = line.error.take();
         // Each process of a resumed run counts its own entries.
         add_groups(&mut run.faults, &line.faults);

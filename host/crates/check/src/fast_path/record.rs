@@ -6,9 +6,10 @@ use dirtygate_record::{Batch, Dialect, Kind, Row, Source, is_same, widen};
 use wide::u8x16;
 
 use super::FastPath;
-use crate::checker::{Checker, Rule};
+use crate::checker::{Checker, Compiled};
+use crate::condition::Cell;
 
-impl Rule<'_> {
+impl Compiled<'_> {
     /// Whether `bytes[start..end]` fits. The bytes after it are there only to be loaded along.
     #[inline(always)]
     fn passes(&self, bytes: &[u8], start: usize, end: usize) -> bool {
@@ -42,24 +43,28 @@ impl Rule<'_> {
 pub(crate) struct CsvFastPath<'a> {
     width: usize,
     /// The cells that need a look, by their place.
-    rules: Vec<(usize, Rule<'a>)>,
+    columns: Vec<(usize, Compiled<'a>)>,
 }
 
 impl<'a> CsvFastPath<'a> {
     pub fn new(checker: &Checker<'a>, source: &Source) -> Option<Self> {
         let header = source.header.as_ref()?;
-        let width = checker.rules.len();
+        let width = checker.columns.len();
         let slots = header.names.iter().enumerate().map(|(index, name)| checker.shape.find(name, index));
         let is_plain =
             header.dialect == Dialect::PLAIN && source.null_values == [""] && slots.eq((0..width).map(Some));
         if !is_plain || checker.shape.has_null_values() {
             return None;
         }
-        let needs_look =
-            |rule: &Rule| rule.fast_path != FastPath::Any || rule.is_constrained || rule.column.is_required;
-        let rules =
-            checker.rules.iter().enumerate().filter_map(|(at, rule)| Some((at, rule.filter(needs_look)?)));
-        Some(Self { width, rules: rules.collect() })
+        let needs_look = |compiled: &Compiled| {
+            compiled.fast_path != FastPath::Any || compiled.is_constrained || compiled.column.is_required
+        };
+        let columns = checker
+            .columns
+            .iter()
+            .enumerate()
+            .filter_map(|(at, compiled)| Some((at, compiled.filter(needs_look)?)));
+        Some(Self { width, columns: columns.collect() })
     }
 
     /// The batch is all UTF-8.
@@ -70,24 +75,42 @@ impl<'a> CsvFastPath<'a> {
         if record.is_oddly_quoted || record.cell_count as usize != self.width || ends.len() != self.width {
             return false;
         }
-        self.rules.iter().all(|(at, rule)| {
+        self.columns.iter().all(|(at, compiled)| {
             let start = if *at == 0 { record.span.start } else { ends[at - 1] + 1 };
             let end = ends[*at];
             if start == end {
-                !rule.column.is_required
+                !compiled.column.is_required
             } else {
-                rule.passes(&batch.bytes, start as usize, end as usize)
+                compiled.passes(&batch.bytes, start as usize, end as usize)
             }
         })
+    }
+
+    /// For a record that has passed, the value in each slot, unless that holds a quote.
+    #[inline(always)]
+    pub fn values<'b>(batch: &'b Batch, index: usize) -> impl Fn(usize) -> Option<Cell<'b>> {
+        let record = &batch.records[index];
+        let ends = &batch.cell_ends[widen(&record.cells)];
+        let (bytes, first) = (batch.bytes.as_slice(), record.span.start);
+        move |slot| {
+            let start = ends.get(slot.wrapping_sub(1)).map_or(first, |end| end + 1);
+            match &bytes[widen(&(start..ends[slot]))] {
+                [] => Some(None),
+                [b'"', inner @ .., _] => (!inner.is_empty() && !inner.contains(&b'"')).then_some(Some(inner)),
+                bare => Some(Some(bare)),
+            }
+        }
     }
 }
 
 /// For JSON records that have the keys of an earlier clean one, in the same order.
 pub(crate) struct JsonFastPath<'a> {
-    /// Each key as `"id":`, with its rule.
-    members: Vec<(Vec<u8>, Option<Rule<'a>>)>,
+    /// Each key as `"id":`, with its column.
+    members: Vec<(Vec<u8>, Option<Compiled<'a>>)>,
     /// Where the values of the record in hand are.
     values: Vec<(usize, usize)>,
+    /// Each slot's place among the members.
+    places: Vec<usize>,
 }
 
 impl<'a> JsonFastPath<'a> {
@@ -109,10 +132,22 @@ impl<'a> JsonFastPath<'a> {
             let mut key = Vec::new();
             push_string(&field.name, &mut key);
             key.push(b':');
-            let rule = field.slot.and_then(|slot| checker.rules[slot]);
-            members.push((key, rule));
+            let compiled = field.slot.and_then(|slot| checker.columns[slot]);
+            members.push((key, compiled));
         }
-        Some(Self { members, values: Vec::new() })
+        let places = row.placed.iter().flatten().map(|&at| at as usize).collect();
+        Some(Self { members, values: Vec::new(), places })
+    }
+
+    /// The value in one `slot` of the record that was copied last, unless it has escapes.
+    #[inline(always)]
+    pub fn value<'t>(&self, text: &'t str, slot: usize) -> Option<Cell<'t>> {
+        let (start, end) = self.values[self.places[slot]];
+        match &text.as_bytes()[start..end] {
+            b"null" => Some(None),
+            [b'"', inner @ .., _] => (!inner.contains(&b'\\')).then_some(Some(inner)),
+            bare => Some(Some(bare)),
+        }
     }
 
     /// Appends the record at `start..end` of `text` as a line of output, if it passes.
@@ -123,7 +158,7 @@ impl<'a> JsonFastPath<'a> {
         let mut compact_len = 1;
         scanner.at = start;
         self.values.clear();
-        for (key, rule) in &self.members {
+        for (key, compiled) in &self.members {
             let opener = if self.values.is_empty() { b'{' } else { b',' };
             let is_at_key = scanner.eat(opener)
                 && scanner.peek().is_some()
@@ -134,23 +169,23 @@ impl<'a> JsonFastPath<'a> {
             scanner.at += key.len();
             let first = scanner.peek()?;
             let from = scanner.at;
-            let passes = match rule {
-                Some(rule)
+            let passes = match compiled {
+                Some(compiled)
                     if first != b'n'
-                        && matches!(rule.fast_path, FastPath::Number { .. } | FastPath::Boolean) =>
+                        && matches!(compiled.fast_path, FastPath::Number { .. } | FastPath::Boolean) =>
                 {
                     scanner.skip_word();
-                    scanner.at > from && rule.passes(bytes, from, scanner.at)
+                    scanner.at > from && compiled.passes(bytes, from, scanner.at)
                 }
-                _ => match (scanner.value(1).ok()?.0, rule) {
+                _ => match (scanner.value(1).ok()?.0, compiled) {
                     (Kind::Json, None) => memchr::memchr2(b'\n', b'\r', &bytes[from..scanner.at]).is_none(),
                     (_, None) => true,
-                    (Kind::Null, Some(rule)) => !rule.column.is_required,
+                    (Kind::Null, Some(compiled)) => !compiled.column.is_required,
                     (
                         Kind::Text | Kind::Escaped,
-                        Some(Rule { fast_path: FastPath::Any, is_constrained: false, .. }),
+                        Some(Compiled { fast_path: FastPath::Any, is_constrained: false, .. }),
                     ) => true,
-                    (Kind::Text, Some(rule)) => rule.passes(bytes, from + 1, scanner.at - 1),
+                    (Kind::Text, Some(compiled)) => compiled.passes(bytes, from + 1, scanner.at - 1),
                     _ => false,
                 },
             };

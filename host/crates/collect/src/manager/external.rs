@@ -97,7 +97,7 @@ impl Manager {
             entry.record_no = Some(origin.offset);
         }
         self.tally.dirty.add(1);
-        self.tally.count_faults([(entry.field_name, entry.error_code)]);
+        self.tally.count_faults([[entry.field_name, entry.error_code, entry.errors]]);
         producer.push(&entry);
         producer.scratch = scratch;
         self.verdict(&mut producer, verdict)

@@ -32,7 +32,7 @@ use self::limits::{Judge, Meter};
 use self::queue::{Message, Producer};
 pub use self::settings::{Selected, Settings, canonical_type, strip_prefix};
 use self::stamp::Id;
-pub use self::tally::{Counts, Tally, Used};
+pub use self::tally::{Counts, Group, Tally, Used, Warnings};
 use crate::plugin::Entries;
 use crate::state::StateDir;
 
@@ -110,6 +110,7 @@ impl Manager {
         let tally = Arc::new(Tally::default());
         tally.written.set(run.before.written);
         tally.skipped.set(run.before.skipped);
+        tally.warned.set(run.before.warned);
         for collector in &selected {
             tally.note_used(&collector.plugin);
         }

@@ -49,13 +49,35 @@ pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64)
 }
 
-/// Writes an `errors` array into `out`, from each fault's field, code and message.
-pub fn errors<'a>(
-    out: &mut String,
-    faults: impl IntoIterator<Item = (Option<&'a str>, &'a str, &'a str)>,
-) -> &str {
+/// One fault, as `errors` lists it.
+pub struct Listed<'a> {
+    pub field: Option<&'a str>,
+    pub code: &'a str,
+    pub rule: Option<&'a str>,
+    pub message: &'a str,
+}
+
+/// From its field, its code and its message.
+impl<'a> From<(Option<&'a str>, &'a str, &'a str)> for Listed<'a> {
+    fn from((field, code, message): (Option<&'a str>, &'a str, &'a str)) -> Self {
+        Self { field, code, rule: None, message }
+    }
+}
+
+/// Inside a JSON string its quotes would be escaped, so it is found only where it is meant.
+const RULE_KEY: &str = ",\"rule\":";
+
+/// The first rule that an array from [`errors`] names.
+pub(super) fn first_rule(errors: &str) -> Option<String> {
+    let (_, from_name) = errors.split_once(RULE_KEY)?;
+    serde_json::Deserializer::from_str(from_name).into_iter().next()?.ok()
+}
+
+/// Writes an `errors` array into `out`.
+pub fn errors<'a>(out: &mut String, faults: impl IntoIterator<Item = impl Into<Listed<'a>>>) -> &str {
     out.clear();
-    for (field, code, message) in faults {
+    for fault in faults {
+        let Listed { field, code, rule, message } = fault.into();
         out.push(if out.is_empty() { '[' } else { ',' });
         match field {
             Some(field) => {
@@ -66,6 +88,10 @@ pub fn errors<'a>(
             None => out.push_str("{\"field\":null,\"code\":\""),
         }
         out.push_str(code);
+        if let Some(rule) = rule {
+            out.extend(["\"", RULE_KEY, "\""]);
+            escape_string(rule, |piece| out.push_str(piece));
+        }
         out.push_str("\",\"message\":\"");
         escape_string(message, |piece| out.push_str(piece));
         out.push_str("\"}");

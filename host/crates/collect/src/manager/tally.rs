@@ -1,14 +1,16 @@
 //! The counts of a run, and the first thing that went wrong with delivery. Any thread may read them.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use dirtygate_record::error::Error;
-use dirtygate_record::is_same;
+use dirtygate_record::{Code, is_same};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::stamp;
 use crate::plugin::Plugin;
 
 /// Stray keys could make any number of groups, so past this many a fault is counted by its code alone.
@@ -37,6 +39,31 @@ pub struct Counts {
     pub pending: u64,
     /// Collected entries that no collector kept whole: sampled out, cut or masked.
     pub unrecoverable: u64,
+    /// Those of the clean records that break a rule which only warns.
+    pub warned: u64,
+}
+
+/// How many clean records break each rule that only warns, by its name.
+pub type Warnings = BTreeMap<String, u64>;
+
+/// The entries whose first faults are alike.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Group {
+    /// Empty for a fault of the whole record.
+    pub field: String,
+    pub code: String,
+    pub count: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+}
+
+impl Group {
+    #[inline]
+    pub fn is(&self, field: &str, code: &str, rule: Option<&str>) -> bool {
+        is_same(self.field.as_bytes(), field.as_bytes())
+            && is_same(self.code.as_bytes(), code.as_bytes())
+            && self.rule.as_deref() == rule
+    }
 }
 
 impl Counts {
@@ -52,13 +79,14 @@ impl Counts {
             collect_failed: self.collect_failed + other.collect_failed,
             pending: self.pending + other.pending,
             unrecoverable: self.unrecoverable + other.unrecoverable,
+            warned: self.warned + other.warned,
         }
     }
 
     /// The counts once the clean records have been taken back out of the output.
     #[doc(hidden)]
     pub fn rolled_back(self) -> Self {
-        Self { written: 0, skipped: self.skipped + self.written, ..self }
+        Self { written: 0, warned: 0, skipped: self.skipped + self.written, ..self }
     }
 }
 
@@ -98,6 +126,8 @@ impl Counter {
 pub struct Tally {
     pub written: Counter,
     pub skipped: Counter,
+    pub warned: Counter,
+    pub warnings: Mutex<Warnings>,
     pub dirty: Counter,
     pub collected: Counter,
     pub collect_failed: Counter,
@@ -107,8 +137,8 @@ pub struct Tally {
     /// The entries in the spool, and its size.
     pub spooled: Counter,
     pub spool_bytes: Counter,
-    /// This process's entries, by the field and the code of their first fault.
-    groups: Mutex<Vec<(String, String, u64)>>,
+    /// This process's entries.
+    groups: Mutex<Vec<Group>>,
     used: Mutex<Vec<Used>>,
     pub(super) failure: OnceLock<Error>,
     /// An entry is in no collector and not on disk, so no checkpoint may move past it.
@@ -122,6 +152,7 @@ impl Tally {
         // An entry is counted dirty before anything else, so `dirty` is read last.
         let collected = self.collected.get();
         let collect_failed = self.collect_failed.get();
+        let warned = self.warned.get();
         let written = self.written.get();
         let skipped = self.skipped.get();
         let dirty = self.dirty.get();
@@ -134,30 +165,29 @@ impl Tally {
             collect_failed,
             pending: dirty - collected - collect_failed,
             unrecoverable: self.incomplete.get() + self.damaged.get(),
+            warned,
         }
     }
 
-    pub(super) fn count_faults<'a>(&self, faults: impl IntoIterator<Item = (&'a str, &'a str)>) {
+    pub(super) fn count_faults<'a>(&self, faults: impl IntoIterator<Item = [&'a str; 3]>) {
         let mut groups = self.groups.lock();
-        for (field, code) in faults {
-            let find = |groups: &[(String, String, u64)], field: &str| {
-                groups.iter().position(|(its_field, its_code, _)| {
-                    is_same(its_field.as_bytes(), field.as_bytes())
-                        && is_same(its_code.as_bytes(), code.as_bytes())
-                })
+        for [field, code, errors] in faults {
+            let rule = if Code::is_of_rule(code) { stamp::first_rule(errors) } else { None };
+            let find = |groups: &[Group], field| {
+                groups.iter().position(|group| group.is(field, code, rule.as_deref()))
             };
             let kept = if groups.len() < MAX_GROUPS { field } else { "" };
             match find(&groups, field).or_else(|| find(&groups, kept)) {
-                Some(at) => groups[at].2 += 1,
-                None => groups.push((kept.into(), code.into(), 1)),
+                Some(at) => groups[at].count += 1,
+                None => groups.push(Group { field: kept.into(), code: code.into(), count: 1, rule }),
             }
         }
     }
 
-    /// Each field and code with its count, largest first.
-    pub fn groups(&self) -> Vec<(String, String, u64)> {
+    /// Largest first.
+    pub fn groups(&self) -> Vec<Group> {
         let mut groups = self.groups.lock().clone();
-        groups.sort_by_key(|&(_, _, count)| std::cmp::Reverse(count));
+        groups.sort_by_key(|group| std::cmp::Reverse(group.count));
         groups
     }
 

@@ -9,6 +9,7 @@ const NO_NUMBER: u64 = u64::MAX;
 const TEXTS: usize = 13;
 const FIELD: usize = 5;
 const CODE: usize = 8;
+const ERRORS: usize = 9;
 /// This many fields and codes are each stored once.
 const KNOWN_NAMES: usize = 16;
 /// A large batch remembers where this many messages are.
@@ -223,11 +224,9 @@ impl Entries {
         self.slots[index].incomplete
     }
 
-    /// The field and the code of each entry.
-    pub fn faults(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.slots
-            .iter()
-            .map(|slot| (&self.text[slot.texts[FIELD].range()], &self.text[slot.texts[CODE].range()]))
+    /// The field, the code and the `errors` of each entry.
+    pub fn faults(&self) -> impl Iterator<Item = [&str; 3]> {
+        self.slots.iter().map(|slot| [FIELD, CODE, ERRORS].map(|text| &self.text[slot.texts[text].range()]))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> {

@@ -1,7 +1,9 @@
-//! Reads a Frictionless Table Schema as columns, and says what of it can't be enforced.
+//! Reads a Frictionless Table Schema as columns and rules, and says what of it can't be enforced.
+
+mod keys;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use dirtygate_check::{Column, Type};
 use dirtygate_record::DecimalMark;
@@ -10,6 +12,9 @@ use dirtygate_record::section::{Section, Value};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+pub(super) use self::keys::KeySettings;
+use self::keys::SchemaKeys;
+use super::rules::RuleList;
 use super::{Tree, read_text};
 
 /// Raw, so that a bound keeps its digits.
@@ -177,9 +182,12 @@ impl Field {
     }
 }
 
+/// A schema whose fields have become columns.
 #[derive(Default)]
-struct Reading {
+pub(super) struct Reading {
+    path: PathBuf,
     primary_key: Vec<String>,
+    keys: SchemaKeys,
     unenforced: Vec<String>,
     /// The decimal marks that number fields name.
     marks: Vec<String>,
@@ -192,6 +200,9 @@ impl Reading {
         let mut constraints = field.take_constraints();
         let says_required = constraints.remove("required").is_some_and(|raw| text(&raw) == "true");
         let is_required = says_required || self.primary_key.iter().any(|key| key == name);
+        if constraints.remove("unique").is_some_and(|raw| text(&raw) == "true") {
+            self.keys.add_unique_field(name);
+        }
         let own = field.read_type(&constraints, is_required);
         field.read_constraints(constraints, own);
         if let Some(mark) = field.take_decimal_mark()
@@ -239,24 +250,33 @@ impl Reading {
             if DESCRIPTIVE.contains(&key.as_str()) || raw.get() == "[]" {
                 continue;
             }
-            let what = if key == "primaryKey" { "the uniqueness of primaryKey".into() } else { key };
-            self.unenforced.push(what);
+            self.unenforced.push(key);
+        }
+    }
+
+    /// Adds the schema's keys to the job's own `rules`, and names all that is not enforced.
+    pub fn finish(mut self, rules: &mut RuleList, settings: &KeySettings) {
+        let folder = self.path.parent().unwrap_or(Path::new(""));
+        self.unenforced.extend(self.keys.add_to(rules, settings, folder));
+        if !self.unenforced.is_empty() {
+            tracing::warn!("schema {}: not enforced: {}", self.path.display(), self.unenforced.join("; "));
         }
     }
 }
 
 /// The job's own `[columns]` and reader settings go on top of the schema's.
-pub(super) fn read(path: &Path, tree: &mut Tree) -> Result {
+pub(super) fn read(path: &Path, tree: &mut Tree) -> Result<Reading> {
     let place = format!("schema {}", path.display());
     let wrong = |why: &str| Error::config(format!("{place} is not a Table Schema: {why}"));
-    let schema: Object =
+    let mut schema: Object =
         serde_json::from_str(&read_text(path)?).or_config(format!("{place} is not a JSON object"))?;
     let fields: Vec<Object> = schema
         .get("fields")
         .and_then(|raw| parse(raw))
         .ok_or_else(|| wrong("it has no list of \"fields\""))?;
     let primary_key = schema.get("primaryKey").map(|raw| list(raw)).unwrap_or_default();
-    let mut reading = Reading { primary_key, ..Reading::default() };
+    let keys = SchemaKeys::take(&mut schema);
+    let mut reading = Reading { path: path.into(), primary_key, keys, ..Reading::default() };
 
     let own_columns = std::mem::take(&mut tree.columns);
     tree.places.clear();
@@ -271,8 +291,5 @@ pub(super) fn read(path: &Path, tree: &mut Tree) -> Result {
     }
 
     reading.table(schema, &mut tree.root);
-    if !reading.unenforced.is_empty() {
-        tracing::warn!("{place}: not enforced: {}", reading.unenforced.join("; "));
-    }
-    Ok(())
+    Ok(reading)
 }

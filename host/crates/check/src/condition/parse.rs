@@ -1,0 +1,105 @@
+//! Parses a condition, within limits that keep every later step's recursion shallow.
+
+use sqlparser::ast::Expr;
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+
+/// Of brackets, calls, and operators inside each other. A chain such as `a + b + c` is one level.
+pub(super) const MAX_DEPTH: usize = 50;
+const MAX_TOKENS: usize = 10_000;
+/// A message quotes this much of the condition.
+const SHOWN_CHARS: usize = 30;
+
+/// What is wrong with a condition, and where.
+pub(super) struct Mistake {
+    at: Location,
+    why: String,
+}
+
+impl Mistake {
+    pub fn new(at: Location, why: impl Into<String>) -> Self {
+        Self { at, why: why.into() }
+    }
+
+    pub fn too_deep(at: Location) -> Self {
+        Self::new(at, format!("it is nested more than {MAX_DEPTH} deep"))
+    }
+
+    pub fn explain(&self, sql: &str) -> String {
+        let Location { line, column } = self.at;
+        let text = sql.split('\n').nth((line as usize).wrapping_sub(1)).unwrap_or_default();
+        let mut rest = text.chars().skip((column as usize).saturating_sub(1));
+        let shown: String = rest.by_ref().take(SHOWN_CHARS).collect();
+        if shown.is_empty() {
+            return format!("at its end: {}", self.why);
+        }
+        let in_line = if sql.trim_end().contains('\n') { format!("line {line}, ") } else { String::new() };
+        let more = if rest.next().is_some() { "…" } else { "" };
+        format!("at {in_line}character {column} (`{shown}{more}`): {}", self.why)
+    }
+}
+
+pub(super) fn parse(sql: &str) -> Result<Expr, Mistake> {
+    let dialect = PostgreSqlDialect {};
+    let tokens = Tokenizer::new(&dialect, sql).tokenize_with_location();
+    let tokens = tokens.map_err(|error| Mistake::new(error.location, error.message))?;
+    check_tokens(&tokens)?;
+
+    // A level may take two steps of the parser's: an operand, and the brackets around it.
+    let mut parser =
+        Parser::new(&dialect).with_recursion_limit(2 * MAX_DEPTH).with_tokens_with_locations(tokens);
+    let parsed = parser.parse_expr();
+    let next = parser.peek_token();
+    match parsed {
+        Ok(expr) if next.token == Token::EOF => Ok(expr),
+        Ok(_) => Err(Mistake::new(next.span.start, "an operator is expected here, such as and or =")),
+        Err(ParserError::RecursionLimitExceeded) => Err(Mistake::too_deep(next.span.start)),
+        Err(ParserError::ParserError(words) | ParserError::TokenizerError(words)) => Err(from_words(&words)),
+    }
+}
+
+/// The parser has the place only at the end of its message, and none at the end of the text.
+fn from_words(words: &str) -> Mistake {
+    let placed = || {
+        let (why, place) = words.rsplit_once(" at Line: ")?;
+        let (line, column) = place.split_once(", Column: ")?;
+        Some((why, Location::new(line.parse().ok()?, column.parse().ok()?)))
+    };
+    let (why, at) = placed().unwrap_or((words, Location::empty()));
+    Mistake::new(
+        at,
+        why.replace("Expected:", "expected")
+            .replace("found: EOF", "found nothing")
+            .replace("found:", "found"),
+    )
+}
+
+fn check_tokens(tokens: &[TokenWithSpan]) -> Result<(), Mistake> {
+    let mut depth = 0_usize;
+    let words = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
+    for (index, TokenWithSpan { token, span }) in words.enumerate() {
+        match token {
+            Token::LParen | Token::LBracket => depth += 1,
+            Token::RParen | Token::RBracket => depth = depth.saturating_sub(1),
+            Token::Word(word) if word.keyword == Keyword::SELECT => {
+                let why = "a check sees one record alone; for keys from elsewhere there is references";
+                return Err(Mistake::new(span.start, why));
+            }
+            Token::Word(word) if word.value.starts_with(['‘', '’', '“', '”']) => {
+                return Err(Mistake::new(span.start, "use straight quotes, not curly ones"));
+            }
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            return Err(Mistake::too_deep(span.start));
+        }
+        if index == MAX_TOKENS {
+            let why =
+                "it has more than 10,000 words and signs; for a long list of values there is references";
+            return Err(Mistake::new(span.start, why));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! The part of a job's rules that has state or does I/O: the keys of references, and those that records have taken.
+//! See `docs/rules.md`.
+
+mod key_file;
+mod reference;
+mod replayed;
+mod retention;
+mod run_keys;
+mod snapshot;
+mod taken;
+
+use dirtygate_check::rules::{Demand, KeyColumn, Rule, Rules, Severity};
+use dirtygate_connector::Setting;
+use dirtygate_record::fold;
+
+pub(crate) use self::key_file::has_key_file;
+pub(crate) use self::reference::Reference;
+pub(crate) use self::replayed::{ReplayKeys, ReplayedKey};
+pub(crate) use self::retention::{has_key_files, remove_unneeded_keys};
+pub(super) use self::run_keys::RunKeys;
+pub(super) use self::snapshot::Refresher;
+pub(crate) use self::snapshot::Snapshot;
+pub(crate) use self::taken::Decision;
+pub(super) use self::taken::TakenKeys;
+
+/// In `state-dir`.
+pub(super) const KEYS_FOLDER: &str = "unique-keys";
+
+#[derive(Default)]
+pub(crate) struct JobRules {
+    pub compiled: Rules,
+    pub references: Vec<Reference>,
+    /// `rules-memory`.
+    pub memory: usize,
+}
+
+impl JobRules {
+    /// Each `unique` rule, with its index.
+    pub fn unique(&self) -> impl Iterator<Item = (usize, &Rule)> {
+        self.compiled.list().iter().enumerate().filter(|(_, rule)| rule.is_unique())
+    }
+
+    pub fn has_unique(&self) -> bool {
+        self.unique().next().is_some()
+    }
+
+    fn rule(&self, index: usize) -> &Rule {
+        &self.compiled.list()[index]
+    }
+
+    fn key_columns(&self, rule: &Rule) -> Vec<KeyColumn> {
+        self.compiled.columns_of(rule).map(KeyColumn::of).collect()
+    }
+
+    /// Whether keys that were stored for these `columns` are those of `rule`.
+    fn is_served_by(&self, rule: &Rule, columns: &[KeyColumn]) -> bool {
+        let own = self.key_columns(rule);
+        own.len() == columns.len() && columns.iter().zip(&own).all(|(stored, now)| stored.serves(now))
+    }
+
+    /// A rule that only warns changes no output, so a run may go on with other such rules than it began with.
+    pub(super) fn fingerprint(&self) -> Vec<Setting> {
+        let folded = |columns: &[String]| columns.iter().map(|name| fold(name)).collect::<Vec<_>>();
+        let diverting = self.compiled.list().iter().filter(|rule| rule.severity == Severity::Dirty);
+        let settings = diverting.map(|rule| {
+            let state = match &rule.demand {
+                Demand::Check(sql) => serde_json::json!({"check": sql}),
+                Demand::Unique(columns) => serde_json::json!({"unique": folded(columns)}),
+                Demand::References { columns, source } => {
+                    serde_json::json!({"columns": folded(columns), "in": source})
+                }
+            };
+            (format!("the rule \"{}\"", rule.name), state.to_string())
+        });
+        settings.collect()
+    }
+}

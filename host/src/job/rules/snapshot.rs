@@ -1,0 +1,166 @@
+//! What the rules know of the world at one time: the date, and the keys of the references.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use backon::{BlockingRetryable, ConstantBuilder};
+use crossbeam_channel::RecvTimeoutError;
+use dirtygate_check::rules::{KeyFault, Keys, Severity};
+use dirtygate_collect::stamp;
+use dirtygate_collect::state::StateDir;
+use dirtygate_connector::Watch;
+use dirtygate_keys::{Key, PREFETCH_KEYS};
+use dirtygate_record::error::{Error, ErrorKind, Result};
+use jiff::civil::Date;
+
+use super::reference::{Reference, ReferenceKeys};
+use crate::job::Job;
+
+/// How often a stream's reader is looked after while a reference is read.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+/// Clones share the keys.
+#[derive(Clone, Default)]
+pub(crate) struct Snapshot {
+    pub today: Date,
+    /// By the rule's index. A `references` rule that has none is not enforced.
+    references: Arc<Vec<Option<Arc<ReferenceKeys>>>>,
+    /// Where keys go that outgrow memory.
+    pub(super) folder: Arc<PathBuf>,
+}
+
+fn utc_date(microseconds: i64) -> Date {
+    jiff::tz::Offset::UTC
+        .to_datetime(jiff::Timestamp::from_microsecond(microseconds).unwrap_or_default())
+        .date()
+}
+
+/// What one reference may take of `rules-memory`. The `unique` rules share what is left.
+fn share_of_memory(job: &Job) -> usize {
+    let rules = &job.rules;
+    // While a stream's reference is read again, its old keys are still in use.
+    let has_another_share = rules.has_unique() || job.reader.as_ref().is_ok_and(|reader| reader.is_stream());
+    rules.memory / (rules.references.len() + usize::from(has_another_share)).max(1)
+}
+
+impl Snapshot {
+    /// Reads the references. A command that has no `state` leaves that folder alone.
+    pub fn take(job: &Job, state: Option<&StateDir>, watch: &Arc<Watch>) -> Result<Self> {
+        let folder = state.map_or_else(std::env::temp_dir, |state| state.path.clone());
+        let mut references = vec![None; job.rules.compiled.list().len()];
+        for reference in &job.rules.references {
+            match reference.read(job, share_of_memory(job), &folder, watch) {
+                Ok(keys) => references[reference.rule] = Some(keys.into()),
+                Err(error) if reference.is_optional && error.kind() != ErrorKind::Interrupted => {
+                    tracing::warn!("not enforced: {error}");
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(Self { today: utc_date(stamp::now()), references: references.into(), folder: folder.into() })
+    }
+
+    /// The same, with the date of this time, in microseconds since 1970.
+    pub fn on(self, time: i64) -> Self {
+        Self { today: utc_date(time), ..self }
+    }
+
+    /// What the references have left of `rules-memory`.
+    pub(super) fn memory_left(&self, job: &Job) -> usize {
+        job.rules.memory.saturating_sub(self.references.iter().flatten().map(|read| read.keys.memory()).sum())
+    }
+
+    /// Of each reference that can make a record dirty.
+    pub fn digests(&self, job: &Job) -> Vec<u64> {
+        let rules = job.rules.compiled.list().iter().zip(&*self.references);
+        let diverting = rules.filter(|(rule, _)| rule.severity == Severity::Dirty);
+        diverting.filter_map(|(_, read)| Some(read.as_ref()?.digest)).collect()
+    }
+
+    /// Those of a batch's `keys` that their references lack, in the order of their records.
+    pub fn unknown(&self, keys: &Keys) -> Result<Vec<KeyFault>> {
+        let mut by_rule: Vec<(Vec<u32>, Vec<Key>)> = vec![Default::default(); self.references.len()];
+        for key in keys.iter() {
+            let (records, hashed) = &mut by_rule[key.rule];
+            records.push(key.record);
+            hashed.push(Key::new(0, key.bytes));
+        }
+        let mut unknown = Vec::new();
+        for (rule, (records, hashed)) in by_rule.iter().enumerate() {
+            let Some(read) = &self.references[rule] else { continue };
+            for (records, hashed) in records.chunks(PREFETCH_KEYS).zip(hashed.chunks(PREFETCH_KEYS)) {
+                read.keys.prefetch(hashed);
+                for (&record, &key) in records.iter().zip(hashed) {
+                    if read.keys.get(key)?.is_none() {
+                        unknown.push(KeyFault { record, rule, first: None });
+                    }
+                }
+            }
+        }
+        unknown.sort_by_key(|fault| fault.record);
+        Ok(unknown)
+    }
+}
+
+/// Keeps a stream's snapshot fresh. A batch waits for that, so no record is held to keys that are too old.
+pub(crate) struct Refresher {
+    pub job: Job,
+    pub watch: Arc<Watch>,
+}
+
+impl Refresher {
+    /// Calls `keep_alive` often while it waits.
+    pub fn refresh(&self, snapshot: &mut Snapshot, keep_alive: impl Fn() -> Result) -> Result {
+        snapshot.today = utc_date(stamp::now());
+        for reference in &self.job.rules.references {
+            let old = snapshot.references[reference.rule].as_ref();
+            if old.is_none_or(|old| old.read_at.elapsed() < reference.refresh) {
+                continue;
+            }
+            let keys = match self.read_again(reference, snapshot, &keep_alive) {
+                Ok(keys) => Some(keys.into()),
+                Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
+                Err(error) if reference.is_optional => {
+                    tracing::warn!("not enforced: {error}");
+                    None
+                }
+                Err(error) => return Err(Error::failed(error)),
+            };
+            Arc::make_mut(&mut snapshot.references)[reference.rule] = keys;
+        }
+        Ok(())
+    }
+
+    fn read_again(
+        &self,
+        reference: &Reference,
+        snapshot: &Snapshot,
+        keep_alive: impl Fn() -> Result,
+    ) -> Result<ReferenceKeys> {
+        let read = || reference.read(&self.job, share_of_memory(&self.job), &snapshot.folder, &self.watch);
+        // A file may be caught just as it is written anew. A server's reader waits out an outage by itself.
+        let is_file = reference.reader.as_ref().is_ok_and(|reader| reader.reads_files());
+        let retries = ConstantBuilder::new().with_delay(Duration::from_millis(400)).with_max_times(5);
+        let retried = || {
+            read.retry(retries)
+                .sleep(thread::sleep)
+                .when(|error| is_file && error.kind() != ErrorKind::Interrupted)
+                .call()
+        };
+        let (sender, result) = crossbeam_channel::bounded(1);
+        thread::scope(|scope| {
+            scope.spawn(move || drop(sender.send(retried())));
+            loop {
+                match result.recv_timeout(PATIENCE) {
+                    Ok(keys) => return keys,
+                    Err(RecvTimeoutError::Timeout) => keep_alive()?,
+                    Err(RecvTimeoutError::Disconnected) => {
+                        return Err(Error::failed("reading a reference panicked"));
+                    }
+                }
+            }
+        })
+    }
+}
