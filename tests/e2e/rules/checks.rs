@@ -114,14 +114,11 @@ fn current_date_is_that_of_the_runs_start_in_utc_and_a_resume_keeps_it() {
 #[test]
 fn each_value_of_a_rules_message_has_its_own_mask() {
     let columns = "card = { mask = 'all', pattern = '[0-9]{16}' }\nemail = { mask = 'logs', unique = true }\nnote = 'text'";
-    let rules = "long = 'length(card) + length(email) + length(note) < 5'\nshort = { check = 'length(email) < 5', severity = 'warn' }";
-    let input = "card,email,note\n,,\n4111111111111111,ivy@example.com,rush\n,,5500000000000004\n,bo@example.com,\n,bo@example.com,\n";
-    let sandbox = job(
-        columns,
-        &rules.replace("length(card) + length(email) + ", "coalesce(length(card), 0 * length(email), 0) + "),
-        input,
-    );
-    let run = sandbox.run(&["dirty-data.output-type=log,csv"]).ok().counts(2, 3);
+    let rules = "blank = 'coalesce(card, email, note) is null or length(coalesce(email, note)) = 14'\n\
+                 short = { check = 'length(email) < 5', severity = 'warn' }";
+    let input = "card,email,note\n4111111111111111,ivy@example.com,rush\n,,5500000000000004\n,bo@example.com,\n,bo@example.com,\n";
+    let sandbox = job(columns, rules, input);
+    let run = sandbox.run(&["dirty-data.output-type=log,csv"]).ok().counts(1, 3);
     let check = command(&sandbox, "check", &[]).run().exits(3);
     let page = command(&sandbox, "report", &["--html", "-"]).run().ok();
     let text = command(&sandbox, "report", &[]).run().ok();

@@ -76,7 +76,7 @@ fn the_report_its_page_and_the_history_go_by_rule() {
     let page = command(&sandbox, "report", &["--html", "-"]).run().ok().stdout;
     assert_has(
         &page,
-        &["<b>ordered</b>", "<b>id.references</b>", "&lt;b&gt;large", "<mark><small>low</small>"],
+        &["<b>ordered</b>", "<b>id.references</b>", "&#60;b&#62;large", "<mark><small>low</small>"],
     );
     assert_eq!(history(&sandbox).iter().map(|run| &run["warned"]).collect::<Vec<_>>(), [1, 1]);
     assert_has(&command(&sandbox, "history", &[]).run().ok().stdout, &["warned"]);

@@ -115,7 +115,7 @@ fn a_reference_with_few_keys_or_none_is_noticed() {
 fn nothing_is_written_over_a_reference() {
     let sandbox = with_customers(CUSTOMERS);
     sandbox.run(&["writer.path=customers.csv"]).exits(2).says(&["a rule's reference"]);
-    sandbox.job().args(&["--summary", "customers.csv"]).run().exits(2);
+    sandbox.shell("dirtygate run job.toml --summary=customers.csv").run().exits(2);
     assert_eq!(sandbox.read("customers.csv"), CUSTOMERS);
 }
 

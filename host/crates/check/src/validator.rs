@@ -126,7 +126,13 @@ impl<'a> Verdicts<'a> {
     /// Holds the records to `rules` too. `today` is `current_date`. The `key_faults` are in the order of their records.
     pub fn hold_to(&mut self, rules: &'a Rules, today: Date, key_faults: &'a [KeyFault]) {
         if !rules.list().is_empty() {
-            self.rules = Some(RuleChecker::new(rules, today, key_faults, self.checker.shape));
+            self.rules = Some(RuleChecker::new(
+                rules,
+                today,
+                key_faults,
+                self.checker.shape,
+                self.batch.records.len(),
+            ));
         }
     }
 

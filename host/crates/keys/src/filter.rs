@@ -1,12 +1,14 @@
 //! A Bloom filter that reads one word for each key. It spares nearly every new key a look on disk.
 
+use crate::pages::{Pages, prefetch};
+
 const BITS_PER_KEY: u32 = 5;
 
-pub(crate) struct Filter(Vec<u64>);
+pub(crate) struct Filter(Pages<u64>);
 
 impl Filter {
-    pub fn new(bytes: usize) -> Self {
-        Self(vec![0; bytes / size_of::<u64>()])
+    pub fn new(bytes: usize) -> std::io::Result<Self> {
+        Pages::new(bytes / size_of::<u64>()).map(Self)
     }
 
     /// The hash's upper half picks the word, and its lower half the bits.
@@ -15,6 +17,11 @@ impl Filter {
         let word = (u128::from(hash) * self.0.len() as u128) >> u64::BITS;
         let bits = (0..BITS_PER_KEY).fold(0, |bits, at| bits | 1 << (hash >> (6 * at) & 63));
         (word as usize, bits)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, hash: u64) {
+        prefetch(&self.0[self.word_and_bits(hash).0]);
     }
 
     pub fn add(&mut self, hash: u64) {

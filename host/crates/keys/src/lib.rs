@@ -8,6 +8,7 @@ mod filter;
 mod memory;
 #[cfg(test)]
 mod model_tests;
+mod pages;
 mod spill;
 pub mod varint;
 
@@ -21,8 +22,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use self::memory::MemoryTable;
 use self::spill::Spill;
 
-/// With more at once, the first would have left the processor's caches before they are used.
-pub const PREFETCH_KEYS: usize = 64;
+pub const FAR_AHEAD: usize = 16;
+pub const NEAR_AHEAD: usize = 8;
 /// With less, each part would cost more in time than it saves in memory.
 const MIN_TABLE_BYTES: usize = 32 << 10;
 const MIN_SPILL_BYTES: usize = 3 << 20;
@@ -54,14 +55,9 @@ impl<'a> Key<'a> {
     fn sort_key<'b>(&self, buffer: &'b mut Vec<u8>) -> &'b [u8] {
         buffer.clear();
         buffer.extend_from_slice(&self.short_hash().to_be_bytes());
-        self.encode(buffer);
+        varint::push(self.tag, buffer);
+        buffer.extend_from_slice(self.bytes);
         buffer
-    }
-
-    #[inline(always)]
-    fn encode(&self, out: &mut Vec<u8>) {
-        varint::push(self.tag, out);
-        varint::push_bytes(self.bytes, out);
     }
 }
 
@@ -87,9 +83,11 @@ impl Place {
 
 /// Threads can look keys up in it at the same time.
 pub struct KeySet {
-    table: MemoryTable,
+    /// Each is made when it is first needed.
+    table: Option<MemoryTable>,
     spill: Option<Spill>,
-    /// What the spill may take of the memory, once there is one.
+    /// What each may take of the memory.
+    table_bytes: usize,
     spill_bytes: usize,
     folder: PathBuf,
 }
@@ -99,8 +97,9 @@ impl KeySet {
     pub fn new(memory: usize, folder: &Path) -> Self {
         let table_bytes = memory / 8 * 5;
         Self {
-            table: MemoryTable::new(table_bytes.max(MIN_TABLE_BYTES)),
+            table: None,
             spill: None,
+            table_bytes: table_bytes.max(MIN_TABLE_BYTES),
             spill_bytes: (memory - table_bytes).max(MIN_SPILL_BYTES),
             folder: folder.into(),
         }
@@ -108,41 +107,61 @@ impl KeySet {
 
     /// The bytes that it takes now.
     pub fn memory(&self) -> usize {
-        self.table.memory() + if self.spill.is_some() { self.spill_bytes } else { 0 }
+        self.table.as_ref().map_or(0, MemoryTable::memory)
+            + self.spill.as_ref().map_or(0, |_| self.spill_bytes)
     }
 
     fn failed(&self, error: &redb::Error) -> Error {
-        Error::failed(format!("can't keep the keys past rules-memory in {}: {error}", self.folder.display()))
+        Error::failed(format!(
+            "can't keep the rules' keys in memory and in {}: {error}",
+            self.folder.display()
+        ))
     }
 
-    /// Has the processor load what `get` will need for these keys, of which there are at most [`PREFETCH_KEYS`].
-    /// Loads that follow each other closely wait for memory together.
-    #[inline]
-    pub fn prefetch(&self, keys: &[Key]) {
-        self.table.prefetch(keys);
+    /// Has the processor load where a key would be, for which `get` is called [`FAR_AHEAD`] calls from now.
+    #[inline(always)]
+    pub fn prefetch_place(&self, key: Key) {
+        if let Some(table) = &self.table {
+            table.prefetch_bucket(key);
+        }
         if let Some(spill) = &self.spill {
-            for &key in keys {
-                std::hint::black_box(spill.may_have(key));
-            }
+            spill.prefetch(key);
+        }
+    }
+
+    /// The step after that, [`NEAR_AHEAD`] calls from now, for a key that it is likely to have.
+    #[inline(always)]
+    pub fn prefetch_bytes(&self, key: Key) {
+        if let Some(table) = &self.table {
+            table.prefetch_bytes(key);
         }
     }
 
     #[inline(always)]
     pub fn get(&self, key: Key) -> Result<Option<Place>> {
-        match (self.table.get(key), &self.spill) {
-            (None, Some(spill)) if spill.may_have(key) => spill.get(key).map_err(|error| self.failed(&error)),
-            (found, _) => Ok(found),
+        if let Some(table) = &self.table
+            && let Some(place) = table.get(key)
+        {
+            return Ok(Some(place));
+        }
+        match &self.spill {
+            Some(spill) if spill.may_have(key) => spill.get(key).map_err(|error| self.failed(&error)),
+            _ => Ok(None),
         }
     }
 
     /// Adds a key that it doesn't have.
     #[inline(always)]
     pub fn insert(&mut self, key: Key, place: Place) -> Result {
-        if !self.table.has_room_for(key) {
-            self.make_room(key).map_err(|error| self.failed(&error))?;
+        loop {
+            match &mut self.table {
+                Some(table) if table.has_room_for(key) => {
+                    table.insert(key, place);
+                    return Ok(());
+                }
+                _ => self.make_room(key).map_err(|error| self.failed(&error))?,
+            }
         }
-        self.table.insert(key, place);
-        Ok(())
     }
 
     /// Adds a key, unless it has it. Says whether it was new.
@@ -162,14 +181,18 @@ impl KeySet {
 
     #[cold]
     fn make_room(&mut self, key: Key) -> std::result::Result<(), redb::Error> {
-        while !self.table.make_room(key) {
+        if let Some(table) = &mut self.table {
+            table.try_to_grow()?;
+            if table.has_room_for(key) {
+                return Ok(());
+            }
             let spill = match &mut self.spill {
                 Some(spill) => spill,
                 none => none.insert(Spill::create(&self.folder, self.spill_bytes)?),
             };
-            spill.add(self.table.sorted())?;
-            self.table.clear();
+            spill.add(table.sorted())?;
         }
+        self.table = Some(MemoryTable::new(self.table_bytes, key)?);
         Ok(())
     }
 }

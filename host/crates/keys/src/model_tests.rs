@@ -25,7 +25,7 @@ fn agrees_with_a_map(count: u64, kinds: u64, long: usize, kept: u64) {
         assert_eq!(set.get(key).unwrap(), model.get(&(tag, text)).copied());
         assert_eq!(set.add(key, place).unwrap(), !model.contains_key(&(tag, text)));
         model.entry((tag, text)).or_insert(place);
-        assert!(set.table.memory() <= crate::MIN_TABLE_BYTES + 2 * long);
+        assert!(set.table.as_ref().unwrap().memory() <= crate::MIN_TABLE_BYTES + 2 * long);
     }
     set.compact().unwrap();
     for ((tag, text), place) in model {

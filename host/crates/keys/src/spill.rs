@@ -72,12 +72,17 @@ impl Spill {
         let cache_bytes = memory / 3;
         let file = Scratch(tempfile::tempfile_in(folder)?);
         let database = Database::builder().set_cache_size(cache_bytes).create_with_backend(file)?;
-        Ok(Self { tables: Vec::new(), database, filter: Filter::new(memory - cache_bytes), tables_made: 0 })
+        Ok(Self { tables: Vec::new(), database, filter: Filter::new(memory - cache_bytes)?, tables_made: 0 })
     }
 
     #[inline(always)]
     pub fn may_have(&self, key: Key) -> bool {
         self.filter.may_have(key.hash)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, key: Key) {
+        self.filter.prefetch(key.hash);
     }
 
     pub fn get(&self, key: Key) -> Result<Option<Place>> {

@@ -1,5 +1,21 @@
 //! Numbers in as few bytes as they need: LEB128.
 
+pub(crate) const MAX_BYTES: usize = 10;
+
+/// Writes it at the start of `room`, and returns its length.
+#[inline(always)]
+pub(crate) fn write(mut number: u64, room: &mut [u8]) -> usize {
+    let room: &mut [u8; MAX_BYTES] = room.first_chunk_mut().expect("room for a number");
+    let mut len = 0;
+    while number >= 0x80 {
+        room[len] = number as u8 | 0x80;
+        number >>= 7;
+        len += 1;
+    }
+    room[len] = number as u8;
+    len + 1
+}
+
 #[inline(always)]
 pub fn push(mut number: u64, out: &mut Vec<u8>) {
     while number >= 0x80 {

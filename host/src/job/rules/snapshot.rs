@@ -11,7 +11,7 @@ use dirtygate_check::rules::{KeyFault, Keys, Severity};
 use dirtygate_collect::stamp;
 use dirtygate_collect::state::StateDir;
 use dirtygate_connector::Watch;
-use dirtygate_keys::{Key, PREFETCH_KEYS};
+use dirtygate_keys::{FAR_AHEAD, Key, NEAR_AHEAD};
 use dirtygate_record::error::{Error, ErrorKind, Result};
 use jiff::civil::Date;
 
@@ -81,25 +81,23 @@ impl Snapshot {
 
     /// Those of a batch's `keys` that their references lack, in the order of their records.
     pub fn unknown(&self, keys: &Keys) -> Result<Vec<KeyFault>> {
-        let mut by_rule: Vec<(Vec<u32>, Vec<Key>)> = vec![Default::default(); self.references.len()];
-        for key in keys.iter() {
-            let (records, hashed) = &mut by_rule[key.rule];
-            records.push(key.record);
-            hashed.push(Key::new(0, key.bytes));
-        }
+        let wanted: Vec<_> =
+            keys.iter().map(|key| (self.references[key.rule].as_deref(), Key::new(0, key.bytes))).collect();
         let mut unknown = Vec::new();
-        for (rule, (records, hashed)) in by_rule.iter().enumerate() {
-            let Some(read) = &self.references[rule] else { continue };
-            for (records, hashed) in records.chunks(PREFETCH_KEYS).zip(hashed.chunks(PREFETCH_KEYS)) {
-                read.keys.prefetch(hashed);
-                for (&record, &key) in records.iter().zip(hashed) {
-                    if read.keys.get(key)?.is_none() {
-                        unknown.push(KeyFault { record, rule, first: None });
-                    }
-                }
+        for (index, &(reference, key)) in wanted.iter().enumerate() {
+            if let Some(&(Some(reference), key)) = wanted.get(index + FAR_AHEAD) {
+                reference.keys.prefetch_place(key);
+            }
+            if let Some(&(Some(reference), key)) = wanted.get(index + NEAR_AHEAD) {
+                reference.keys.prefetch_bytes(key);
+            }
+            if let Some(reference) = reference
+                && reference.keys.get(key)?.is_none()
+            {
+                let missing = keys.get(index);
+                unknown.push(KeyFault { record: missing.record, rule: missing.rule, first: None });
             }
         }
-        unknown.sort_by_key(|fault| fault.record);
         Ok(unknown)
     }
 }

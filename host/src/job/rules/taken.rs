@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use dirtygate_check::rules::{KeyFault, Keys, Severity};
-use dirtygate_keys::{Key, KeySet, PREFETCH_KEYS, Place};
+use dirtygate_keys::{FAR_AHEAD, Key, KeySet, Place};
 use dirtygate_record::error::Result;
 use dirtygate_record::{Batch, Record};
 use serde::{Deserialize, Serialize};
@@ -104,7 +104,6 @@ impl TakenKeys {
     pub fn decide(&mut self, batch: &Batch, keys: &Keys, dirty: &[u32]) -> Result<Decision> {
         let source = self.source_id(&batch.source.name);
         let hashed: Vec<Key> = keys.iter().map(|key| self.key(key.rule, key.bytes)).collect();
-        let mut prefetched = hashed.chunks(PREFETCH_KEYS);
         let mut decision = Decision { duplicates: Vec::new(), taken: Vec::with_capacity(keys.len()) };
         let mut dirty = dirty.iter().copied().peekable();
         let mut next = 0;
@@ -114,8 +113,8 @@ impl TakenKeys {
             let mut is_clean = dirty.peek() != Some(&record);
             let taken_before = decision.taken.len();
             while next < keys.len() && keys.get(next).record == record {
-                if next.is_multiple_of(PREFETCH_KEYS) {
-                    self.set.prefetch(prefetched.next().unwrap_or_default());
+                if let Some(&key) = hashed.get(next + FAR_AHEAD) {
+                    self.set.prefetch_place(key);
                 }
                 match self.set.get(hashed[next])? {
                     None => decision.taken.push(next),

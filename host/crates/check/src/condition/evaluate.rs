@@ -126,28 +126,26 @@ pub(super) struct Case {
     pub otherwise: Node,
 }
 
-/// `or` if `decisive` is true, and `and` if it is false.
-#[inline(always)]
-fn combine(decisive: bool, truths: impl Iterator<Item = Result<Truth>>) -> Result<Truth> {
-    let mut answer = Some(!decisive);
-    for truth in truths {
-        match truth? {
-            Some(truth) if truth == decisive => return Ok(Some(decisive)),
-            Some(_) => {}
-            None => answer = None,
+#[derive(Clone, Copy, PartialEq)]
+enum Connective {
+    And,
+    Or,
+}
+
+impl Connective {
+    #[inline(always)]
+    fn of(self, truths: impl Iterator<Item = Result<Truth>>) -> Result<Truth> {
+        let decisive = self == Self::Or;
+        let mut answer = Some(!decisive);
+        for truth in truths {
+            match truth? {
+                Some(truth) if truth == decisive => return Ok(Some(decisive)),
+                Some(_) => {}
+                None => answer = None,
+            }
         }
+        Ok(answer)
     }
-    Ok(answer)
-}
-
-fn any(truths: impl Iterator<Item = Result<Truth>>) -> Result<Truth> {
-    let decisive = true;
-    combine(decisive, truths)
-}
-
-fn all(truths: impl Iterator<Item = Result<Truth>>) -> Result<Truth> {
-    let decisive = false;
-    combine(decisive, truths)
 }
 
 impl Test {
@@ -161,12 +159,13 @@ impl Test {
     }
 
     /// The commonest tests need no [`Value`], which costs more to move than they take.
+    #[inline(always)]
     pub fn truth(&self, record: &Record) -> Result<Truth> {
         match self {
             Self::Boolean(Node::Cell(at, _)) => Ok(record.cells[*at].map(|text| text.len() == "true".len())),
             Self::IsNull(Node::Cell(at, _)) => Ok(Some(record.cells[*at].is_none())),
-            Self::And(tests) => all(tests.iter().map(|test| test.truth(record))),
-            Self::Or(tests) => any(tests.iter().map(|test| test.truth(record))),
+            Self::And(tests) => Self::chain(tests, Connective::And, record),
+            Self::Or(tests) => Self::chain(tests, Connective::Or, record),
             Self::FastCompare { left, comparison, right, full } => {
                 if let Some(left) = left.value(record)
                     && let Some(right) = right.value(record)
@@ -174,10 +173,15 @@ impl Test {
                 {
                     return Ok(Some(comparison.holds_for(order)));
                 }
-                full.truth(record)
+                full.truth_by_values(record)
             }
             _ => self.truth_by_values(record),
         }
+    }
+
+    #[inline(never)]
+    fn chain(tests: &[Self], connective: Connective, record: &Record) -> Result<Truth> {
+        connective.of(tests.iter().map(|test| test.truth(record)))
     }
 
     #[inline(never)]
@@ -201,11 +205,14 @@ impl Test {
             Self::Between { value, low, high } => {
                 let value = value.value(record)?;
                 let bounds = [(Comparison::GreaterOrEqual, low), (Comparison::LessOrEqual, high)];
-                all(bounds.iter().map(|(comparison, bound)| comparison.of(&value, &bound.value(record)?)))?
+                Connective::And.of(bounds
+                    .iter()
+                    .map(|(comparison, bound)| comparison.of(&value, &bound.value(record)?)))?
             }
             Self::In(value, list) => {
                 let value = value.value(record)?;
-                any(list.iter().map(|item| Comparison::Equal.of(&value, &item.value(record)?)))?
+                Connective::Or
+                    .of(list.iter().map(|item| Comparison::Equal.of(&value, &item.value(record)?)))?
             }
             Self::Like(text, pattern) => match text.value(record)? {
                 Value::Text(text) => Some(pattern.matches(&text)),

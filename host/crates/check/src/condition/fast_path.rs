@@ -33,6 +33,9 @@ impl Small {
 
     #[inline(always)]
     pub fn compare(self, other: Self) -> Option<Ordering> {
+        if self.scale == other.scale {
+            return Some(self.units.cmp(&other.units));
+        }
         let scale = self.scale.max(other.scale);
         Some(self.units_at(scale)?.cmp(&other.units_at(scale)?))
     }

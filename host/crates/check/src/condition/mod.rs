@@ -37,7 +37,7 @@ impl Condition {
     }
 
     /// As SQL's `CHECK`, it holds unless it is false.
-    #[inline]
+    #[inline(always)]
     pub fn holds(&self, cells: &[Cell], today: Date) -> Result<bool, Failure> {
         Ok(self.0.truth(&Record { cells, today })? != Some(false))
     }

@@ -44,7 +44,8 @@ impl Mistake {
 pub(super) fn parse(sql: &str) -> Result<Expr, Mistake> {
     let dialect = PostgreSqlDialect {};
     let tokens = Tokenizer::new(&dialect, sql).tokenize_with_location();
-    let tokens = tokens.map_err(|error| Mistake::new(error.location, error.message))?;
+    let mut tokens = tokens.map_err(|error| Mistake::new(error.location, error.message))?;
+    read_dotted_words_as_names(&mut tokens);
     check_tokens(&tokens)?;
 
     // A level may take two steps of the parser's: an operand, and the brackets around it.
@@ -76,11 +77,29 @@ fn from_words(words: &str) -> Mistake {
     )
 }
 
+/// The parser would take the `user` of `user.age` for a function.
+fn read_dotted_words_as_names(tokens: &mut [TokenWithSpan]) {
+    for at in 1..tokens.len() {
+        if let [TokenWithSpan { token: Token::Word(word), .. }, TokenWithSpan { token: Token::Period, .. }]
+        | [TokenWithSpan { token: Token::Period, .. }, TokenWithSpan { token: Token::Word(word), .. }] =
+            &mut tokens[at - 1..=at]
+        {
+            word.keyword = Keyword::NoKeyword;
+        }
+    }
+}
+
 fn check_tokens(tokens: &[TokenWithSpan]) -> Result<(), Mistake> {
     let mut depth = 0_usize;
+    // Past its own limit, the parser would take `not` for a name.
+    let mut nots_in_a_row = 0;
     let words = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
     for (index, TokenWithSpan { token, span }) in words.enumerate() {
+        let is_not = matches!(token, Token::Word(word) if word.keyword == Keyword::NOT);
+        nots_in_a_row = if is_not { nots_in_a_row + 1 } else { 0 };
         match token {
+            Token::Word(word) if word.keyword == Keyword::CASE => depth += 1,
+            Token::Word(word) if word.keyword == Keyword::END => depth = depth.saturating_sub(1),
             Token::LParen | Token::LBracket => depth += 1,
             Token::RParen | Token::RBracket => depth = depth.saturating_sub(1),
             Token::Word(word) if word.keyword == Keyword::SELECT => {
@@ -92,7 +111,7 @@ fn check_tokens(tokens: &[TokenWithSpan]) -> Result<(), Mistake> {
             }
             _ => {}
         }
-        if depth > MAX_DEPTH {
+        if depth + nots_in_a_row > MAX_DEPTH {
             return Err(Mistake::too_deep(span.start));
         }
         if index == MAX_TOKENS {

@@ -105,7 +105,15 @@ impl Trial<'_> {
 }
 
 impl<'a> RuleChecker<'a> {
-    pub fn new(rules: &'a Rules, today: Date, key_faults: &'a [KeyFault], shape: &'a Shape) -> Self {
+    pub fn new(
+        rules: &'a Rules,
+        today: Date,
+        key_faults: &'a [KeyFault],
+        shape: &'a Shape,
+        records: usize,
+    ) -> Self {
+        let unique = rules.rules.iter().filter(|rule| rule.is_unique()).count();
+        let keyed = rules.rules.iter().filter(|rule| rule.condition.is_none()).count();
         let columns = rules.columns.iter().enumerate();
         let formatted =
             columns.filter(|(_, column)| column.output_format.is_some() && column.kind.is_moment());
@@ -119,7 +127,11 @@ impl<'a> RuleChecker<'a> {
             values: vec![None; rules.columns.len()],
             breaches: Vec::new(),
             unformatted: formatted.map(|(cell, _)| (cell, None)).collect(),
-            findings: Findings::default(),
+            findings: Findings {
+                unique_keys: Keys::with_capacity(unique * records),
+                reference_keys: Keys::with_capacity((keyed - unique) * records),
+                warnings: Vec::new(),
+            },
         }
     }
 
@@ -129,7 +141,8 @@ impl<'a> RuleChecker<'a> {
     #[inline(never)]
     pub fn passes(&mut self, record: usize, value_in: impl Fn(usize) -> Option<Cell<'a>>) -> bool {
         for (cell, slot) in self.cells.iter_mut().zip(&self.slots) {
-            let Some(value) = slot.map_or(Some(None), &value_in) else { return false };
+            let Some(slot) = *slot else { continue };
+            let Some(value) = value_in(slot) else { return false };
             *cell = value;
         }
         let trial = Trial { rules: self.rules, today: self.today, record: record as u32, cells: &self.cells };

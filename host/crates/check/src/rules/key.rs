@@ -107,13 +107,18 @@ pub struct Keys {
 }
 
 impl Keys {
+    /// With room for so many short keys.
+    pub(super) fn with_capacity(keys: usize) -> Self {
+        Self { bytes: Vec::with_capacity(32 * keys), ends: Vec::with_capacity(keys) }
+    }
+
     #[inline]
     fn start_of(&self, index: usize) -> usize {
         if index == 0 { 0 } else { self.ends[index - 1].2 }
     }
 
     /// The bytes that were added since the last key are one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_key(&mut self, record: u32, rule: usize) {
         self.ends.push((record, rule as u32, self.bytes.len()));
     }
