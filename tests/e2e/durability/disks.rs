@@ -43,7 +43,8 @@ fn a_full_disk_under_the_spool_fails_the_job_and_resuming_makes_the_entries_agai
     for room in ["0", "700000"] {
         let load = Load::new(20_000, 0.2);
         load.take_collector_down();
-        let job = load.resume().set(&[IMPATIENT, OFTEN]);
+        // The spool must fill before the job gives up, also on a busy disk.
+        let job = load.resume().set(&["dirty-data.retry-for=2s", OFTEN]);
         on_disk(&load.sandbox, job, &[("DISK_FULL", "spool/"), ("DISK_ROOM", room)])
             .run()
             .exits(1)

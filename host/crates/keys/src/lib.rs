@@ -140,10 +140,21 @@ impl KeySet {
     #[inline(always)]
     pub fn get(&self, key: Key) -> Result<Option<Place>> {
         if let Some(table) = &self.table
-            && let Some(place) = table.get(key)
+            && let Some(mut place) = table.find(key)
         {
-            return Ok(Some(place));
+            return Ok(Place::decode(&mut place));
         }
+        self.get_spilled(key)
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, key: Key) -> Result<bool> {
+        Ok(self.table.as_ref().is_some_and(|table| table.find(key).is_some())
+            || self.get_spilled(key)?.is_some())
+    }
+
+    #[inline(always)]
+    fn get_spilled(&self, key: Key) -> Result<Option<Place>> {
         match &self.spill {
             Some(spill) if spill.may_have(key) => spill.get(key).map_err(|error| self.failed(&error)),
             _ => Ok(None),
@@ -165,8 +176,9 @@ impl KeySet {
     }
 
     /// Adds a key, unless it has it. Says whether it was new.
+    #[inline(always)]
     pub fn add(&mut self, key: Key, place: Place) -> Result<bool> {
-        let is_new = self.get(key)?.is_none();
+        let is_new = !self.contains(key)?;
         if is_new {
             self.insert(key, place)?;
         }

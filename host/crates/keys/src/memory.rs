@@ -122,20 +122,21 @@ impl MemoryTable {
     pub fn prefetch_bytes(&self, key: Key) {
         let bucket = &self.table.starting_at(key.short_hash())[0];
         if let Some(&start) = bucket[1].get(slots_with(bucket, key.short_hash()).trailing_zeros() as usize) {
-            let ends = [start as usize, start as usize + key.bytes.len() + 3];
-            ends.into_iter().filter_map(|at| self.arena.get(at)).for_each(prefetch);
+            let stored = &self.arena[start as usize..];
+            prefetch(&stored[0]);
+            prefetch(&stored[OVERHEAD - 1]);
         }
     }
 
+    /// The key's encoded place, and whatever follows that.
     #[inline(always)]
-    pub fn get(&self, key: Key) -> Option<Place> {
+    pub fn find(&self, key: Key) -> Option<&[u8]> {
         for bucket in self.table.starting_at(key.short_hash()) {
             let mut alike = slots_with(bucket, key.short_hash());
             while alike != 0 {
-                let (tag, bytes, mut rest) =
-                    self.stored_at(bucket[1][alike.trailing_zeros() as usize % SLOTS]);
+                let (tag, bytes, rest) = self.stored_at(bucket[1][alike.trailing_zeros() as usize % SLOTS]);
                 if tag == key.tag && is_same(bytes, key.bytes) {
-                    return Place::decode(&mut rest);
+                    return Some(rest);
                 }
                 alike &= alike - 1;
             }
@@ -151,13 +152,16 @@ impl MemoryTable {
         self.len < MAX_LOAD << self.table.bits && self.used + key.bytes.len() + OVERHEAD <= self.arena_limit
     }
 
-    /// Doubles the buckets, if they are what it lacks and its memory allows. The old ones are there too for a moment.
+    /// Adds buckets, if they are what it lacks and its memory allows. The old ones are there too for a moment.
     pub fn try_to_grow(&mut self) -> io::Result<()> {
         if self.len < MAX_LOAD << self.table.bits || self.memory() + 2 * self.table.memory() > self.max_bytes
         {
             return Ok(());
         }
-        let mut larger = Buckets::new(self.table.bits + 1)?;
+        // It takes two steps at once where that leaves plenty for the keys, and no cache holds the buckets anyway.
+        let is_roomy = (2 << 20..self.max_bytes / 16).contains(&self.table.memory())
+            && self.memory() < self.max_bytes / 4;
+        let mut larger = Buckets::new(self.table.bits + if is_roomy { 2 } else { 1 })?;
         for bucket in self.table.in_use() {
             filled_slots(bucket).for_each(|(hash, start)| larger.put(hash, start));
         }

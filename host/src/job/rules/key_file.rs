@@ -44,17 +44,20 @@ pub(super) struct StoredKey<'a> {
 }
 
 impl<'a> StoredKey<'a> {
-    #[inline]
-    fn encode(&self, out: &mut Vec<u8>) {
+    /// Its place is stored as the distance from the `last`, which then moves on.
+    #[inline(always)]
+    fn encode(&self, last: &mut u64, out: &mut Vec<u8>) {
         varint::push((self.kind as u64) << 1 | u64::from(self.is_refused), out);
         varint::push_bytes(self.bytes, out);
-        varint::push(self.at.to_number(), out);
+        let number = self.at.to_number();
+        varint::push(number.wrapping_sub(std::mem::replace(last, number)), out);
     }
 
-    fn decode(body: &mut &'a [u8]) -> Option<Self> {
+    fn decode(last: &mut u64, body: &mut &'a [u8]) -> Option<Self> {
         let kind_and_mark = varint::take(body)?;
         let bytes = varint::take_bytes(body)?;
-        let at = At::from_number(varint::take(body)?);
+        *last = last.wrapping_add(varint::take(body)?);
+        let at = At::from_number(*last);
         Some(Self { kind: (kind_and_mark >> 1) as usize, bytes, at, is_refused: kind_and_mark & 1 == 1 })
     }
 }
@@ -111,7 +114,8 @@ impl KeyFileWriter {
     pub fn push<'k>(&mut self, source: &str, keys: impl Iterator<Item = StoredKey<'k>>) {
         self.push_frame(KEYS, |body| {
             varint::push_bytes(source.as_bytes(), body);
-            keys.for_each(|key| key.encode(body));
+            let mut last = 0;
+            keys.for_each(|key| key.encode(&mut last, body));
         });
     }
 
@@ -254,8 +258,9 @@ impl KeyFileReader {
             }
             let source = varint::take_bytes(&mut body).and_then(|name| str::from_utf8(name).ok());
             let source = source.ok_or_else(|| self.damaged())?;
+            let mut last = 0;
             while !body.is_empty() {
-                visit(source, StoredKey::decode(&mut body).ok_or_else(|| self.damaged())?)?;
+                visit(source, StoredKey::decode(&mut last, &mut body).ok_or_else(|| self.damaged())?)?;
             }
         }
         if let Extent::Whole = self.extent { Err(self.damaged()) } else { Ok(given_up) }

@@ -92,7 +92,7 @@ impl Snapshot {
                 reference.keys.prefetch_bytes(key);
             }
             if let Some(reference) = reference
-                && reference.keys.get(key)?.is_none()
+                && !reference.keys.contains(key)?
             {
                 let missing = keys.get(index);
                 unknown.push(KeyFault { record: missing.record, rule: missing.rule, first: None });

@@ -48,6 +48,13 @@ pub(crate) struct Decision {
     pub taken: Vec<usize>,
 }
 
+/// A key that a record would take.
+struct Offer<'a> {
+    record: u32,
+    rule: u32,
+    key: Key<'a>,
+}
+
 /// The keys that records have taken, for all `unique` rules together.
 pub(crate) struct TakenKeys {
     pub(super) rules: Arc<JobRules>,
@@ -80,15 +87,15 @@ impl TakenKeys {
         })
     }
 
-    #[inline(always)]
-    fn key<'k>(&self, rule: usize, bytes: &'k [u8]) -> Key<'k> {
-        Key::new(self.run * self.rules.compiled.list().len() as u64 + rule as u64, bytes)
+    /// A rule's tag in the set is this plus its index.
+    fn first_tag(&self) -> u64 {
+        self.run * self.rules.compiled.list().len() as u64
     }
 
     /// Adds a key that was stored.
     pub(super) fn restore(&mut self, rule: usize, bytes: &[u8], source: &str, at: At) -> Result {
         let place = Place { source: self.source_id(source), number: at.to_number() };
-        self.set.add(self.key(rule, bytes), place)?;
+        self.set.add(Key::new(self.first_tag() + rule as u64, bytes), place)?;
         Ok(())
     }
 
@@ -103,41 +110,66 @@ impl TakenKeys {
     /// A record takes its keys only if it is clean: none of the `dirty` ones, and no duplicate under another rule.
     pub fn decide(&mut self, batch: &Batch, keys: &Keys, dirty: &[u32]) -> Result<Decision> {
         let source = self.source_id(&batch.source.name);
-        let hashed: Vec<Key> = keys.iter().map(|key| self.key(key.rule, key.bytes)).collect();
-        let mut decision = Decision { duplicates: Vec::new(), taken: Vec::with_capacity(keys.len()) };
-        let mut dirty = dirty.iter().copied().peekable();
-        let mut next = 0;
-        while next < keys.len() {
-            let record = keys.get(next).record;
-            while dirty.next_if(|&index| index < record).is_some() {}
-            let mut is_clean = dirty.peek() != Some(&record);
-            let taken_before = decision.taken.len();
-            while next < keys.len() && keys.get(next).record == record {
-                if let Some(&key) = hashed.get(next + FAR_AHEAD) {
-                    self.set.prefetch_place(key);
-                }
-                match self.set.get(hashed[next])? {
-                    None => decision.taken.push(next),
-                    Some(first) => {
-                        let rule = keys.get(next).rule;
-                        is_clean &= self.rules.rule(rule).severity == Severity::Warn;
-                        decision.duplicates.push(KeyFault {
-                            record,
-                            rule,
-                            first: Some(self.in_words(first)),
-                        });
-                    }
-                }
-                next += 1;
+        let first_tag = self.first_tag();
+        let offers: Vec<Offer> = keys
+            .iter()
+            .map(|key| Offer {
+                record: key.record,
+                rule: key.rule as u32,
+                key: Key::new(first_tag + key.rule as u64, key.bytes),
+            })
+            .collect();
+        let mut decision = Decision { duplicates: Vec::new(), taken: Vec::with_capacity(offers.len()) };
+        let mut dirty = dirty;
+        let mut start = 0;
+        for own in offers.chunk_by(|one, other| one.record == other.record) {
+            let record = own[0].record;
+            for ahead in offers.get(start + FAR_AHEAD..start + FAR_AHEAD + own.len()).unwrap_or_default() {
+                self.set.prefetch_place(ahead.key);
             }
-            if !is_clean {
-                decision.taken.truncate(taken_before);
+            while let [first, later @ ..] = dirty
+                && *first < record
+            {
+                dirty = later;
             }
+            let is_clean = dirty.first() != Some(&record);
             let place = Place { source, number: At::of(&batch.records[record as usize]).to_number() };
-            for &index in &decision.taken[taken_before..] {
-                self.set.insert(hashed[index], place)?;
+            match own {
+                // Nearly always, so it has the shortest way.
+                [only] if is_clean && self.set.add(only.key, place)? => decision.taken.push(start),
+                _ => self.decide_record(own, start, is_clean.then_some(place), &mut decision)?,
             }
+            start += own.len();
         }
         Ok(decision)
+    }
+
+    /// `offers` are one record's, from the batch's key at `start` on. It has a `place` to take them for, unless it is dirty.
+    fn decide_record(
+        &mut self,
+        offers: &[Offer],
+        start: usize,
+        mut place: Option<Place>,
+        decision: &mut Decision,
+    ) -> Result {
+        let taken_before = decision.taken.len();
+        for (index, &Offer { record, rule, key }) in (start..).zip(offers) {
+            let Some(first) = self.set.get(key)? else {
+                decision.taken.push(index);
+                continue;
+            };
+            let rule = rule as usize;
+            decision.duplicates.push(KeyFault { record, rule, first: Some(self.in_words(first)) });
+            if self.rules.rule(rule).severity == Severity::Dirty {
+                place = None;
+            }
+        }
+        let Some(place) = place else {
+            decision.taken.truncate(taken_before);
+            return Ok(());
+        };
+        decision.taken[taken_before..]
+            .iter()
+            .try_for_each(|&index| self.set.insert(offers[index - start].key, place))
     }
 }

@@ -56,22 +56,22 @@ fn rounded_quotient(dividend: i128, divisor: i128) -> Option<i128> {
 
 /// The units and the scale of a normalized number that has few digits and no exponent.
 #[inline(always)]
-pub(super) fn parse_short(text: &[u8]) -> Option<(i128, u8)> {
+pub(super) fn parse_short(text: &[u8]) -> Option<(i64, u8)> {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
-    if digits.len() > 19 {
+    if digits.len() > 18 {
         return None;
     }
-    let mut size = 0_u64;
-    let mut scale = 0;
-    for (at, &byte) in digits.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => size = 10 * size + u64::from(byte - b'0'),
-            b'.' => scale = (digits.len() - at - 1) as u8,
-            _ => return None,
-        }
-    }
-    let units = if digits.len() < text.len() { -i128::from(size) } else { size.into() };
-    Some((units, scale))
+    let mut size = 0;
+    let mut take_digits = |digits: &[u8]| {
+        let values = digits.iter().map(|byte| byte.wrapping_sub(b'0')).take_while(|value| *value < 10);
+        values.map(|value| size = 10 * size + i64::from(value)).count()
+    };
+    let scale = match &digits[take_digits(digits)..] {
+        [] => 0,
+        [b'.', fraction @ ..] if take_digits(fraction) == fraction.len() => fraction.len() as u8,
+        _ => return None,
+    };
+    Some((if digits.len() < text.len() { -size } else { size }, scale))
 }
 
 impl From<i64> for Decimal {
@@ -85,12 +85,15 @@ impl Decimal {
     #[inline(always)]
     pub fn parse(text: &str) -> Result {
         match parse_short(text.as_bytes()) {
-            Some((units, scale)) => Ok(Self::Small { units, scale }),
+            Some((units, scale)) => Ok(Self::Small { units: units.into(), scale }),
             None => Self::parse_long(text),
         }
     }
 
     fn parse_long(text: &str) -> Result {
+        if let Ok(units) = text.parse() {
+            return Ok(Self::Small { units, scale: 0 });
+        }
         // Parsing takes quadratic time, and a cell may have megabytes.
         if text.len() as i64 > 3 * MAX_DIGITS {
             return Err(Failure::NumberOverflow);

@@ -27,26 +27,36 @@ impl Small {
     }
 
     #[inline(always)]
-    fn units_at(self, scale: u32) -> Option<i64> {
-        self.units.checked_mul((*POWERS_OF_TEN[..19].get((scale - self.scale) as usize)?) as i64)
+    fn shifted(self, places: u32) -> Option<i64> {
+        self.units.checked_mul(*POWERS_OF_TEN[..19].get(places as usize)? as i64)
+    }
+
+    /// The units of both at one scale, and that scale.
+    #[inline(always)]
+    fn aligned(self, other: Self) -> Option<(i64, i64, u32)> {
+        Some(match self.scale.cmp(&other.scale) {
+            Ordering::Equal => (self.units, other.units, self.scale),
+            Ordering::Less => (self.shifted(other.scale - self.scale)?, other.units, other.scale),
+            Ordering::Greater => (self.units, other.shifted(self.scale - other.scale)?, self.scale),
+        })
     }
 
     #[inline(always)]
     pub fn compare(self, other: Self) -> Option<Ordering> {
-        if self.scale == other.scale {
-            return Some(self.units.cmp(&other.units));
-        }
-        let scale = self.scale.max(other.scale);
-        Some(self.units_at(scale)?.cmp(&other.units_at(scale)?))
+        let (one, other, _) = self.aligned(other)?;
+        Some(one.cmp(&other))
     }
 
     #[inline(always)]
     fn apply(self, operator: Arithmetic, other: Self) -> Option<Self> {
-        let scale = self.scale.max(other.scale);
+        let at_one_scale = |apply: fn(i64, i64) -> Option<i64>| {
+            let (one, other, scale) = self.aligned(other)?;
+            Some((apply(one, other)?, scale))
+        };
         let (units, scale) = match operator {
-            Arithmetic::Add => (self.units_at(scale)?.checked_add(other.units_at(scale)?)?, scale),
-            Arithmetic::Subtract => (self.units_at(scale)?.checked_sub(other.units_at(scale)?)?, scale),
-            Arithmetic::Remainder => (self.units_at(scale)?.checked_rem(other.units_at(scale)?)?, scale),
+            Arithmetic::Add => at_one_scale(i64::checked_add)?,
+            Arithmetic::Subtract => at_one_scale(i64::checked_sub)?,
+            Arithmetic::Remainder => at_one_scale(i64::checked_rem)?,
             Arithmetic::Multiply => (self.units.checked_mul(other.units)?, self.scale + other.scale),
             Arithmetic::Divide => return None,
         };
@@ -92,7 +102,7 @@ impl Operand {
             Self::Constant(value) => Some(*value),
             Self::Number { cell } => {
                 let (units, scale) = parse_short(record.cells[*cell]?)?;
-                Small::new(units, scale)
+                Some(Small { units, scale: scale.into() })
             }
             Self::Time { cell } => Small::of_time(&Time::parse(record.cells[*cell]?)),
             Self::CurrentDate => Small::of_time(&Time::current_date(record.today)),

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use dirtygate_record::{Broken, BrokenValue, Code, Fault, Kind, Row, Shape, Source};
 use jiff::civil::Date;
 
-use super::key::{Keys, push_value};
+use super::key::{Keys, is_own_key, push_value};
 use super::{Demand, Rule, Rules, Severity};
-use crate::condition::{Cell, Failure};
+use crate::Type;
+use crate::condition::{Cell, Condition, Failure};
 
 /// A message shows this many of a rule's values.
 const VALUES_SHOWN: usize = 20;
@@ -53,6 +54,9 @@ pub(crate) struct RuleChecker<'a> {
     shape: &'a Shape,
     /// Each cell's slot in the shape.
     slots: Vec<Option<usize>>,
+    /// Each with its rule's index.
+    checks: Vec<(usize, &'a Condition, Severity)>,
+    keyed: Vec<Keyed<'a>>,
     /// Those of the record that a fast path has in hand.
     cells: Vec<Cell<'a>>,
     /// The cells of the last record to get a verdict, and the rules that it breaks.
@@ -63,44 +67,45 @@ pub(crate) struct RuleChecker<'a> {
     pub findings: Findings,
 }
 
-/// One record, as the rules see it.
-#[derive(Clone, Copy)]
-struct Trial<'r> {
-    rules: &'r Rules,
-    today: Date,
-    record: u32,
-    cells: &'r [Cell<'r>],
+/// A `unique` or a `references` rule, with all that making its key needs.
+struct Keyed<'a> {
+    index: usize,
+    is_unique: bool,
+    cells: &'a [usize],
+    /// It has one column, whose normalized values are their own keys.
+    plain_cell: Option<usize>,
+    kinds: Vec<Type>,
 }
 
-impl Trial<'_> {
-    /// Tries the rule with this `index`, and notes its key or its warning.
-    #[inline(always)]
-    fn run(self, index: usize, rule: &Rule, findings: &mut Findings) -> Option<Breach<'static>> {
-        let Some(condition) = &rule.condition else {
-            let keys =
-                if rule.is_unique() { &mut findings.unique_keys } else { &mut findings.reference_keys };
-            self.push_key(index, rule, keys);
-            return None;
-        };
-        let breach = match condition.holds(self.cells, self.today) {
-            Ok(true) => return None,
-            Ok(false) => Breach::False,
-            Err(failure) => Breach::Failed(failure),
-        };
-        if rule.severity == Severity::Warn {
-            findings.warnings.push(Warning { record: self.record, rule: index });
-        }
-        Some(breach)
+impl<'a> Keyed<'a> {
+    fn new(index: usize, rule: &'a Rule, rules: &Rules) -> Self {
+        let kinds: Vec<Type> = rules.columns_of(rule).map(|column| column.kind).collect();
+        let plain_cell = matches!(kinds[..], [only] if is_own_key(only)).then(|| rule.cells[0]);
+        Self { index, is_unique: rule.is_unique(), cells: &rule.cells, plain_cell, kinds }
     }
 
     /// A key with a null is none.
     #[inline(always)]
-    fn push_key(self, index: usize, rule: &Rule, keys: &mut Keys) {
-        for (place, &cell) in rule.cells.iter().enumerate() {
-            let Some(text) = self.cells[cell] else { return keys.truncate(keys.len()) };
-            push_value(place, text, self.rules.columns[cell].kind, &mut keys.bytes);
+    fn push_key(&self, record: u32, cells: &[Cell], findings: &mut Findings) {
+        let keys = if self.is_unique { &mut findings.unique_keys } else { &mut findings.reference_keys };
+        let has_key = match self.plain_cell {
+            Some(cell) => cells[cell].map(|text| keys.bytes.extend_from_slice(text)).is_some(),
+            None => self.push_values(cells, &mut keys.bytes),
+        };
+        if has_key {
+            keys.end_key(record, self.index);
         }
-        keys.end_key(self.record, index);
+    }
+
+    #[inline(never)]
+    fn push_values(&self, cells: &[Cell], key: &mut Vec<u8>) -> bool {
+        if self.cells.iter().any(|&cell| cells[cell].is_none()) {
+            return false;
+        }
+        for (place, (&cell, &kind)) in self.cells.iter().zip(&self.kinds).enumerate() {
+            push_value(place, cells[cell].unwrap_or_default(), kind, key);
+        }
+        true
     }
 }
 
@@ -112,8 +117,20 @@ impl<'a> RuleChecker<'a> {
         shape: &'a Shape,
         records: usize,
     ) -> Self {
-        let unique = rules.rules.iter().filter(|rule| rule.is_unique()).count();
-        let keyed = rules.rules.iter().filter(|rule| rule.condition.is_none()).count();
+        let mut checks = Vec::new();
+        let mut keyed = Vec::new();
+        for (index, rule) in rules.rules.iter().enumerate() {
+            match &rule.condition {
+                Some(condition) => checks.push((index, condition, rule.severity)),
+                None => keyed.push(Keyed::new(index, rule, rules)),
+            }
+        }
+        let unique = keyed.iter().filter(|keyed| keyed.is_unique).count();
+        let findings = Findings {
+            unique_keys: Keys::with_capacity(unique * records),
+            reference_keys: Keys::with_capacity((keyed.len() - unique) * records),
+            warnings: Vec::new(),
+        };
         let columns = rules.columns.iter().enumerate();
         let formatted =
             columns.filter(|(_, column)| column.output_format.is_some() && column.kind.is_moment());
@@ -127,11 +144,9 @@ impl<'a> RuleChecker<'a> {
             values: vec![None; rules.columns.len()],
             breaches: Vec::new(),
             unformatted: formatted.map(|(cell, _)| (cell, None)).collect(),
-            findings: Findings {
-                unique_keys: Keys::with_capacity(unique * records),
-                reference_keys: Keys::with_capacity((keyed - unique) * records),
-                warnings: Vec::new(),
-            },
+            checks,
+            keyed,
+            findings,
         }
     }
 
@@ -145,12 +160,19 @@ impl<'a> RuleChecker<'a> {
             let Some(value) = value_in(slot) else { return false };
             *cell = value;
         }
-        let trial = Trial { rules: self.rules, today: self.today, record: record as u32, cells: &self.cells };
-        for (index, rule) in self.rules.rules.iter().enumerate() {
-            if trial.run(index, rule, &mut self.findings).is_some() && rule.severity == Severity::Dirty {
-                self.findings.forget(trial.record);
+        let record = record as u32;
+        for &(rule, condition, severity) in &self.checks {
+            if condition.holds(&self.cells, self.today) == Ok(true) {
+                continue;
+            }
+            if severity == Severity::Dirty {
+                while self.findings.warnings.pop_if(|warning| warning.record == record).is_some() {}
                 return false;
             }
+            self.findings.warnings.push(Warning { record, rule });
+        }
+        for keyed in &self.keyed {
+            keyed.push_key(record, &self.cells, &mut self.findings);
         }
         true
     }
@@ -181,17 +203,25 @@ impl<'a> RuleChecker<'a> {
         let record = record as u32;
         self.take_values(row);
         let cells: Vec<Cell> = self.values.iter().map(|value| value.as_deref().map(str::as_bytes)).collect();
-        let trial = Trial { rules: self.rules, today: self.today, record, cells: &cells };
         let at_fault: Vec<Option<usize>> =
             faults.iter().filter_map(|fault| Some(self.shape.find(fault.field.as_ref()?, 0))).collect();
+        let is_tried = |rule: usize| {
+            !self.rules.rules[rule].cells.iter().any(|&cell| at_fault.contains(&self.slots[cell]))
+        };
 
         self.breaches.clear();
-        for (index, rule) in self.rules.rules.iter().enumerate() {
-            if !rule.cells.iter().any(|&cell| at_fault.contains(&self.slots[cell]))
-                && let Some(breach) = trial.run(index, rule, &mut self.findings)
-            {
-                self.breaches.push((index, breach));
+        for &(rule, condition, severity) in self.checks.iter().filter(|(rule, ..)| is_tried(*rule)) {
+            match condition.holds(&cells, self.today) {
+                Ok(true) => continue,
+                Ok(false) => self.breaches.push((rule, Breach::False)),
+                Err(failure) => self.breaches.push((rule, Breach::Failed(failure))),
             }
+            if severity == Severity::Warn {
+                self.findings.warnings.push(Warning { record, rule });
+            }
+        }
+        for keyed in self.keyed.iter().filter(|keyed| is_tried(keyed.index)) {
+            keyed.push_key(record, &cells, &mut self.findings);
         }
         let start = self.key_faults.partition_point(|fault| fault.record < record);
         let own = self.key_faults[start..].iter().take_while(|fault| fault.record == record);
@@ -231,17 +261,5 @@ impl<'a> RuleChecker<'a> {
             rule: Some(Box::new(Broken { name: &rule.name, values: values.collect() })),
             ..Fault::new(code, why)
         }
-    }
-}
-
-impl Findings {
-    /// Takes out what is known of the last record, which has this index.
-    fn forget(&mut self, record: u32) {
-        for keys in [&mut self.unique_keys, &mut self.reference_keys] {
-            while !keys.is_empty() && keys.get(keys.len() - 1).record == record {
-                keys.truncate(keys.len() - 1);
-            }
-        }
-        while self.warnings.pop_if(|warning| warning.record == record).is_some() {}
     }
 }

@@ -13,16 +13,20 @@ use crate::{Column, Type};
 
 const SEPARATOR: u8 = 0xff;
 
+/// Whether equal values of this type are normalized to the same text.
+pub(super) fn is_own_key(kind: Type) -> bool {
+    !matches!(kind, Type::Decimal(_) | Type::Float | Type::Double | Type::Time | Type::Timestamp)
+}
+
 /// Appends the value at this `place` of a key. `text` is normalized.
-#[inline(always)]
 pub(super) fn push_value(place: usize, text: &[u8], kind: Type, key: &mut Vec<u8>) {
     if place > 0 {
         key.push(SEPARATOR);
     }
     match kind {
-        Type::Decimal(_) | Type::Float | Type::Double => push_number(&String::from_utf8_lossy(text), key),
-        Type::Time | Type::Timestamp => push_time(&String::from_utf8_lossy(text), key),
-        _ => key.extend_from_slice(text),
+        _ if is_own_key(kind) => key.extend_from_slice(text),
+        _ if kind.is_number() => push_number(&String::from_utf8_lossy(text), key),
+        _ => push_time(&String::from_utf8_lossy(text), key),
     }
 }
 
@@ -121,19 +125,6 @@ impl Keys {
     #[inline(always)]
     pub(super) fn end_key(&mut self, record: u32, rule: usize) {
         self.ends.push((record, rule as u32, self.bytes.len()));
-    }
-
-    pub(super) fn truncate(&mut self, len: usize) {
-        self.ends.truncate(len);
-        self.bytes.truncate(self.start_of(len));
-    }
-
-    pub fn len(&self) -> usize {
-        self.ends.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.ends.is_empty()
     }
 
     #[inline(always)]
