@@ -125,6 +125,14 @@ fn the_schema_finds_slips() {
         ("threads = 2", "threads = 0"),
         ("columns.a = { type = 'int', min = 0 }", "columns.a = { type = 'int', mni = '0' }"),
         ("columns.a.b = { mask = 'all' }", "columns.a.b = { mask = 'some' }"),
+        (
+            "rules.r = { unique = ['a'], severity = 'warn' }",
+            "rules.r = { unique = ['a'], severity = 'warning' }",
+        ),
+        (
+            "rules.r.references = { path = 'a.csv', column = 'id' }",
+            "rules.r.references = { path = 'a.csv', colum = 'id' }",
+        ),
         ("dirty-data.csv.path = 'd.csv'", "dirty-data.csv.pth = 'd.csv'"),
         ("dirty-data.own.key = 1", "dirty-data.max-row = 1"),
     ];

@@ -1,5 +1,6 @@
 //! What a checking thread does with one batch: sorts its records into encoded rows and entries.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use dirtygate_check::rules::{KeyFault, Severity, Warning};
@@ -7,7 +8,7 @@ use dirtygate_check::{Validator, Verdict, Verdicts};
 use dirtygate_collect::Run;
 use dirtygate_collect::plugin::Entries;
 use dirtygate_connector::{Encoder, Layout, NoRows, Refusal, WriterSettings, perf};
-use dirtygate_record::{Batch, Code, Fault, Parser, Row, Shape};
+use dirtygate_record::{Batch, Code, Fault, Parser, Row, Shape, widen};
 use jiff::civil::Date;
 
 use super::checked::Checked;
@@ -19,6 +20,31 @@ const SAMPLED_ENTRIES: usize = 64;
 /// A batch is cut where its rows and entries outgrow its own bytes by this much. With many columns, a record of
 /// two bytes makes a row or an entry of thousands.
 const MAX_GROWTH: usize = 2 << 20;
+
+/// Clean lines that follow each other in a batch, with their line ends, and are yet to be copied.
+#[derive(Default)]
+struct Lines(Range<usize>);
+
+impl Lines {
+    #[inline(always)]
+    fn add(&mut self, batch: &Batch, index: usize, out: &mut Vec<u8>) {
+        let span = widen(&batch.records[index].span);
+        if span.start != self.0.end {
+            self.flush(batch, out);
+            self.0 = span.start..span.start;
+        }
+        self.0.end = span.end + 1;
+        if batch.bytes.get(span.end) != Some(&b'\n') {
+            self.0.end = span.end;
+            self.flush(batch, out);
+            out.push(b'\n');
+        }
+    }
+
+    fn flush(&mut self, batch: &Batch, out: &mut Vec<u8>) {
+        out.extend_from_slice(&batch.bytes[std::mem::take(&mut self.0)]);
+    }
+}
 
 /// What every batch of a run is checked against.
 #[derive(Clone)]
@@ -93,17 +119,18 @@ impl Plan {
         }
         let text = verdicts.text();
         let mut maker = None;
+        let mut lines = Lines::default();
         for index in 0..batch.records.len() {
             // Where nearly every record is dirty, the fast path only adds to the full check.
             let is_storm = ends.len() < dirty.len() / 8;
             if !is_storm && verdicts.can_copy_line(index) {
                 if needs_bytes {
-                    clean.extend_from_slice(batch.text(index));
-                    clean.push(b'\n');
+                    lines.add(batch, index, &mut clean);
                 }
-                ends.push(clean.len() as u32);
+                ends.push((clean.len() + lines.0.len()) as u32);
                 continue;
             }
+            lines.flush(batch, &mut clean);
             if clean.len() + entries.bytes() > batch.bytes.len() + MAX_GROWTH {
                 break;
             }
@@ -130,6 +157,7 @@ impl Plan {
                 }
             }
         }
+        lines.flush(batch, &mut clean);
         Checked {
             clean,
             ends,

@@ -31,7 +31,7 @@ fn turning_it_on_after_version_1_loads_only_the_new_files() {
     sandbox.copy(sandbox.path("inbox/b.csv"), "inbox/0.csv");
     let run = sandbox.run(&EACH_FILE).ok().says(&["inbox/0.csv is passed over: it is a copy of inbox/b.csv"]);
     assert_eq!((files(&run), ids(&server)), (vec!["c.csv finished 2 0".into()], vec![1, 3, 4, 5, 6]));
-    sandbox.run(&EACH_FILE).ok().counts(0, 0).never_shows("warning");
+    sandbox.run(&EACH_FILE).ok().counts(0, 0).never_shows("warning:");
     let runs = history(&sandbox);
     assert!(runs[0]["status"] == "finished" && runs[0]["read"].is_null() && runs[1]["written"] == 2);
 

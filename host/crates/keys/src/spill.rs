@@ -69,10 +69,12 @@ pub(crate) struct Spill {
 
 impl Spill {
     pub fn create(folder: &Path, memory: usize) -> Result<Self> {
-        let cache_bytes = memory / 3;
+        let filter_bytes = memory / 3 * 2;
+        // With its buffers and what the allocator keeps back, it takes about three times its cache.
+        let cache_bytes = (memory - filter_bytes) / 4;
         let file = Scratch(tempfile::tempfile_in(folder)?);
         let database = Database::builder().set_cache_size(cache_bytes).create_with_backend(file)?;
-        Ok(Self { tables: Vec::new(), database, filter: Filter::new(memory - cache_bytes)?, tables_made: 0 })
+        Ok(Self { tables: Vec::new(), database, filter: Filter::new(filter_bytes)?, tables_made: 0 })
     }
 
     #[inline(always)]

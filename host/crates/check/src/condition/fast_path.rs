@@ -22,6 +22,11 @@ impl Small {
     }
 
     #[inline(always)]
+    fn parse(text: &[u8]) -> Option<Self> {
+        parse_short(text).map(|(units, scale)| Self { units, scale: scale.into() })
+    }
+
+    #[inline(always)]
     fn of_time(time: &Time) -> Option<Self> {
         Some(Self { units: time.plain_seconds()?, scale: 0 })
     }
@@ -100,21 +105,29 @@ impl Operand {
     pub fn value(&self, record: &Record) -> Option<Small> {
         match self {
             Self::Constant(value) => Some(*value),
-            Self::Number { cell } => {
-                let (units, scale) = parse_short(record.cells[*cell]?)?;
-                Some(Small { units, scale: scale.into() })
-            }
+            Self::Number { cell } => Small::parse(record.cells[*cell]?),
             Self::Time { cell } => Small::of_time(&Time::parse(record.cells[*cell]?)),
             Self::CurrentDate => Small::of_time(&Time::current_date(record.today)),
             Self::Arithmetic(first, steps) => calculate(first, steps, record),
         }
     }
+
+    /// As [`Self::value`], with fewer kinds to tell apart.
+    #[inline(always)]
+    fn number(&self, record: &Record) -> Option<Small> {
+        match self {
+            Self::Number { cell } => Small::parse(record.cells[*cell]?),
+            Self::Constant(value) => Some(*value),
+            Self::Arithmetic(first, steps) => calculate(first, steps, record),
+            Self::Time { .. } | Self::CurrentDate => None,
+        }
+    }
 }
 
 fn calculate(first: &Operand, steps: &[(Arithmetic, Operand)], record: &Record) -> Option<Small> {
-    let mut result = first.value(record)?;
+    let mut result = first.number(record)?;
     for (operator, operand) in steps {
-        result = result.apply(*operator, operand.value(record)?)?;
+        result = result.apply(*operator, operand.number(record)?)?;
     }
     Some(result)
 }
