@@ -14,6 +14,7 @@ use super::{Needs, ReaderSection};
 use crate::job::{JobRules, Reference};
 use crate::registry::find_reader;
 
+const SEVERITIES: [(&str, Severity); 2] = [("dirty", Severity::Dirty), ("warn", Severity::Warn)];
 const DEFAULT_MEMORY: u64 = 256 << 20;
 const DEFAULT_REFRESH: Duration = Duration::from_secs(60);
 
@@ -42,6 +43,21 @@ pub(super) fn reference_to(reader: Result<Arc<dyn ReaderSettings>>, columns: Vec
     }
 }
 
+fn take_references(section: &mut Section) -> Result<Section> {
+    if section.peek("references").is_some() {
+        return Err(section
+            .invalid("references", "takes a table, such as { path = \"customers.csv\", column = \"id\" }"));
+    }
+    Ok(section.section("references"))
+}
+
+/// In a file with no header, `2` and `Column 2` are `column_2`.
+fn by_number(name: &str) -> Option<String> {
+    let name = name.trim().to_lowercase();
+    let number: usize = name.trim_start_matches("column").trim_start_matches(['_', ' ', '-']).parse().ok()?;
+    Some(format!("column_{number}"))
+}
+
 impl RuleReader<'_> {
     /// Those of the `columns`, and then the `named` ones.
     pub fn all(
@@ -63,18 +79,24 @@ impl RuleReader<'_> {
     pub fn of_column(&self, name: &str, section: &mut Section) -> Result<Vec<Written>> {
         let name = name.trim();
         let columns = || vec![name.to_owned()];
+        let given_severity = section.choice("severity", &SEVERITIES)?;
+        let severity = given_severity.unwrap_or_default();
         let mut rules = Vec::new();
         if section.boolean("unique")? == Some(true) {
             let demand = Demand::Unique(columns());
-            let definition = Definition { name: format!("{name}.unique"), severity: Severity::Dirty, demand };
+            let definition = Definition { name: format!("{name}.unique"), severity, demand };
             rules.push(Written { definition, reference: None });
         }
-        let references = section.section("references");
+        let references = take_references(section)?;
         if references.keys().next().is_some() {
             let (demand, reference) = self.references(references, columns())?;
-            let definition =
-                Definition { name: format!("{name}.references"), severity: Severity::Dirty, demand };
+            let definition = Definition { name: format!("{name}.references"), severity, demand };
             rules.push(Written { definition, reference: Some(reference) });
+        }
+        if given_severity.is_some() && rules.is_empty() {
+            return Err(
+                section.invalid("severity", "is for the column's unique and references, and it has neither")
+            );
         }
         Ok(rules)
     }
@@ -84,14 +106,16 @@ impl RuleReader<'_> {
         let check = section.text("check")?;
         let unique = section.list("unique")?;
         let columns = section.list("columns")?;
-        let references = Some(section.section("references")).filter(|keys| keys.keys().next().is_some());
-        let severities = [("dirty", Severity::Dirty), ("warn", Severity::Warn)];
-        let severity = section.choice("severity", &severities)?.unwrap_or_default();
+        let references = Some(take_references(&mut section)?).filter(|keys| keys.keys().next().is_some());
+        let severity = section.choice("severity", &SEVERITIES)?.unwrap_or_default();
         section.finish()?;
 
         let wrong = |why: &str| Err(Error::config(format!("rules.{name} {why}")));
         let (demand, reference) = match (check, unique, references, columns) {
             (Some(sql), None, None, None) => (Demand::Check(sql), None),
+            (None, Some(columns), None, None) if columns == ["true"] => {
+                return wrong("needs its columns, as in unique = [\"id\"]; unique = true goes in [columns]");
+            }
             (None, Some(columns), None, None) => (Demand::Unique(columns), None),
             (None, None, Some(references), Some(columns)) => {
                 let (demand, reference) = self.references(references, columns)?;
@@ -112,7 +136,7 @@ impl RuleReader<'_> {
     pub fn references(&self, mut section: Section, own: Vec<String>) -> Result<(Demand, Reference)> {
         let is_partial = section.overlook_unset(|_| *self.needs == Needs::Stored);
         let column = section.list("column")?;
-        let columns = section.list("columns")?.or(column).unwrap_or_else(|| own.clone());
+        let mut columns = section.list("columns")?.or(column).unwrap_or_else(|| own.clone());
         if columns.len() != own.len() {
             let why = format!("must name a column for each of the rule's, {}", own.join(", "));
             return Err(section.invalid("columns", why));
@@ -124,6 +148,11 @@ impl RuleReader<'_> {
             Err(error) if is_partial => Err(error),
             reader => Ok(reader?),
         };
+        if reader.as_ref().is_ok_and(|reader| reader.text_settings().is_some_and(|text| !text.has_header))
+            && let Some(numbered) = columns.iter().map(|name| by_number(name)).collect()
+        {
+            columns = numbered;
+        }
         let source =
             reader.as_ref().ok().and_then(|reader| reader.source_name()).or(path).unwrap_or_default();
         let source = if source == "query" { "the query's result".into() } else { source };
@@ -160,7 +189,7 @@ pub(super) fn read_top_keys(root: &mut Section) -> Result<(usize, Option<Severit
 /// Compiles the rules one by one.
 pub(super) struct RuleList<'a> {
     pub rules: JobRules,
-    validator: &'a Validator,
+    pub validator: &'a Validator,
     is_stream: bool,
 }
 

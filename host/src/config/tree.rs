@@ -41,7 +41,10 @@ impl Tree {
             {
                 self.column(&name.join(".")).set(&format!("{REFERENCES}.{key}"), value, base);
             }
-            ["columns", name @ .., key] if !name.is_empty() && is_column_key(key, &value) => {
+            ["columns", name @ .., key]
+                if !name.is_empty()
+                    && (is_column_key(key, &value) || *key == REFERENCES && !is_type(&value)) =>
+            {
                 self.column(&name.join(".")).set(key, value, base);
             }
             ["columns", name @ ..] if !name.is_empty() => {

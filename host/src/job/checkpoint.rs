@@ -9,6 +9,7 @@ use dirtygate_record::error::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::fingerprint::{EACH_FILE, Fingerprint};
+use super::history::Cut;
 
 const VERSION: u32 = 1;
 const FILE: &str = "checkpoint.json";
@@ -27,6 +28,12 @@ pub(crate) struct Checkpoint {
     /// The load is one transaction, so `progress` covers no row unless that was committed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_atomic: bool,
+    /// The digests of the references' keys that its records were held to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<u64>,
+    /// How many resumes have made entries void, and past what the last one has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub voided: Option<(u32, Cut)>,
     pub progress: Progress,
     #[serde(flatten)]
     pub output: ResumeToken,
@@ -42,6 +49,8 @@ impl Checkpoint {
             fingerprint,
             edition: Edition::LATEST,
             is_atomic: false,
+            references: Vec::new(),
+            voided: None,
             progress: Progress::default(),
             output: ResumeToken::default(),
         }

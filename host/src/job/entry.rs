@@ -66,6 +66,7 @@ pub(super) struct EntryMaker<'a> {
 impl<'a> EntryMaker<'a> {
     pub fn new(
         run: &'a Run,
+        id_seed: &str,
         masks: &'a Masks,
         writer_name: &'a str,
         batch: &'a Batch,
@@ -79,7 +80,7 @@ impl<'a> EntryMaker<'a> {
             text,
             reader_name: format!("reader:{}", batch.origin()),
             attributes: Value::from(batch.source.attributes()).to_string(),
-            source_id: Id::of(&[&run.job_id, &batch.source.name]),
+            source_id: Id::of(&[id_seed, &batch.source.name]),
             now: stamp::now(),
             message: Message::default(),
             display_message: Message::default(),

@@ -50,6 +50,7 @@ impl Case {
             run: Run::new("test"),
             validator: validator.into(),
             rules: Arc::default(),
+            id_seed: String::new(),
             writer_name: String::new(),
         };
 

@@ -7,7 +7,7 @@ use dirtygate_connector::{Boundedness, Delivery, Occasion, Phase, perf};
 use dirtygate_record::error::{Error, ErrorKind, Result};
 
 use super::ends::Ends;
-use super::history::Line;
+use super::history::{Cut, Line};
 use super::pipeline::{Intake, Next, Pipeline};
 use super::settle::Settler;
 use super::{Ending, Handle, Job, Summary};
@@ -21,6 +21,7 @@ pub(super) struct Running<'a> {
     pub handle: &'a Handle,
     pub settler: Settler<'a>,
     pub is_dry: bool,
+    pub void_past: Option<Cut>,
 }
 
 impl Running<'_> {
@@ -45,7 +46,7 @@ impl Running<'_> {
     }
 
     fn read(&mut self, intake: Intake) -> Result {
-        self.record(&self.history())?;
+        self.record(&Line { void_past: self.void_past, ..self.history() })?;
         self.settler.store.reach(Phase::Running)?;
         if let Some(layout) = &intake.layout {
             self.settler.begin(layout)?;

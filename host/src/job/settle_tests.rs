@@ -149,7 +149,13 @@ fn run(fates: &[Fate], limits: Limits, steps: &[(usize, Then)]) -> Option<usize>
             Checkpoint::new(&run.job_id, Fingerprint { input: Vec::new(), writer: String::new() });
         let store =
             WriterTransaction(CheckpointFile { checkpoint, state_dir: None, interval: Duration::ZERO });
-        let plan = Plan { run, validator: Arc::default(), rules: Arc::default(), writer_name: String::new() };
+        let plan = Plan {
+            run,
+            validator: Arc::default(),
+            rules: Arc::default(),
+            id_seed: String::new(),
+            writer_name: String::new(),
+        };
         let writer = TableWriter(Arc::clone(&table));
         let mut settler = Settler::new(manager, Box::new(writer), Box::new(store), plan, progress);
         let position = |progress: &Progress| progress.position.as_ref().map_or(0, |at| at.record as usize);

@@ -12,6 +12,7 @@ use dirtygate_record::error::{Error, Result};
 
 use super::checkpoint::Checkpoint;
 use super::ends::Ends;
+use super::history::Cut;
 use super::layout::{LayoutBuilder, check_header, instant_columns};
 use super::pipeline::Intake;
 use super::progress::{CheckpointFile, WriterTransaction};
@@ -61,6 +62,7 @@ impl Setup<'_> {
         }
 
         let keys = self.open_keys(&checkpoint)?;
+        self.note_references(&mut checkpoint)?;
 
         let run = Run {
             job_id: checkpoint.job_id.clone(),
@@ -82,9 +84,12 @@ impl Setup<'_> {
             handle.lag_probe.get_or_init(|| probe);
         }
 
-        let started_at = checkpoint.started_at;
+        let Checkpoint { started_at, voided, .. } = checkpoint;
         let store = self.progress_store(&*reader, checkpoint, &stored);
-        let plan = Plan::new(job, manager.run.clone(), &*ends.writer);
+        let mut plan = Plan::new(job, manager.run.clone(), &*ends.writer);
+        if let Some((count, _)) = voided {
+            plan.id_seed += &format!(" {count}");
+        }
         let mut settler = Settler::new(manager, writer, store, plan, progress);
         settler.keys = keys;
         let throttle = Throttle::new(job.rate, &handle.watch);
@@ -92,7 +97,7 @@ impl Setup<'_> {
             ends.reader.is_stream().then(|| Refresher { job: job.clone(), watch: handle.watch.clone() });
         let snapshot = self.snapshot.on(started_at);
         let intake = Intake { reader, throttle, builder, layout, snapshot, refresher };
-        let running = Running { job, ends, handle, settler, is_dry };
+        let running = Running { job, ends, handle, settler, is_dry, void_past: voided.map(|(_, cut)| cut) };
         Ok(running.run(intake))
     }
 
@@ -117,16 +122,33 @@ impl Setup<'_> {
         Ok(writer)
     }
 
-    /// `None` in a job with no `unique` rule.
+    /// A resume that may judge otherwise makes the entries void that lie past its position.
+    fn note_references(&self, checkpoint: &mut Checkpoint) -> Result {
+        let before = std::mem::replace(&mut checkpoint.references, self.snapshot.digests(self.job));
+        let may_differ = before != checkpoint.references || self.ends.reader.is_stream();
+        if !(self.is_resumed && may_differ && self.job.verdicts_may_change() && self.has_checkpoint()) {
+            return Ok(());
+        }
+        let count = checkpoint.voided.map_or(0, |(count, _)| count);
+        checkpoint.voided = Some((count + 1, Cut::now(&checkpoint.progress)));
+        // Before the history has it, so that no void id is ever used again.
+        checkpoint.save(&self.job.state_dir)
+    }
+
+    /// `None` for a run that has no `unique` rule, and has had none.
     fn open_keys(&self, checkpoint: &Checkpoint) -> Result<Option<RunKeys>> {
         let Self { job, ref snapshot, handle, .. } = *self;
-        if !job.rules.has_unique() {
+        if !job.rules.has_unique() && checkpoint.progress.keys_bytes == 0 {
             return Ok(None);
         }
         if self.is_dry {
             return Ok(Some(RunKeys::in_memory(job, snapshot)));
         }
-        RunKeys::open(job, snapshot, &checkpoint.job_id, &checkpoint.progress, &handle.watch).map(Some)
+        let mut keys = RunKeys::open(job, snapshot, &checkpoint.job_id, &checkpoint.progress, &handle.watch)?;
+        if self.is_resumed {
+            keys.add_replayed(job, &checkpoint.job_id)?;
+        }
+        Ok(Some(keys))
     }
 
     /// Has the writer keep the progress if it can, and takes what it has kept so far.

@@ -52,6 +52,8 @@ pub(crate) struct Plan {
     pub(super) run: Run,
     pub(super) validator: Arc<Validator>,
     pub(super) rules: Arc<JobRules>,
+    /// With a record's source and number, this makes its entry's id.
+    pub(super) id_seed: String,
     /// The writer as entries name it.
     pub(super) writer_name: String,
 }
@@ -59,6 +61,7 @@ pub(crate) struct Plan {
 impl Plan {
     pub fn new(job: &Job, run: Run, writer: &dyn WriterSettings) -> Self {
         Self {
+            id_seed: run.job_id.clone(),
             run,
             validator: Arc::clone(&job.validator),
             rules: Arc::clone(&job.rules),
@@ -67,7 +70,7 @@ impl Plan {
     }
 
     fn entry_maker<'a>(&'a self, batch: &'a Batch, text: Option<&'a str>) -> EntryMaker<'a> {
-        EntryMaker::new(&self.run, self.validator.masks(), &self.writer_name, batch, text)
+        EntryMaker::new(&self.run, &self.id_seed, self.validator.masks(), &self.writer_name, batch, text)
     }
 
     /// With no layout, no record of the batch has fields.

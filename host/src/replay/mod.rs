@@ -62,7 +62,8 @@ pub(crate) fn replay(job: &Job, options: &Options, handle: &Handle) -> Result<Su
     }
     let unresolved = Unresolved::open(job, &options.filter, Purpose::Replay, lock)?;
     let mut records = Records::new(job, corrections)?;
-    let rules = ReplayRules::load(job, state.as_ref(), &unresolved, &mut records, handle)?;
+    let rules =
+        ReplayRules::load(job, state.as_ref(), &unresolved, |entry| records.would_offer(entry), handle)?;
 
     let mut outputs = Outputs::new(job, &options, handle, &rules, paths, recheck)?;
     let replayed = unresolved.each(handle, |entry| records.offer(entry, &mut outputs));

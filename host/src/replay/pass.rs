@@ -102,8 +102,7 @@ impl<'a> Pass<'a> {
     /// Notes what has become of the entries from `first` on.
     fn note(&mut self, first: usize, passed: &Passed) -> Result {
         if let Some(journal) = &mut self.journal {
-            for (_, key) in passed.keys.iter().filter(|(index, _)| passed.dirty.binary_search(index).is_err())
-            {
+            for key in &passed.keys {
                 journal.take_key(key);
             }
         }

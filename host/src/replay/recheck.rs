@@ -28,8 +28,8 @@ pub(super) struct Passed {
     /// The indexes of those that failed, and an entry for each.
     pub dirty: Vec<u32>,
     pub entries: Entries,
-    /// The keys that records have taken, each with its record's index.
-    pub keys: Vec<(u32, ReplayedKey)>,
+    /// What the ledger must say of the keys of the rows that were written.
+    pub keys: Vec<ReplayedKey>,
     pub rest: Option<Batch>,
 }
 
@@ -86,11 +86,13 @@ impl Recheck {
         if let Some(failure) = checked.failure {
             return Err(failure);
         }
+        let mut taken = Vec::new();
         let mut keys = Vec::new();
         if let Some(mut known) = rules.keys.as_ref().map(|keys| keys.borrow_mut()) {
             let decision =
                 known.decide(job_id, &checked.batch, &checked.findings.unique_keys, &checked.dirty)?;
-            keys = known.taken(job_id, &checked.batch, &checked.findings.unique_keys, &decision);
+            keys = known.given_up(job_id);
+            taken = known.taken(job_id, &checked.batch, &checked.findings.unique_keys, &decision);
             self.plan.add_key_faults(&mut checked, decision.duplicates);
         }
         let envelopes = checked.clean_envelopes();
@@ -98,6 +100,15 @@ impl Recheck {
         let refusals = self.writer.write(rows)?;
         self.plan.add_refusals(&mut checked, &refusals);
         let len = checked.batch.records.len();
+        if checked.dirty.len() == len {
+            keys.clear();
+        }
+        keys.extend(
+            taken
+                .into_iter()
+                .filter(|(index, _)| checked.dirty.binary_search(index).is_err())
+                .map(|(_, key)| key),
+        );
         warnings.add(&self.plan, &checked, len);
         Ok(Passed { len, dirty: checked.dirty, entries: checked.entries, keys, rest: checked.rest })
     }

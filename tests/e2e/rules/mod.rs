@@ -1,5 +1,6 @@
 //! Rules: checks, unique keys, references and warnings.
 
+mod changed_references;
 mod checks;
 mod commands;
 mod conditions;

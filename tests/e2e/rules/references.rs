@@ -42,6 +42,8 @@ fn a_reference_is_read_as_any_input_is() {
         ("c.json", r#"[{"id": 42}, {"id": "43"}, {"id": null}, {}]"#.into(), &[]),
         ("c.jsonl", "{\"who\":{\"id\":42}}\n{\"who\":{\"id\":43}}\n".into(), &["column=who.id"]),
         ("c.csv", "7,42\n7,43\n".into(), &["header=false", "column=column_2"]),
+        ("c.csv", "7,42\n7,43\n".into(), &["header=false", "column=2"]),
+        ("c.csv", "42,7\n43,7\n".into(), &["header=false"]),
         ("c.csv", "id\n42\n43\nTotal\nNA\n".into(), &["ignore-lines=^Total", "null-values=NA"]),
     ] {
         let sandbox = job(CUSTOMER, "", ORDERS);
@@ -103,12 +105,33 @@ fn a_reference_with_few_keys_or_none_is_noticed() {
         .run(&["columns.customer.references.min-records=1"])
         .exits(1)
         .says(&["fewer than its min-records"]);
-    sandbox.run(&[]).ok().counts(1, 3).says(&["its reference has no records"]);
+    sandbox.run(&[]).ok().counts(1, 3).says(&["its reference has no keys"]);
     sandbox.write("c.jsonl", "{\"number\":42}\n");
     sandbox
         .run(&["columns.customer.references.path=c.jsonl"])
         .exits(2)
         .says(&["none of its records has \"id\""]);
+}
+
+#[test]
+fn what_would_make_good_rows_dirty_is_named_with_the_references_own_key() {
+    let sandbox = with_customers("id,name\n42   ,Ivy\n");
+    sandbox
+        .run(&["columns.customer.type=text"])
+        .ok()
+        .counts(1, 3)
+        .says(&["1 of its reference's keys", "references.trim"]);
+    sandbox.run(&["columns.customer.type=text", "columns.customer.references.trim=true"]).ok().counts(2, 2);
+    with_customers("id,name\n,Ivy\n").run(&[]).ok().says(&["has no keys"]);
+    with_customers(b"id,name\n42,Jos\xe9\n").run(&[]).exits(1).says(&["set references.encoding"]);
+}
+
+#[test]
+fn a_bad_value_of_a_reference_is_under_the_mask_of_the_rules_column() {
+    let columns = "user = { type = 'json', mask = 'logs' }\n'user.id' = { type = 'int', references = { path = 'c.csv', column = 'id' } }";
+    let sandbox = super::json_job(columns, "", "{}\n");
+    sandbox.write("c.csv", "id\nplum-7\n");
+    sandbox.run(&[]).exits(1).says(&["c.csv line 2"]).never_shows("plum-7");
 }
 
 #[test]

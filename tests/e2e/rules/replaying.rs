@@ -68,6 +68,24 @@ fn without_the_runs_keys_a_replay_is_refused_unless_the_rule_only_warns() {
 }
 
 #[test]
+fn keys_are_not_trusted_once_rows_were_written_without_their_rule() {
+    const INPUT: &str = "id,amount\n1,a\n1,1\n2,b\n2,c\n";
+    let replayed = job(COLUMNS, "", INPUT);
+    replayed.run(&[]).ok();
+    let without_rule = ["columns.id.unique=false", "columns.amount={ type = 'text', one-of = ['b'] }"];
+    command(&replayed, "replay", &[]).set(&without_rule).run().exits(5).counts(1, 2);
+
+    let resumed = job(COLUMNS, "", INPUT);
+    resumed.run(&["columns.id.severity=warn", "dirty-data.max-rows=1"]).stopped_by("max-rows");
+    resumed.job().args(&["--resume"]).set(&["columns.id.unique=false"]).run().ok();
+
+    for (sandbox, words) in [(replayed, "replayed without that rule"), (resumed, "had no unique rule")] {
+        command(&sandbox, "replay", &ANY_AMOUNT).run().exits(2).says(&[words]);
+        command(&sandbox, "replay", &ANY_AMOUNT).set(&["columns.id.severity=warn"]).run().ok();
+    }
+}
+
+#[test]
 fn a_key_column_may_be_widened_for_a_replay() {
     for kind in ["bigint", "decimal", "text"] {
         let sandbox = job(COLUMNS, "", "id,amount\n1,1\n1,x\n3000000000,1\n");

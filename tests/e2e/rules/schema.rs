@@ -57,6 +57,26 @@ fn a_data_package_beside_it_says_where_a_resource_is() {
     sandbox.write("meta/datapackage.json", r#"{"resources": [{"name": "shops", "path": "data/all.csv"}]}"#);
     sandbox.write("meta/data/all.csv", "no\n5\n6\n");
     assert_eq!(warnings(&sandbox.run(&[]).ok()).0, 3);
+
+    let describe = |keys: &str| {
+        let package = format!(r#"{{"resources": [{{"name": "shops", "path": "data/all.csv", {keys}}}]}}"#);
+        sandbox.write("meta/datapackage.json", package);
+        sandbox.run(&[]).ok()
+    };
+    sandbox.write("meta/data/all.csv", b"no:name\n5:Jos\xe9\n6,0:Bo\nNA:x\n");
+    sandbox.write(
+        "meta/all.json",
+        r#"{"missingValues": ["NA"], "fields": [{"name": "no", "decimalChar": ","}]}"#,
+    );
+    let run = describe(r#""encoding": "windows-1252", "dialect": {"delimiter": ":"}, "schema": "all.json""#);
+    assert_eq!(warnings(&run.never_shows("not enforced")).0, 3);
+    describe(r#""schema": {"fields": [{"name": "no", "format": "%m/%d/%Y"}]}"#)
+        .says(&["not enforced", "another date format"]);
+    describe(r#""dialect": {"header": false}"#).says(&["not enforced", "no header"]);
+
+    describe(r#""title": "Shops""#);
+    std::fs::remove_file(sandbox.path("meta/data/all.csv")).unwrap();
+    sandbox.run(&["schema-rules=dirty"]).exits(1).says(&["can't read its reference"]);
 }
 
 #[test]

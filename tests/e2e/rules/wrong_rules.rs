@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::job;
 
-const COLUMNS: &str = "id = 'int'\nname = 'text'\nday = 'date'\nseen = 'timestamp'\ndoc = 'json'";
+const COLUMNS: &str =
+    "id = 'int'\nname = 'text'\nday = 'date'\nseen = 'timestamp'\ndoc = 'json'\ne-mail.optional = true";
 const INPUT: &str = "id,name,day,seen,doc\n1,a,2024-03-05,,\n";
 
 #[track_caller]
@@ -40,7 +41,14 @@ fn a_wrong_condition_is_refused_at_its_place() {
         ("interval '1 day' > id", "character 10", "can only be added to a date"),
         ("doc = '{}'", "character 1", "is null"),
         ("name like 'a\\'", "character 11", "ends in its escape"),
-        ("name || 'a' = 'b'", "character 1", "no operator ||"),
+        ("name || 'a' = 'b'", "character 6", "no operator ||"),
+        ("id > 0 && id < 5", "character 8", "write and"),
+        ("id ^ 2 > 1", "character 1", "no operator ^"),
+        ("id div 2 > 1", "character 4", "no such operator"),
+        ("`id` > 0", "character 1", "double quotes"),
+        ("id＞0", "character 1", "full-width"),
+        ("e-mail like '%@%'", "character 1", "such as \"e-mail\" in double quotes"),
+        ("seen - seen < interval '1 hour'", "character 1", "only two dates"),
         ("cast(name as int) > 0", "character 6", "no casts"),
         ("id in (select 1)", "character 8", "references"),
         ("sum(id) over () > 0", "character 1", "doesn't have"),
@@ -93,6 +101,8 @@ fn a_wrong_rule_names_its_key() {
         ("{ severity = 'warn' }", "rules.r must have one of check, unique and references"),
         ("{ check = 'id > 0', unique = 'id' }", "must have one of"),
         ("{ check = 'id > 0', severity = 'error' }", "rules.r.severity must be one of dirty, warn"),
+        ("{ unique = true }", "unique = true goes in [columns]"),
+        ("{ columns = 'id', references = 'in.csv' }", "takes a table, such as"),
         ("{ unique = [] }", "names no column"),
         ("{ unique = ['id', 'ID'] }", "names a column twice"),
         ("{ unique = ['id', 'line'] }", "no column \"line\" is declared"),
@@ -107,6 +117,11 @@ fn a_wrong_rule_names_its_key() {
     ] {
         assert_refused(&job(COLUMNS, &format!("r = {rule}"), INPUT), &[words]);
     }
+    assert_refused(
+        &job("id = { type = 'int', references = 'in.csv' }", "", INPUT),
+        &["takes a table, such as"],
+    );
+    assert_refused(&job("id = { type = 'int', severity = 'warn' }", "", INPUT), &["it has neither"]);
     let sandbox = job("id = { type = 'int', unique = true }", "'id.unique' = 'id > 0'", INPUT);
     assert_refused(&sandbox, &["two rules have the name \"id.unique\""]);
 }

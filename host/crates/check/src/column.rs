@@ -57,8 +57,8 @@ impl Column {
         "max-length",
     ];
     /// Its further keys. With a type for a value, each is the name of a nested column, as in `mail.from = "text"`.
-    pub const INPUT_KEYS: [&str; 7] =
-        ["from", "optional", "null-values", "first-year", "unit", "negatives", "unique"];
+    pub const INPUT_KEYS: [&str; 8] =
+        ["from", "optional", "null-values", "first-year", "unit", "negatives", "unique", "severity"];
 
     pub fn new(name: &str, kind: Type, format: Option<String>) -> Self {
         Self::spelt(name, kind, Spelling::in_format(format))

@@ -1,15 +1,15 @@
 //! Makes rules of a Table Schema's keys. One that can't be enforced is named, and never stops the job.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+use dirtygate_check::Validator;
 use dirtygate_check::rules::{Definition, Demand, Severity};
 use dirtygate_connector::{Input, ReaderSettings};
-use dirtygate_record::section::Section;
 use serde_json::value::RawValue;
 
+use super::package::find_resource;
 use super::{Object, list, parse, text};
-use crate::config::read_text;
 use crate::config::rules::{RuleList, RuleReader, Written, reference_to};
 use crate::job::Reference;
 
@@ -56,20 +56,6 @@ fn items(raw: Option<Box<RawValue>>) -> Vec<Box<RawValue>> {
     raw.map(|raw| parse(&raw).unwrap_or_else(|| vec![raw.clone()])).unwrap_or_default()
 }
 
-/// The file of a resource: as a data package beside the schema has it, or else by its name.
-fn find_resource(name: &str, folder: &Path) -> Option<PathBuf> {
-    let in_package = || {
-        let package: Object =
-            serde_json::from_str(&read_text(&folder.join("datapackage.json")).ok()?).ok()?;
-        let resources: Vec<Object> = parse(package.get("resources")?)?;
-        let resource =
-            resources.iter().find(|resource| resource.get("name").is_some_and(|own| text(own) == name))?;
-        Some(text(resource.get("path")?))
-    };
-    let names = in_package().map_or_else(|| vec![name.into(), format!("{name}.csv")], |path| vec![path]);
-    names.into_iter().map(PathBuf::from).find(|path| folder.join(path).is_file())
-}
-
 impl SchemaKeys {
     /// Takes the keys out of the `schema`.
     pub fn take(schema: &mut Object) -> Self {
@@ -111,7 +97,7 @@ impl SchemaKeys {
                 continue;
             };
             let name = format!("{}.references", key.fields.join("+"));
-            let added = key.find(settings, folder).and_then(|(demand, reference)| {
+            let added = key.find(rules.validator, settings, folder).and_then(|(demand, reference)| {
                 let reference = Some(Reference { is_optional: severity == Severity::Warn, ..reference });
                 let definition = Definition { name, severity, demand };
                 if is_covered(&definition, rules) {
@@ -142,7 +128,12 @@ fn can_be_read_twice(reader: &dyn ReaderSettings) -> bool {
 }
 
 impl ForeignKey {
-    fn find(&self, settings: &KeySettings, folder: &Path) -> Result<(Demand, Reference), String> {
+    fn find(
+        &self,
+        validator: &Validator,
+        settings: &KeySettings,
+        folder: &Path,
+    ) -> Result<(Demand, Reference), String> {
         if self.resource.is_empty() {
             let reader = settings
                 .own_input
@@ -153,12 +144,11 @@ impl ForeignKey {
             let demand = Demand::References { columns: self.fields.clone(), source };
             return Ok((demand, Reference { is_own_input: true, ..reference }));
         }
-        let path = find_resource(&self.resource, folder).ok_or_else(|| {
-            format!("there is no file for the resource \"{}\" beside the schema", self.resource)
-        })?;
-        let mut section = Section::named("reference");
-        section.set("path", path.to_string_lossy().as_ref().into(), folder);
-        section.set("columns", self.their_fields.clone().into(), folder);
+        let has_format = |at: usize, format: &str| {
+            let slot = validator.open_shape().find(&self.fields[at], 0);
+            slot.is_some_and(|slot| validator.columns()[slot].spelling.formats == [format])
+        };
+        let section = find_resource(&self.resource, &self.their_fields, folder, has_format)?;
         settings.reader.references(section, self.fields.clone()).map_err(|error| error.to_string())
     }
 }

@@ -1,6 +1,7 @@
 //! Reads a Frictionless Table Schema as columns and rules, and says what of it can't be enforced.
 
 mod keys;
+mod package;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -8,6 +8,7 @@ use dirtygate_record::error::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Cut;
 use crate::job::fingerprint::FileVersion;
 use crate::job::{Job, Status, Summary};
 
@@ -58,6 +59,9 @@ pub(crate) struct Line<Mark: Default = String> {
     /// It is the run of one file of a feed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_each_file: bool,
+    /// It is resumed, and its entries past this are void.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub void_past: Option<Cut>,
     /// How it has stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,

@@ -1,5 +1,6 @@
 //! The list of a job's runs. It tells what has become of each run's entries, and how many there should be.
 
+mod cut;
 mod line;
 mod loads;
 
@@ -7,11 +8,14 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use dirtygate_collect::{Counts, Group, Warnings};
+use dirtygate_connector::Phase;
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::Result;
 use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(super) use self::cut::Cut;
+use self::cut::Past;
 pub(super) use self::line::{Commit, ContentMark, Line};
 pub(super) use self::loads::{Load, Loads};
 use super::checkpoint::Checkpoint;
@@ -53,6 +57,9 @@ pub(crate) struct PastRun {
     pub has_group: bool,
     /// By the hash of a source's name.
     marks: HashMap<u64, Vec<Hashed>>,
+    /// The entries that its resumes have made void, and those that the next may.
+    void: Vec<Past>,
+    unsettled: Option<Past>,
     is_preview: bool,
     is_each_file: bool,
     /// None of its rows is in the output, and none will be unless all are read again.
@@ -144,9 +151,17 @@ impl History {
         };
         // A damaged checkpoint is for the run that would resume from it to complain of.
         let last = Checkpoint::load(&job.state_dir).ok().flatten();
+        let unsettled =
+            last.as_ref().filter(|last| last.phase != Phase::Finished && job.verdicts_may_change());
+        let unsettled = unsettled.map(|last| (last.job_id.clone(), Cut::now(&last.progress)));
         let last = last.map(|checkpoint| (checkpoint.job_id, checkpoint.progress));
         let resumable = last.as_ref().map(|(job_id, _)| job_id.as_str());
         Line::each(&job.state_dir, |line| history.add(line, job, resumable))?;
+        if let Some((job_id, cut)) = unsettled
+            && let Some(at) = history.index(&job_id)
+        {
+            history.runs[at].unsettled = Some(Past::new(cut, &history.runs[at].names));
+        }
         // A run that was killed has no line with its counts.
         if let Some((job_id, progress)) = last
             && let Some(at) = history.index(&job_id)
@@ -204,6 +219,7 @@ impl History {
             run.marks.insert(xxh3_64(name.as_bytes()), marks);
             run.names.push(name);
         }
+        run.void.extend(line.void_past.map(|cut| Past::new(cut, &run.names)));
         run.is_preview = line.is_preview;
         run.is_each_file = line.is_each_file;
         run.has_group = line.has_group;
@@ -264,7 +280,10 @@ impl History {
         let marks = run.marks.get(&xxh3_64(entry.source.as_bytes()));
         match marks.and_then(|marks| self.superseded_until(index, marks)) {
             Some(until) if entry.create_time < until => Standing::Superseded,
-            _ if run.is_rolled_back => Standing::RolledBack,
+            _ if run.void.iter().any(|past| past.has(entry)) => Standing::Superseded,
+            _ if run.is_rolled_back || run.unsettled.as_ref().is_some_and(|past| past.has(entry)) => {
+                Standing::RolledBack
+            }
             _ => Standing::Current,
         }
     }

@@ -12,6 +12,7 @@ mod taken;
 use dirtygate_check::rules::{Demand, KeyColumn, Rule, Rules, Severity};
 use dirtygate_connector::Setting;
 use dirtygate_record::fold;
+use serde_json::json;
 
 pub(crate) use self::key_file::has_key_file;
 pub(crate) use self::reference::Reference;
@@ -44,6 +45,11 @@ impl JobRules {
         self.unique().next().is_some()
     }
 
+    /// Whether a run's keys decide which records are dirty.
+    fn needs_keys(&self) -> bool {
+        self.unique().any(|(_, rule)| rule.severity == Severity::Dirty)
+    }
+
     fn rule(&self, index: usize) -> &Rule {
         &self.compiled.list()[index]
     }
@@ -61,17 +67,22 @@ impl JobRules {
     /// A rule that only warns changes no output, so a run may go on with other such rules than it began with.
     pub(super) fn fingerprint(&self) -> Vec<Setting> {
         let folded = |columns: &[String]| columns.iter().map(|name| fold(name)).collect::<Vec<_>>();
-        let diverting = self.compiled.list().iter().filter(|rule| rule.severity == Severity::Dirty);
-        let settings = diverting.map(|rule| {
+        let mut settings = Vec::new();
+        for (index, rule) in
+            self.compiled.list().iter().enumerate().filter(|(_, rule)| rule.severity == Severity::Dirty)
+        {
             let state = match &rule.demand {
-                Demand::Check(sql) => serde_json::json!({"check": sql}),
-                Demand::Unique(columns) => serde_json::json!({"unique": folded(columns)}),
+                Demand::Check(sql) => json!({"check": sql}),
+                Demand::Unique(columns) => json!({"unique": folded(columns)}),
                 Demand::References { columns, source } => {
-                    serde_json::json!({"columns": folded(columns), "in": source})
+                    let reference = self.references.iter().find(|reference| reference.rule == index);
+                    let read = reference
+                        .map(|it| (folded(&it.columns), it.reader.as_ref().ok().map(|it| it.fingerprint())));
+                    json!({"columns": folded(columns), "in": source, "read": read})
                 }
             };
-            (format!("the rule \"{}\"", rule.name), state.to_string())
-        });
-        settings.collect()
+            settings.push((format!("the rule \"{}\"", rule.name), state.to_string()));
+        }
+        settings
     }
 }

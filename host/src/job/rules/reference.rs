@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use dirtygate_check::rules::KeyReader;
+use dirtygate_check::rules::{KeyReader, is_padded};
 use dirtygate_connector::{Edition, Reader, ReaderOptions, ReaderSettings, Watch};
 use dirtygate_keys::{Key, KeySet, Place};
 use dirtygate_record::error::{Error, ErrorKind, Result};
@@ -43,7 +43,24 @@ pub(super) struct ReferenceKeys {
 struct Seen {
     records: u64,
     keys: u64,
+    /// Those with a value that starts or ends with a blank.
+    padded: u64,
     digest: u64,
+}
+
+impl Seen {
+    /// Says what would make good records dirty, although it could be read.
+    fn warn(&self, rule: &str) {
+        if self.keys == 0 {
+            tracing::warn!("rule \"{rule}\": its reference has no keys, so no record's key is in it");
+        } else if self.padded > 0 {
+            let count = self.padded;
+            tracing::warn!(
+                "rule \"{rule}\": {count} of its reference's keys start or end with a space, which counts; for a file, \
+                 references.trim = true leaves those out"
+            );
+        }
+    }
 }
 
 impl Reference {
@@ -63,14 +80,15 @@ impl Reference {
         watch.bytes_read.store(bytes_of_input, SeqCst);
         match seen {
             Ok(seen) => {
-                if seen.records == 0 {
-                    tracing::warn!("rule \"{name}\": its reference has no records, so no key is in it");
-                }
+                seen.warn(name);
                 Ok(ReferenceKeys { keys, digest: seen.digest, read_at: Instant::now() })
             }
             Err(_) if watch.halt.load(SeqCst) => Err(Error::interrupted()),
             Err(error) => {
-                Err(Error::new(error.kind(), format!("rule \"{name}\" can't read its reference: {error}")))
+                // A reader names its keys as those of the input.
+                let own_keys = if self.is_own_input { " reader." } else { " references." };
+                let why = error.to_string().replace(" reader.", own_keys);
+                Err(Error::new(error.kind(), format!("rule \"{name}\" can't read its reference: {why}")))
             }
         }
     }
@@ -86,6 +104,7 @@ impl Reference {
             key_reader.each_key(&batch, |key| match key {
                 Ok(key) => {
                     seen.keys += 1;
+                    seen.padded += u64::from(is_padded(key));
                     if keys.add(Key::new(0, key), Place::default())? {
                         seen.digest = seen.digest.wrapping_add(xxh3_64(key));
                     }

@@ -1,10 +1,10 @@
 //! The keys that a replay holds its records to: those of the rows that each entry's own run wrote, and of earlier replays.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use dirtygate_check::rules::{KeyColumn, Keys, Severity, join_key, split_key};
+use dirtygate_check::rules::{KeyColumn, Keys, Rule, Severity, join_key, split_key};
 use dirtygate_connector::Watch;
 use dirtygate_record::Batch;
 use dirtygate_record::error::{Error, ErrorKind, Result};
@@ -22,6 +22,12 @@ pub(crate) struct ReplayedKey {
     /// The run of the row's entry.
     pub job_id: String,
     columns: Vec<KeyColumn>,
+    /// `None` says that rows were replayed with no rule on these columns, so that their keys are unknown.
+    taken: Option<Taken>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Taken {
     values: Vec<String>,
     source: String,
     #[serde(flatten)]
@@ -46,12 +52,18 @@ impl ReplayedKey {
         })
     }
 
-    pub(super) fn restore(&self, taken: &mut TakenKeys) -> Result {
+    /// Returns the rules that it has no key for, since rows were replayed without them.
+    pub(super) fn restore(&self, taken: &mut TakenKeys) -> Result<Vec<usize>> {
         let rules = Arc::clone(&taken.rules);
-        for (index, _) in rules.unique().filter(|(_, rule)| rules.is_served_by(rule, &self.columns)) {
-            taken.restore(index, &join_key(&self.values), &self.source, self.at)?;
+        let served = rules
+            .unique()
+            .filter(|(_, rule)| rules.is_served_by(rule, &self.columns))
+            .map(|(index, _)| index);
+        let Some(Taken { values, source, at }) = &self.taken else { return Ok(served.collect()) };
+        for index in served {
+            taken.restore(index, &join_key(values), source, *at)?;
         }
-        Ok(())
+        Ok(Vec::new())
     }
 }
 
@@ -59,6 +71,10 @@ pub(crate) struct ReplayKeys {
     taken: TakenKeys,
     /// By `job_id`, the number that a run has in `taken`.
     runs: HashMap<String, u64>,
+    /// By `job_id`, the columns of the run's keys that the job has no rule for now.
+    without_rule: HashMap<String, Vec<Vec<KeyColumn>>>,
+    /// The rules that only warn, and have to do without some keys.
+    unknowing: BTreeSet<usize>,
 }
 
 impl ReplayKeys {
@@ -70,61 +86,83 @@ impl ReplayKeys {
         history: &History,
         watch: &Watch,
     ) -> Result<Self> {
-        let mut keys = Self { taken: TakenKeys::new(job, snapshot), runs: HashMap::new() };
-        let mut unknowing = Vec::new();
+        let taken = TakenKeys::new(job, snapshot);
+        let mut keys =
+            Self { taken, runs: HashMap::new(), without_rule: HashMap::new(), unknowing: BTreeSet::new() };
         for (job_id, has_rows) in runs {
             keys.turn_to(&job_id);
             if has_rows {
                 let is_finished =
                     history.index(&job_id).is_some_and(|at| history.runs[at].status == Status::Finished);
                 let extent = if is_finished { Extent::Whole } else { Extent::AsFarAsItGoes };
-                unknowing.extend(keys.restore_run(job, &job_id, extent, watch)?);
+                keys.restore_run(job, &job_id, extent, watch)?;
             }
-        }
-        unknowing.sort_unstable();
-        unknowing.dedup();
-        for rule in unknowing {
-            tracing::warn!(
-                "rule \"{}\" doesn't know the keys of some of the entries' runs",
-                job.rules.rule(rule).name
-            );
         }
         ReplayedKey::each(&job.state_dir, |key| {
             let Some(&run) = keys.runs.get(&key.job_id) else { return Ok(()) };
             keys.taken.run = run;
-            key.restore(&mut keys.taken)
+            for rule in key.restore(&mut keys.taken)? {
+                keys.do_without(rule, &key.job_id, "some of its entries were replayed without that rule")?;
+            }
+            Ok(())
         })?;
+        for &rule in &keys.unknowing {
+            let name = &job.rules.rule(rule).name;
+            tracing::warn!("rule \"{name}\" doesn't know the keys of some of the entries' runs");
+        }
         Ok(keys)
     }
 
-    /// Returns the rules that only warn, and have to do without the run's keys.
-    fn restore_run(&mut self, job: &Job, job_id: &str, extent: Extent, watch: &Watch) -> Result<Vec<usize>> {
+    fn restore_run(&mut self, job: &Job, job_id: &str, extent: Extent, watch: &Watch) -> Result {
+        let rules = &job.rules;
         let restored = KeyFileReader::open(path_of(&job.state_dir, job_id), extent).and_then(|reader| {
-            let by_rule = KindsByRule::find(&job.rules, &reader.kinds);
+            let has_no_rule =
+                |kind: &&Vec<KeyColumn>| !rules.unique().any(|(_, rule)| rules.is_served_by(rule, kind));
+            self.without_rule
+                .insert(job_id.into(), reader.kinds.iter().filter(has_no_rule).cloned().collect());
+            let by_rule = KindsByRule::find(rules, &reader.kinds);
             let given_up = reader.each(|source, key| match key.is_refused {
                 true => Ok(()),
                 false => by_rule.restore(source, &key, &mut self.taken, watch),
             })?;
             Ok(by_rule.without(&given_up))
         });
-        let mut unknowing = Vec::new();
-        for (index, rule) in job.rules.unique() {
-            let why = match &restored {
-                Ok(by_rule) if by_rule.has(index) => continue,
-                Ok(_) => "that run had no unique rule on these columns with these types".into(),
-                Err(error) if error.kind() == ErrorKind::Config => error.to_string(),
+        for (index, _) in rules.unique() {
+            match &restored {
+                Ok(by_rule) if by_rule.has(index) => {}
+                Ok(_) => self.do_without(
+                    index,
+                    job_id,
+                    "that run had no unique rule on these columns with these types",
+                )?,
+                Err(error) if error.kind() == ErrorKind::Config => {
+                    self.do_without(index, job_id, &error.to_string())?
+                }
                 Err(error) => return Err(error.clone()),
-            };
-            if rule.severity == Severity::Dirty {
-                return Err(Error::config(format!(
-                    "rule \"{}\" can't tell a duplicate without the keys of the run {job_id}: {why}; run its input \
-                     again, or replay with severity = \"warn\" on the rule; nothing was replayed",
-                    rule.name
-                )));
             }
-            unknowing.push(index);
         }
-        Ok(unknowing)
+        Ok(())
+    }
+
+    /// Fails unless the rule with this `index` only warns.
+    fn do_without(&mut self, index: usize, job_id: &str, why: &str) -> Result {
+        let Rule { name, severity, .. } = self.taken.rules.rule(index);
+        if *severity == Severity::Dirty {
+            return Err(Error::config(format!(
+                "rule \"{name}\" can't tell a duplicate without the keys of the run {job_id}: {why}; run its input again, \
+                 or replay with severity = \"warn\" on the rule or its column; nothing was replayed"
+            )));
+        }
+        self.unknowing.insert(index);
+        Ok(())
+    }
+
+    /// The lines that say which of the run's keys aren't all known, once a row of it is replayed.
+    pub fn given_up(&self, job_id: &str) -> Vec<ReplayedKey> {
+        let kinds = self.without_rule.get(job_id).into_iter().flatten();
+        kinds
+            .map(|columns| ReplayedKey { job_id: job_id.into(), columns: columns.clone(), taken: None })
+            .collect()
     }
 
     fn turn_to(&mut self, job_id: &str) {
@@ -151,9 +189,11 @@ impl ReplayKeys {
             let replayed = ReplayedKey {
                 job_id: job_id.into(),
                 columns: rules.key_columns(rules.rule(key.rule)),
-                values: split_key(key.bytes),
-                source: batch.source.name.clone(),
-                at: At::of(&batch.records[key.record as usize]),
+                taken: Some(Taken {
+                    values: split_key(key.bytes),
+                    source: batch.source.name.clone(),
+                    at: At::of(&batch.records[key.record as usize]),
+                }),
             };
             (key.record, replayed)
         });

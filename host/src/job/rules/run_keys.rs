@@ -1,8 +1,9 @@
 //! The keys that a run's records have taken: at hand to decide by, and in a file for a resume or a replay.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
-use dirtygate_check::rules::{KeyColumn, Keys, Severity};
+use dirtygate_check::rules::{KeyColumn, Keys};
 use dirtygate_connector::{Progress, Settled, Watch};
 use dirtygate_record::error::{Error, ErrorKind, Result};
 use dirtygate_record::{Batch, Mask};
@@ -73,9 +74,8 @@ impl RunKeys {
             return Ok(keys);
         }
 
-        let is_needed = rules.unique().any(|(_, rule)| rule.severity == Severity::Dirty);
         match keys.restore(job, job_id, progress.keys_bytes, watch) {
-            Err(error) if error.kind() == ErrorKind::Config && is_needed => {
+            Err(error) if error.kind() == ErrorKind::Config && rules.needs_keys() => {
                 return Err(Error::config(format!("can't resume: {error}; pass --restart to start over")));
             }
             Err(error) if error.kind() != ErrorKind::Config => return Err(error),
@@ -86,15 +86,30 @@ impl RunKeys {
                 tracing::warn!("rule \"{}\" doesn't know the keys from before the resume", rule.name);
             }
         }
-        if is_needed && ledger_files::is_unsettled(&job.state_dir)? {
+        Ok(keys)
+    }
+
+    /// Adds the keys that replays have taken while the run was stopped.
+    pub fn add_replayed(&mut self, job: &Job, job_id: &str) -> Result {
+        if job.rules.needs_keys() && ledger_files::is_unsettled(&job.state_dir)? {
             return Err(Error::config(
                 "a replay was cut short, so it is not known which keys its rows have taken; replay again first",
             ));
         }
+        let mut unknowing = BTreeSet::new();
         ReplayedKey::each(&job.state_dir, |key| {
-            if key.job_id == job_id { key.restore(&mut keys.taken) } else { Ok(()) }
+            if key.job_id == job_id {
+                unknowing.extend(key.restore(&mut self.taken)?);
+            }
+            Ok(())
         })?;
-        Ok(keys)
+        for rule in unknowing {
+            tracing::warn!(
+                "rule \"{}\" doesn't know the keys of rows that were replayed without it",
+                job.rules.rule(rule).name
+            );
+        }
+        Ok(())
     }
 
     fn restore(&mut self, job: &Job, job_id: &str, len: u64, watch: &Watch) -> Result {

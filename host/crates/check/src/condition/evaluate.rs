@@ -2,75 +2,15 @@
 
 use std::cmp::Ordering;
 
-use jiff::civil::Date;
-
-use super::decimal::Decimal;
 use super::fast_path::Operand;
 use super::function::{Function, MAX_ARGUMENTS};
 use super::like::Pattern;
+use super::operator::{Arithmetic, Comparison, Connective, Truth};
 use super::value::Value;
-use super::{Cell, Failure, Time};
+use super::{Failure, Record, Time};
 use crate::Type;
 
 type Result<T> = std::result::Result<T, Failure>;
-/// `None` is null.
-type Truth = Option<bool>;
-
-pub(super) struct Record<'r, 'a> {
-    pub cells: &'r [Cell<'a>],
-    pub today: Date,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Comparison {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-}
-
-impl Comparison {
-    #[inline(always)]
-    fn of(self, one: &Value, other: &Value) -> Result<Truth> {
-        Ok(one.compare(other)?.map(|order| self.holds_for(order)))
-    }
-
-    #[inline(always)]
-    fn holds_for(self, order: Ordering) -> bool {
-        match self {
-            Self::Equal => order.is_eq(),
-            Self::NotEqual => order.is_ne(),
-            Self::Less => order.is_lt(),
-            Self::LessOrEqual => order.is_le(),
-            Self::Greater => order.is_gt(),
-            Self::GreaterOrEqual => order.is_ge(),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Arithmetic {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
-}
-
-impl Arithmetic {
-    #[inline(always)]
-    fn of(self, one: &Decimal, other: &Decimal) -> Result<Decimal> {
-        match self {
-            Self::Add => one.add(other),
-            Self::Subtract => one.subtract(other),
-            Self::Multiply => one.multiply(other),
-            Self::Divide => one.divide(other),
-            Self::Remainder => one.remainder(other),
-        }
-    }
-}
 
 /// A part of a condition that is true, false or null.
 #[derive(Debug)]
@@ -126,38 +66,7 @@ pub(super) struct Case {
     pub otherwise: Node,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Connective {
-    And,
-    Or,
-}
-
-impl Connective {
-    #[inline(always)]
-    fn of(self, truths: impl Iterator<Item = Result<Truth>>) -> Result<Truth> {
-        let decisive = self == Self::Or;
-        let mut answer = Some(!decisive);
-        for truth in truths {
-            match truth? {
-                Some(truth) if truth == decisive => return Ok(Some(decisive)),
-                Some(_) => {}
-                None => answer = None,
-            }
-        }
-        Ok(answer)
-    }
-}
-
 impl Test {
-    pub fn compare(one: Node, comparison: Comparison, other: Node) -> Self {
-        let operands = Operand::of(&one).zip(Operand::of(&other));
-        let full = Self::Compare(one, comparison, other);
-        match operands {
-            Some((left, right)) => Self::FastCompare { left, comparison, right, full: full.into() },
-            None => full,
-        }
-    }
-
     /// The commonest tests need no [`Value`], which costs more to move than they take.
     #[inline(always)]
     pub fn truth(&self, record: &Record) -> Result<Truth> {

@@ -3,10 +3,10 @@
 
 use std::cmp::Ordering;
 
+use super::Record;
 use super::decimal::{POWERS_OF_TEN, parse_short};
-use super::evaluate::{Arithmetic, Node, Record};
+use super::operator::Arithmetic;
 use super::time::Time;
-use super::value::Value;
 
 /// `units` with the point moved `scale` places to the left. A time is its seconds.
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +17,7 @@ pub(super) struct Small {
 
 impl Small {
     #[inline(always)]
-    fn new(units: i128, scale: u8) -> Option<Self> {
+    pub fn new(units: i128, scale: u8) -> Option<Self> {
         Some(Self { units: units.try_into().ok()?, scale: scale.into() })
     }
 
@@ -27,7 +27,7 @@ impl Small {
     }
 
     #[inline(always)]
-    fn of_time(time: &Time) -> Option<Self> {
+    pub fn of_time(time: &Time) -> Option<Self> {
         Some(Self { units: time.plain_seconds()?, scale: 0 })
     }
 
@@ -80,27 +80,6 @@ pub(super) enum Operand {
 }
 
 impl Operand {
-    /// `None` for a node that has no fast path.
-    pub fn of(node: &Node) -> Option<Self> {
-        Some(match node {
-            Node::Constant(Value::Number(number)) => {
-                Self::Constant(number.small().and_then(|(units, scale)| Small::new(units, scale))?)
-            }
-            Node::Constant(Value::Time(time)) => Self::Constant(Small::of_time(time)?),
-            Node::Cell(cell, kind) if kind.is_number() => Self::Number { cell: *cell },
-            Node::Cell(cell, kind) if kind.is_moment() => Self::Time { cell: *cell },
-            Node::CurrentDate => Self::CurrentDate,
-            Node::Arithmetic(first, steps) => {
-                let steps = steps.iter().map(|(operator, operand)| match operator {
-                    Arithmetic::Divide => None,
-                    _ => Some((*operator, Self::of(operand)?)),
-                });
-                Self::Arithmetic(Self::of(first)?.into(), steps.collect::<Option<_>>()?)
-            }
-            _ => return None,
-        })
-    }
-
     #[inline(always)]
     pub fn value(&self, record: &Record) -> Option<Small> {
         match self {
@@ -130,45 +109,4 @@ fn calculate(first: &Operand, steps: &[(Arithmetic, Operand)], record: &Record) 
         result = result.apply(*operator, operand.number(record)?)?;
     }
     Some(result)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::super::evaluate::{Comparison, Test};
-    use super::*;
-    use crate::Type;
-
-    const NUMBER: &str = r"-?(0|[1-9]|[1-9][0-9]{0,19})(\.[05]{1,2}|\.[0-9]{1,19})?";
-    const TIME: &str = r"(1969|2024)-0[23]-0[12] 0[01]:00:0[01](\.[05])?(Z|\+01:00)?";
-
-    fn assert_same(left: impl Fn() -> Node, right: impl Fn() -> Node, cells: &[String]) {
-        let cells: Vec<_> = cells.iter().map(|cell| Some(cell.as_bytes())).collect();
-        let record = &Record { cells: &cells, today: jiff::civil::date(2024, 3, 1) };
-        for comparison in [Comparison::Less, Comparison::Equal] {
-            let fast = Test::compare(left(), comparison, right());
-            assert!(matches!(fast, Test::FastCompare { .. }));
-            assert_eq!(fast.truth(record), Test::Compare(left(), comparison, right()).truth(record));
-        }
-    }
-
-    proptest! {
-        #![proptest_config(dirtygate_seeded::cases(5_000))]
-
-        #[test]
-        fn numbers_compare_as_they_do_the_full_way(cells in prop::collection::vec(NUMBER, 3)) {
-            let cell = |at| Node::Cell(at, Type::Decimal(None));
-            for operator in [Arithmetic::Add, Arithmetic::Subtract, Arithmetic::Multiply, Arithmetic::Remainder] {
-                assert_same(|| Node::Arithmetic(cell(0).into(), vec![(operator, cell(1))]), || cell(2), &cells);
-            }
-        }
-
-        #[test]
-        fn times_compare_as_they_do_the_full_way(cells in prop::collection::vec(TIME, 2)) {
-            let cell = |at| Node::Cell(at, Type::Timestamp);
-            assert_same(|| cell(0), || cell(1), &cells);
-            assert_same(|| cell(0), || Node::CurrentDate, &cells);
-        }
-    }
 }

@@ -1,6 +1,6 @@
 //! The text of an `interval`, such as `1 year 2 months`.
 
-use super::time::DAY;
+pub(super) const DAY: i64 = 24 * 60 * 60;
 
 /// No value has a zone with summer time, so every day has the same seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

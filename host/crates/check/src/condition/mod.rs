@@ -7,19 +7,26 @@ mod fast_path;
 mod function;
 mod interval;
 mod like;
+mod operator;
 mod parse;
 mod time;
 mod value;
 
 use jiff::civil::Date;
 
-use self::evaluate::{Record, Test};
+use self::evaluate::Test;
 pub(crate) use self::time::Time;
 pub(crate) use self::value::Failure;
 use crate::Column;
 
 /// A record's normalized value in one column, in UTF-8; `None` for null.
 pub(crate) type Cell<'a> = Option<&'a [u8]>;
+
+/// What a condition is tried on.
+struct Record<'r, 'a> {
+    cells: &'r [Cell<'a>],
+    today: Date,
+}
 
 /// The columns that a condition may name.
 pub(crate) trait Scope {

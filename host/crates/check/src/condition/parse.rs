@@ -69,6 +69,7 @@ fn from_words(words: &str) -> Mistake {
         Some((why, Location::new(line.parse().ok()?, column.parse().ok()?)))
     };
     let (why, at) = placed().unwrap_or((words, Location::empty()));
+    let why = if why.starts_with("No infix parser") { "a check has no such operator" } else { why };
     Mistake::new(
         at,
         why.replace("Expected:", "expected")
@@ -89,12 +90,37 @@ fn read_dotted_words_as_names(tokens: &mut [TokenWithSpan]) {
     }
 }
 
+/// What to write in place of a token that comes from another kind of SQL, or from another keyboard.
+fn foreign_habit(token: &Token) -> Option<&'static str> {
+    let is_full_width =
+        |character| matches!(character, '\u{3000}' | '，' | '（' | '）' | '＜' | '＝' | '＞' | '！');
+    Some(match token {
+        Token::Word(word) if word.quote_style.is_some() => return None,
+        Token::Word(word) if word.keyword == Keyword::SELECT => {
+            "a check sees one record alone; for keys from elsewhere there is references, and a column of this name needs double quotes"
+        }
+        Token::Word(word) if word.value.contains(['‘', '’', '“', '”']) => {
+            "use straight quotes, not curly ones"
+        }
+        Token::Word(word) if word.value.contains(is_full_width) => {
+            "it has a full-width sign or space; use the ASCII one, or put a name in double quotes"
+        }
+        Token::Char('`') => "put a name in double quotes, not in backticks",
+        Token::Overlap => "a check has no operator &&; write and",
+        Token::StringConcat => "a check has no operator ||; for either of two conditions, write or",
+        _ => return None,
+    })
+}
+
 fn check_tokens(tokens: &[TokenWithSpan]) -> Result<(), Mistake> {
     let mut depth = 0_usize;
     // Past its own limit, the parser would take `not` for a name.
     let mut nots_in_a_row = 0;
     let words = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
     for (index, TokenWithSpan { token, span }) in words.enumerate() {
+        if let Some(why) = foreign_habit(token) {
+            return Err(Mistake::new(span.start, why));
+        }
         let is_not = matches!(token, Token::Word(word) if word.keyword == Keyword::NOT);
         nots_in_a_row = if is_not { nots_in_a_row + 1 } else { 0 };
         match token {
@@ -102,13 +128,6 @@ fn check_tokens(tokens: &[TokenWithSpan]) -> Result<(), Mistake> {
             Token::Word(word) if word.keyword == Keyword::END => depth = depth.saturating_sub(1),
             Token::LParen | Token::LBracket => depth += 1,
             Token::RParen | Token::RBracket => depth = depth.saturating_sub(1),
-            Token::Word(word) if word.keyword == Keyword::SELECT => {
-                let why = "a check sees one record alone; for keys from elsewhere there is references";
-                return Err(Mistake::new(span.start, why));
-            }
-            Token::Word(word) if word.value.starts_with(['‘', '’', '“', '”']) => {
-                return Err(Mistake::new(span.start, "use straight quotes, not curly ones"));
-            }
             _ => {}
         }
         if depth + nots_in_a_row > MAX_DEPTH {

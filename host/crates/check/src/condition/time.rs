@@ -6,9 +6,8 @@ use jiff::SignedDuration;
 use jiff::civil::{Date, date};
 
 use super::Failure;
-use super::interval::Interval;
+use super::interval::{DAY, Interval};
 
-pub(super) const DAY: i64 = 24 * 60 * 60;
 const EPOCH: Date = date(1970, 1, 1);
 /// As many as a value may have.
 const FRACTION_DIGITS: u32 = 30;

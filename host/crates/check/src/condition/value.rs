@@ -26,7 +26,9 @@ impl Failure {
             Self::DivisionByZero => "divides by zero",
             Self::NumberOverflow => "overflows 1,000 digits",
             Self::DateOverflow => "overflows the years 1 to 9999",
-            Self::MixedOffsets => "compares a time that has an offset with one that has none",
+            Self::MixedOffsets => {
+                "compares a time that has an offset with one that has none; a constant takes one as in '2024-03-05 00:00Z'"
+            }
             Self::NotWhole => "has a fraction where a whole number is needed",
             Self::NegativeLength => "takes a substring of negative length",
             Self::EndsInEscape => "has a pattern that ends in its escape character",

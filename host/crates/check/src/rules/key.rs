@@ -53,6 +53,12 @@ fn push_time(text: &str, key: &mut Vec<u8>) {
     }
 }
 
+/// Whether one of its values starts or ends with a blank.
+pub fn is_padded(key: &[u8]) -> bool {
+    memchr::memchr2(b' ', b'\t', key).is_some()
+        && key.split(|&byte| byte == SEPARATOR).any(|value| value.trim_ascii() != value)
+}
+
 /// A key's values, for storing it as text.
 pub fn split_key(key: &[u8]) -> Vec<String> {
     key.split(|&byte| byte == SEPARATOR).map(|value| String::from_utf8_lossy(value).into()).collect()

@@ -10,11 +10,12 @@ mod reference;
 use std::collections::HashMap;
 
 use dirtygate_record::error::{Error, Result};
+use dirtygate_record::fold;
 use dirtygate_record::section::nearest;
 
 pub(crate) use self::checker::RuleChecker;
 pub use self::checker::{Findings, KeyFault, Warning};
-pub use self::key::{Key, KeyColumn, Keys, join_key, split_key};
+pub use self::key::{Key, KeyColumn, Keys, is_padded, join_key, split_key};
 pub use self::reference::{BadKey, KeyReader};
 use crate::condition::{Condition, Scope};
 use crate::{Column, Type, Validator};
@@ -90,12 +91,7 @@ impl Scope for Binder<'_> {
     fn find(&mut self, name: &str) -> std::result::Result<(&Column, usize), String> {
         let declared = self.validator.columns();
         let Some(place) = self.validator.open_shape().find(name, 0) else {
-            return Err(match nearest(name, declared.iter().map(|column| column.name.as_str())) {
-                Some(near) => format!("no column \"{name}\" is declared (did you mean \"{near}\"?)"),
-                None => format!(
-                    "no column \"{name}\" is declared; add it to [columns], or put text in single quotes"
-                ),
-            });
+            return Err(not_declared(name, declared));
         };
         let column = &declared[place];
         if column.output_format.is_some() && !column.kind.is_moment() && !column.kind.is_text() {
@@ -130,8 +126,22 @@ impl Binder<'_> {
     }
 }
 
+fn not_declared(name: &str, declared: &[Column]) -> String {
+    let names = || declared.iter().map(|column| column.name.as_str());
+    let starts_with_it =
+        |other: &&str| other.split([' ', '-']).next().is_some_and(|word| fold(word) == fold(name));
+    let hint = match (names().find(starts_with_it), nearest(name, names())) {
+        (Some(longer), _) => format!("put a name such as \"{longer}\" in double quotes"),
+        (None, Some(near)) if name.chars().count() > 2 => format!("did you mean \"{near}\"?"),
+        _ => "add it to [columns], or put text in single quotes".into(),
+    };
+    format!("no column \"{name}\" is declared; {hint}")
+}
+
 fn on_one_line(sql: &str) -> String {
-    let line = sql.lines().map(str::trim).collect::<Vec<_>>().join(" ");
+    // A comment ends with its line, so that must show.
+    let line =
+        sql.lines().map(str::trim).collect::<Vec<_>>().join(if sql.contains("--") { " ⏎ " } else { " " });
     match line.char_indices().nth(SHOWN_CHARS) {
         Some((cut, _)) => format!("{}…", &line[..cut]),
         None => line.trim().into(),

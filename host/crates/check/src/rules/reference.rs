@@ -31,7 +31,7 @@ pub struct KeyReader<'a> {
 }
 
 impl ReferenceColumn {
-    fn new(name: &str, own: &Column) -> Self {
+    fn new(name: &str, own: &Column, masks: &Masks) -> Self {
         let kind = match own.kind {
             Type::Decimal(Some((_, 0))) | Type::Integer { .. } => Type::Decimal(Some((1000, 0))),
             kind if kind.is_number() => Type::Decimal(None),
@@ -40,7 +40,7 @@ impl ReferenceColumn {
         };
         let spelt = |spelling| {
             let mut column = Column::spelt(name, kind, spelling);
-            column.mask = own.mask;
+            column.mask = masks.of_value(&own.name, "");
             column
         };
         Self { usual: spelt(Spelling::default()), spelt_as_input: spelt(own.spelling.clone()) }
@@ -75,7 +75,7 @@ impl<'a> KeyReader<'a> {
         let columns: Vec<_> = names
             .iter()
             .zip(rules.columns_of(rule))
-            .map(|(name, own)| ReferenceColumn::new(name, own))
+            .map(|(name, own)| ReferenceColumn::new(name, own, masks))
             .collect();
         let declared: Vec<_> = columns.iter().map(|column| column.usual.declared()).collect();
         Self { shape: Shape::projected(&declared), columns, declared, masks }

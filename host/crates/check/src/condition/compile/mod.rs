@@ -1,6 +1,7 @@
 //! Types a parsed condition, and compiles it to the nodes that are tried on each record.
 
 mod calls;
+mod fast_operands;
 mod operators;
 mod typed;
 

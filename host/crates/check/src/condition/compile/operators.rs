@@ -2,11 +2,13 @@
 
 use sqlparser::ast::{BinaryOperator, Expr};
 
+use super::fast_operands::compare;
 use super::typed::{Kind, Typed, unified};
 use super::{Compiler, Result};
-use crate::condition::evaluate::{Arithmetic, Comparison, Node, Test};
+use crate::condition::evaluate::{Node, Test};
 use crate::condition::function::Function;
 use crate::condition::interval::Interval;
+use crate::condition::operator::{Arithmetic, Comparison};
 use crate::condition::parse::Mistake;
 use crate::condition::value::Value;
 
@@ -76,7 +78,7 @@ fn join(left: Typed, operator: &BinaryOperator, right: Typed) -> Result<Typed> {
     }
     if let Some(comparison) = comparison_of(operator) {
         let ([one, other], _) = unified([left, right])?;
-        return Ok(Typed::test(Test::compare(one, comparison, other), at));
+        return Ok(Typed::test(compare(one, comparison, other), at));
     }
     if !matches!(operator, BinaryOperator::And | BinaryOperator::Or) {
         return Err(Mistake::new(at, format!("a check has no operator {operator}")));
@@ -118,6 +120,13 @@ fn calculate(left: Typed, operator: Arithmetic, right: Typed) -> Result<Typed> {
         }
         (Kind::Date, Subtract, Kind::Date | Kind::Quoted) => {
             (Node::Call(Function::DaysBetween, vec![left.node, right.expect(Kind::Date)?]), Kind::Number)
+        }
+        (one, Subtract, other) if one.has_date() && other.has_date() => {
+            let why = "only two dates can be subtracted; compare with an interval added, as in later < earlier + interval '1 hour'";
+            return Err(Mistake::new(at, why));
+        }
+        (Kind::Time, Add | Subtract, Kind::Interval(_)) => {
+            return Err(Mistake::new(at, "this is a time with no date, which takes no interval"));
         }
         (time, Add | Subtract, _) if time.has_date() => move_time(left, operator, right)?,
         (_, Add, time) if time.has_date() => move_time(right, Add, left)?,
