@@ -16,6 +16,11 @@ const PAID_IF_OLD: &str = "paid or ordered_at >= '2024-01-03'";
 const CUSTOMERS: std::ops::Range<u32> = 300..100_300;
 /// Every so many orders, one has the id of an order that is half as far into the file.
 const REPEAT_EVERY: u64 = 300;
+/// Two ways to keep the first of each key. Marking the few others is quicker than a window over whole rows.
+const BY_WINDOW: &str = "UPDATE orders SET fault = 'one_id' WHERE rowid IN (SELECT rowid FROM orders \
+    WHERE fault IS NULL QUALIFY row_number() OVER (PARTITION BY order_id ORDER BY rowid) > 1)";
+const BY_GROUP: &str = "UPDATE orders SET fault = 'one_id' FROM (SELECT order_id AS id, min(rowid) AS first \
+    FROM orders WHERE fault IS NULL GROUP BY order_id HAVING count(*) > 1) WHERE order_id = id AND orders.rowid > first";
 
 /// Writes the job and its files, and returns the numbers of the records that are dirty, worked out one by one.
 fn set_up(sandbox: &Sandbox, rows: u64) -> Vec<u64> {
@@ -66,20 +71,26 @@ fn dirtygate<'a>(sandbox: &'a Sandbox, rows: u64, dirty: &'a [u64]) -> Contender
         })
 }
 
-/// Finding the repeated ids by a group and marking only those is quicker than a window over all rows.
-fn duckdb<'a>(sandbox: &'a Sandbox, rows: u64, dirty: &'a [u64]) -> Contender<'a> {
+/// Each order that parses, with the first check or reference that it breaks.
+fn checked_orders() -> String {
     let columns = COLUMNS.map(|(name, kind)| format!("{name}: '{kind}'")).join(", ");
-    let sql = format!(
+    format!(
         "CREATE TABLE orders AS SELECT *, CASE WHEN NOT ({SMALL_ORDER}) THEN 'small_order' \
            WHEN NOT ({PAID_IF_OLD}) THEN 'paid_if_old' \
            WHEN email NOT IN (SELECT email FROM read_csv('customers.csv', header = true)) THEN 'known' END AS fault \
          FROM read_csv('orders.csv', header = true, auto_detect = false, delim = ',', quote = '\"', escape = '\"', \
-           store_rejects = true, columns = {{{columns}}}); \
-         UPDATE orders SET fault = 'one_id' FROM (SELECT order_id AS id, min(rowid) AS first FROM orders \
-           WHERE fault IS NULL GROUP BY order_id HAVING count(*) > 1) WHERE order_id = id AND orders.rowid > first; \
+           store_rejects = true, columns = {{{columns}}})"
+    )
+}
+
+/// `find_repeats` marks the orders whose id an earlier clean one has.
+fn duckdb<'a>(sandbox: &'a Sandbox, find_repeats: &str, rows: u64, dirty: &'a [u64]) -> Contender<'a> {
+    let sql = format!(
+        "{}; {find_repeats}; \
          COPY (SELECT * EXCLUDE fault FROM orders WHERE fault IS NULL) TO 'duck-clean.csv'; \
          COPY (FROM orders WHERE fault IS NOT NULL) TO 'duck-dirty.csv'; \
-         COPY reject_errors TO 'duck-rejects.csv';"
+         COPY reject_errors TO 'duck-rejects.csv';",
+        checked_orders()
     );
     Contender::new("duckdb", &["duckdb", "-c", &sql])
         .before(move || remove(sandbox, &["duck-clean.csv", "duck-dirty.csv", "duck-rejects.csv"]))
@@ -92,11 +103,13 @@ fn duckdb<'a>(sandbox: &'a Sandbox, rows: u64, dirty: &'a [u64]) -> Contender<'a
 pub fn run(bench: &Bench) -> Vec<Row> {
     let (sandbox, rows) = (bench.sandbox(), bench.scaled(3_000_000));
     let dirty = set_up(&sandbox, rows);
-    let [ours, peer] =
-        bench.race(&sandbox, [dirtygate(&sandbox, rows, &dirty), duckdb(&sandbox, rows, &dirty)]);
+    let [by_window, by_group] = [BY_WINDOW, BY_GROUP].map(|sql| duckdb(&sandbox, sql, rows, &dirty));
+    let [ours, by_window, by_group] =
+        bench.race(&sandbox, [dirtygate(&sandbox, rows, &dirty), by_window, by_group]);
     let workload = format!("Orders under four rules, {rows} rows, {} dirty", dirty.len());
     vec![
-        Row::speed(&workload, ours, (&duckdb_version(), peer), 4.0),
+        Row::speed(&workload, ours, (&format!("{}, by a window", duckdb_version()), by_window), 4.0),
+        Row::speed(&workload, ours, (&format!("{}, by a group", duckdb_version()), by_group), 4.0),
         Row::memory(&workload, ours, 256.0 + 64.0),
     ]
 }

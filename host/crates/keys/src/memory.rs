@@ -112,10 +112,14 @@ impl MemoryTable {
         (tag, bytes, rest)
     }
 
-    /// Also the next one, in case that is full.
+    /// Also the next one, once so many keys are there that the first may well be full.
     #[inline(always)]
     pub fn prefetch_bucket(&self, key: Key) {
-        self.table.starting_at(key.short_hash())[..2].iter().for_each(prefetch);
+        let buckets = self.table.starting_at(key.short_hash());
+        prefetch(&buckets[0]);
+        if self.len > (SLOTS / 2) << self.table.bits {
+            prefetch(&buckets[1]);
+        }
     }
 
     #[inline(always)]
@@ -124,7 +128,7 @@ impl MemoryTable {
         if let Some(&start) = bucket[1].get(slots_with(bucket, key.short_hash()).trailing_zeros() as usize) {
             let stored = &self.arena[start as usize..];
             prefetch(&stored[0]);
-            prefetch(&stored[OVERHEAD - 1]);
+            prefetch(&stored[(key.bytes.len() + 1).min(OVERHEAD - 1)]);
         }
     }
 
