@@ -143,19 +143,17 @@ impl Check<'_> {
     /// A batch's keys are looked up once all its records have been checked, so those with faults are checked twice.
     fn check_batch(&mut self, batch: &Batch, shape: &Shape) -> Result {
         let (job, today) = (self.job, self.snapshot.today);
-        let verdicts = |key_faults| {
-            let mut verdicts = job.validator.verdicts_in(batch, shape);
-            verdicts.hold_to(&job.rules.compiled, today, key_faults);
-            verdicts
-        };
-        let (mut suspects, findings) = self.sort(batch, verdicts(&[]));
+        let mut verdicts = job.validator.verdicts_in(batch, shape);
+        verdicts.hold_to(&job.rules.compiled, today, &[]);
+        let (mut suspects, findings) = self.sort(batch, verdicts);
         let key_faults = self.find_key_faults(batch, &findings, &suspects)?;
         suspects.extend(key_faults.iter().map(|fault| fault.record));
         suspects.extend(findings.warnings.iter().map(|warning| warning.record));
         suspects.sort_unstable();
         suspects.dedup();
 
-        let mut verdicts = verdicts(&key_faults);
+        let mut verdicts = job.validator.few_verdicts_in(batch, shape);
+        verdicts.hold_to(&job.rules.compiled, today, &key_faults);
         for index in suspects.into_iter().map(|index| index as usize) {
             if let Verdict::Dirty(found) = verdicts.of(index) {
                 self.counts.written -= 1;

@@ -37,7 +37,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dirtygate_check::Validator;
-use dirtygate_check::rules::{Demand, Severity};
+use dirtygate_check::rules::Demand;
 use dirtygate_collect::Run;
 use dirtygate_connector::{Edition, Input, Reader, ReaderOptions, ReaderSettings, Watch, WriterSettings};
 use dirtygate_record::error::{Error, Result};
@@ -95,11 +95,15 @@ impl Job {
         Run { mask: self.validator.strongest_mask(), ..Run::new(&self.name) }
     }
 
+    fn is_stream(&self) -> bool {
+        self.reader.as_ref().is_ok_and(|reader| reader.is_stream())
+    }
+
     /// Whether a record that is read again may get another verdict, although the job and the input are the same.
     fn verdicts_may_change(&self) -> bool {
-        let is_stream = self.reader.as_ref().is_ok_and(|reader| reader.is_stream());
-        let mut diverting = self.rules.compiled.list().iter().filter(|rule| rule.severity == Severity::Dirty);
-        diverting.any(|rule| is_stream || matches!(rule.demand, Demand::References { .. }))
+        self.rules
+            .diverting()
+            .any(|(_, rule)| self.is_stream() || matches!(rule.demand, Demand::References { .. }))
     }
 
     fn check_record_count(&self, read: u64) -> Result {

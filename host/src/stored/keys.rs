@@ -6,8 +6,8 @@ use dirtygate_record::error::Result;
 
 use super::ledger::{self, Ledger};
 use super::pruned::Pruned;
-use super::unresolved::readable_collector;
-use crate::job::{History, Job, Standing, has_key_files, remove_unneeded_keys};
+use super::unresolved::{is_closed, readable_collector};
+use crate::job::{History, Job, has_key_files, remove_unneeded_keys};
 
 /// For a command that has closed entries, and still has the ledger's lock. Keys that stay only take room.
 pub(crate) fn release_keys(job: &Job) {
@@ -31,7 +31,7 @@ fn try_release(job: &Job) -> Result {
         for entry in
             entries.iter().filter(|entry| !pruned.was_gone(entry) && seen.insert(ledger::key(entry.entry_id)))
         {
-            if ledger.is_closed(entry.entry_id) || history.standing(&entry) == Standing::Superseded {
+            if is_closed(&entry, &ledger, &history) {
                 *closed.entry(entry.job_id.into()).or_default() += 1;
             } else if !open.contains(entry.job_id) {
                 open.insert(entry.job_id.to_owned());

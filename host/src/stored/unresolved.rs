@@ -288,6 +288,11 @@ impl<'a> Unresolved<'a> {
     }
 }
 
+/// Whether it is resolved, dismissed or superseded.
+pub(crate) fn is_closed(entry: &Entry, ledger: &Ledger, history: &History) -> bool {
+    ledger.is_closed(entry.entry_id) || history.standing(entry) == Standing::Superseded
+}
+
 /// An entry that another program has reported belongs to no run, and no state folder has a claim on it.
 pub(crate) fn is_from_a_run(entry: &Entry) -> bool {
     let is_of_an_end = ["reader:", "writer:"].iter().any(|end| entry.operator_name.starts_with(end));

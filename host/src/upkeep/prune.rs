@@ -12,13 +12,13 @@ use dirtygate_collect::{Selected, stamp};
 use dirtygate_plugin_api::Entry;
 use dirtygate_record::error::{Error, Result};
 
-use crate::job::{Checkpoint, Ending, Handle, History, Job, Standing, Status, Summary};
+use crate::job::{Checkpoint, Ending, Handle, History, Job, Status, Summary};
 use crate::stored::keys::release_keys;
 use crate::stored::ledger::{self, Ledger};
 use crate::stored::lock::LedgerLock;
 use crate::stored::pruned::Pruned;
 use crate::stored::summary;
-use crate::stored::unresolved::{has_undelivered, readable_collector};
+use crate::stored::unresolved::{has_undelivered, is_closed, readable_collector};
 
 type Keys = HashSet<[u64; 2]>;
 
@@ -122,7 +122,8 @@ impl Prune<'_> {
         for collector in self.readable() {
             self.each_stored(collector, |entry| {
                 let is_old = i128::from(entry.create_time) < cutoff;
-                let is_due = is_old && (self.pruning.takes_unresolved || self.is_closed(entry));
+                let is_due = is_old
+                    && (self.pruning.takes_unresolved || is_closed(entry, &self.ledger, &self.history));
                 let key = ledger::key(entry.entry_id);
                 if entry.entry_id.is_empty() {
                     choice.without_id += u64::from(is_old);
@@ -141,10 +142,6 @@ impl Prune<'_> {
             })?;
         }
         Ok(choice)
-    }
-
-    fn is_closed(&self, entry: &Entry) -> bool {
-        self.ledger.is_closed(entry.entry_id) || self.history.standing(entry) == Standing::Superseded
     }
 
     fn warn_of_what_stays(&self, choice: &Choice) {

@@ -151,24 +151,22 @@ impl History {
         };
         // A damaged checkpoint is for the run that would resume from it to complain of.
         let last = Checkpoint::load(&job.state_dir).ok().flatten();
+        let resumable = last.as_ref().map(|last| last.job_id.as_str());
+        // It is taken with the checkpoint, since the run may go on meanwhile.
         let unsettled =
             last.as_ref().filter(|last| last.phase != Phase::Finished && job.verdicts_may_change());
-        let unsettled = unsettled.map(|last| (last.job_id.clone(), Cut::now(&last.progress)));
-        let last = last.map(|checkpoint| (checkpoint.job_id, checkpoint.progress));
-        let resumable = last.as_ref().map(|(job_id, _)| job_id.as_str());
+        let cut = unsettled.map(|last| Cut::now(&last.progress));
         Line::each(&job.state_dir, |line| history.add(line, job, resumable))?;
-        if let Some((job_id, cut)) = unsettled
+        if let Some(Checkpoint { job_id, progress, .. }) = last
             && let Some(at) = history.index(&job_id)
         {
-            history.runs[at].unsettled = Some(Past::new(cut, &history.runs[at].names));
-        }
-        // A run that was killed has no line with its counts.
-        if let Some((job_id, progress)) = last
-            && let Some(at) = history.index(&job_id)
-            && history.runs[at].counts.is_none_or(|known| known.read < progress.counts.read)
-        {
-            history.runs[at].counts = Some(progress.counts);
-            history.runs[at].warnings = progress.warnings;
+            let run = &mut history.runs[at];
+            run.unsettled = cut.map(|cut| Past::new(cut, &run.names));
+            // A run that was killed has no line with its counts.
+            if run.counts.is_none_or(|known| known.read < progress.counts.read) {
+                run.counts = Some(progress.counts);
+                run.warnings = progress.warnings;
+            }
         }
         Ok(history)
     }

@@ -41,13 +41,18 @@ impl JobRules {
         self.compiled.list().iter().enumerate().filter(|(_, rule)| rule.is_unique())
     }
 
+    /// Each rule that makes a record dirty, with its index.
+    pub(super) fn diverting(&self) -> impl Iterator<Item = (usize, &Rule)> {
+        self.compiled.list().iter().enumerate().filter(|(_, rule)| rule.severity == Severity::Dirty)
+    }
+
     pub fn has_unique(&self) -> bool {
         self.unique().next().is_some()
     }
 
     /// Whether a run's keys decide which records are dirty.
     fn needs_keys(&self) -> bool {
-        self.unique().any(|(_, rule)| rule.severity == Severity::Dirty)
+        self.diverting().any(|(_, rule)| rule.is_unique())
     }
 
     fn rule(&self, index: usize) -> &Rule {
@@ -68,9 +73,7 @@ impl JobRules {
     pub(super) fn fingerprint(&self) -> Vec<Setting> {
         let folded = |columns: &[String]| columns.iter().map(|name| fold(name)).collect::<Vec<_>>();
         let mut settings = Vec::new();
-        for (index, rule) in
-            self.compiled.list().iter().enumerate().filter(|(_, rule)| rule.severity == Severity::Dirty)
-        {
+        for (index, rule) in self.diverting() {
             let state = match &rule.demand {
                 Demand::Check(sql) => json!({"check": sql}),
                 Demand::Unique(columns) => json!({"unique": folded(columns)}),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use backon::{BlockingRetryable, ConstantBuilder};
 use crossbeam_channel::RecvTimeoutError;
-use dirtygate_check::rules::{KeyFault, Keys, Severity};
+use dirtygate_check::rules::{KeyFault, Keys};
 use dirtygate_collect::stamp;
 use dirtygate_collect::state::StateDir;
 use dirtygate_connector::Watch;
@@ -41,7 +41,7 @@ fn utc_date(microseconds: i64) -> Date {
 fn share_of_memory(job: &Job) -> usize {
     let rules = &job.rules;
     // While a stream's reference is read again, its old keys are still in use.
-    let has_another_share = rules.has_unique() || job.reader.as_ref().is_ok_and(|reader| reader.is_stream());
+    let has_another_share = rules.has_unique() || job.is_stream();
     rules.memory / (rules.references.len() + usize::from(has_another_share)).max(1)
 }
 
@@ -74,9 +74,7 @@ impl Snapshot {
 
     /// Of each reference that can make a record dirty.
     pub fn digests(&self, job: &Job) -> Vec<u64> {
-        let rules = job.rules.compiled.list().iter().zip(&*self.references);
-        let diverting = rules.filter(|(rule, _)| rule.severity == Severity::Dirty);
-        diverting.filter_map(|(_, read)| Some(read.as_ref()?.digest)).collect()
+        job.rules.diverting().filter_map(|(index, _)| Some(self.references[index].as_ref()?.digest)).collect()
     }
 
     /// Those of a batch's `keys` that their references lack, in the order of their records.
