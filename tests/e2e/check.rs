@@ -51,9 +51,9 @@ fn json_lines_have_the_place_the_column_and_the_code() {
 #[test]
 fn a_fault_is_one_line_and_shows_nothing_that_is_masked() {
     let columns = "id = 'int'\ncard = { type = 'int', mask = 'logs' }";
-    let sandbox = Sandbox::with_job(columns, "id,card\n\"a\nb\x1b[2J\",4111-1111\n");
+    let sandbox = Sandbox::with_job(columns, "id,card\n\"a\nb\x1b[2J\",plum-7\n");
     for flags in [&[][..], &["--json"]] {
-        let run = check(&sandbox, flags).exits(3).never_shows("4111").never_shows("\x1b");
+        let run = check(&sandbox, flags).exits(3).never_shows("plum").never_shows("\x1b");
         assert_eq!(run.stdout.lines().count(), 2, "{run}");
     }
 }

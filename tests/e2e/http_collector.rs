@@ -56,13 +56,13 @@ fn in_an_outage_the_entries_wait_and_no_secret_is_shown() {
         let response = move |_: &_| {
             Response::status(status)
                 .header("Location", &location)
-                .body("/hook/k3y-in-path s3cret-token, key-9876")
+                .body("/hook/k3y-in-path s3cret-token, key-9x76")
         };
         let (sandbox, server) = (small_job(), HttpServer::start(response));
-        let secrets = ["dirty-data.http.token=s3cret-token\n", "dirty-data.http.headers.X-API-Key=key-9876"];
+        let secrets = ["dirty-data.http.token=s3cret-token\n", "dirty-data.http.headers.X-API-Key=key-9x76"];
         let run = job(&sandbox, &server).set(&[NO_RETRY]).set(&secrets).run().exits(1);
         let run = run.says(&[&format!("answered {status}")]);
-        let run = run.never_shows("s3cret").never_shows("9876").never_shows("k3y-in-path");
+        let run = run.never_shows("s3cret").never_shows("9x76").never_shows("k3y-in-path");
         assert_eq!((run.summary().pending, run.stderr.contains("/moved")), (2, status < 400), "{run}");
         assert!(elsewhere.requests().is_empty());
 

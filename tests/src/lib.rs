@@ -57,3 +57,18 @@ pub fn assert_has(text: &str, words: &[&str]) {
         assert!(text.contains(word), "expected {word:?} in:\n{text}");
     }
 }
+
+/// Asserts that `text` holds none of the `words`.
+///
+/// Ids, times and ports are random digits, so it refuses a word that they could hold by chance.
+#[track_caller]
+pub fn assert_lacks(text: &str, words: &[&str]) {
+    for word in words {
+        let may_be_chance = word.len() < 12 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        assert!(
+            !may_be_chance,
+            "a random id could hold {word:?}; look for more digits, or for other letters"
+        );
+        assert!(!text.contains(word), "{word:?} was shown in:\n{text}");
+    }
+}

@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::Deserialize;
 
+use crate::assert_lacks;
+
 /// The file that `--summary` writes.
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
 #[allow(missing_docs)] // The fields are the file's keys.
@@ -104,9 +106,7 @@ impl Run {
     /// Asserts that `text` is in neither output, nor in the summary.
     #[track_caller]
     pub fn never_shows(self, text: &str) -> Self {
-        let summary = format!("{:?}", self.summary);
-        let shown = [&self.stdout, &self.stderr, &summary].iter().any(|output| output.contains(text));
-        assert!(!shown, "{text:?} was shown\n{self}");
+        assert_lacks(&format!("{}\n{}\n{:?}", self.stdout, self.stderr, self.summary), &[text]);
         self
     }
 

@@ -106,7 +106,7 @@ fn a_header_error_shows_the_header_but_no_row_that_may_be_masked() {
         .run(&[])
         .exits(2)
         .says(&["reader.encoding"]);
-    Sandbox::with_job("card = { mask = 'logs' }", "1,4111\n").run(&[]).exits(2).never_shows("4111");
+    Sandbox::with_job("card = { mask = 'logs' }", "1,plum-7\n").run(&[]).exits(2).never_shows("plum");
 }
 
 #[test]

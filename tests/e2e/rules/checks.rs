@@ -1,5 +1,6 @@
 //! `check` rules in a run: their entries, their failures, masks and warnings.
 
+use dirtygate_tests::assert_lacks;
 use serde_json::{Value, json};
 
 use super::{dirty_records, faults, job, json_job, messages, warnings};
@@ -116,19 +117,19 @@ fn each_value_of_a_rules_message_has_its_own_mask() {
     let columns = "card = { mask = 'all', pattern = '[0-9]{16}' }\nemail = { mask = 'logs', unique = true }\nnote = 'text'";
     let rules = "blank = 'coalesce(card, email, note) is null or length(coalesce(email, note)) = 14'\n\
                  short = { check = 'length(email) < 5', severity = 'warn' }";
-    let input = "card,email,note\n4111111111111111,ivy@example.com,rush\n,,5500000000000004\n,bo@example.com,\n,bo@example.com,\n";
+    let input = "card,email,note\n4111111111111111,ivy@example.com,rush\n,,5555555555554444\n,bo@example.com,\n,bo@example.com,\n";
     let sandbox = job(columns, rules, input);
     let run = sandbox.run(&["dirty-data.output-type=log,csv"]).ok().counts(1, 3);
     let check = command(&sandbox, "check", &[]).run().exits(3);
     let page = command(&sandbox, "report", &["--html", "-"]).run().ok();
     let text = command(&sandbox, "report", &[]).run().ok();
     let shown = [run.stderr, check.stdout, page.stdout, text.stdout, report(&sandbox, &[]).to_string()];
-    for secret in ["4111", "5500", "example.com"] {
-        assert!(shown.iter().all(|output| !output.contains(secret)), "{secret} in {shown:#?}");
-    }
+    let cards = ["411111111111", "555555555555"];
+    assert_lacks(&shown.join("\n"), &cards);
+    assert_lacks(&shown.join("\n"), &["example.com"]);
     assert!(shown[0].contains(r#"card = *** and email = *** and note = "rush" breaks"#), "{}", shown[0]);
     assert!(messages(&sandbox)[0].contains(r#"card = *** and email = "ivy@example.com" and note = "rush""#));
-    assert!(!sandbox.read("dirty.csv").contains("411111") && !sandbox.read("dirty.csv").contains("550000"));
+    assert_lacks(&sandbox.read("dirty.csv"), &cards);
     assert!(!report(&sandbox, &["--no-values"]).to_string().contains("rush"));
 }
 
