@@ -4,6 +4,7 @@
 
 #![allow(missing_docs, reason = "no public API; what a name can't say is documented")]
 
+mod arena;
 mod filter;
 mod memory;
 #[cfg(test)]
@@ -22,8 +23,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use self::memory::MemoryTable;
 use self::spill::Spill;
 
+/// A key's bucket is loaded so many keys before its turn.
 pub const FAR_AHEAD: usize = 16;
-pub const NEAR_AHEAD: usize = 8;
 /// With less, each part would cost more in time than it saves in memory.
 const MIN_TABLE_BYTES: usize = 32 << 10;
 const MIN_SPILL_BYTES: usize = 3 << 20;
@@ -118,9 +119,9 @@ impl KeySet {
         ))
     }
 
-    /// Has the processor load where a key would be, for which `get` is called [`FAR_AHEAD`] calls from now.
+    /// Has the processor load where a key would be, whose turn comes [`FAR_AHEAD`] keys from now.
     #[inline(always)]
-    pub fn prefetch_place(&self, key: Key) {
+    pub fn prefetch(&self, key: Key) {
         if let Some(table) = &self.table {
             table.prefetch_bucket(key);
         }
@@ -129,28 +130,26 @@ impl KeySet {
         }
     }
 
-    /// The step after that, [`NEAR_AHEAD`] calls from now, for a key that it is likely to have.
-    #[inline(always)]
-    pub fn prefetch_bytes(&self, key: Key) {
-        if let Some(table) = &self.table {
-            table.prefetch_bytes(key);
-        }
-    }
-
-    #[inline(always)]
     pub fn get(&self, key: Key) -> Result<Option<Place>> {
-        if let Some(table) = &self.table
-            && let Some(mut place) = table.find(key)
-        {
-            return Ok(Place::decode(&mut place));
+        match self.table.as_ref().and_then(|table| table.find(key)) {
+            Some(stored) => Ok(Some(stored.place())),
+            None => self.get_spilled(key),
         }
-        self.get_spilled(key)
     }
 
-    #[inline(always)]
-    pub fn contains(&self, key: Key) -> Result<bool> {
-        Ok(self.table.as_ref().is_some_and(|table| table.find(key).is_some())
-            || self.get_spilled(key)?.is_some())
+    /// The indexes of those of the `keys` that it lacks.
+    pub fn missing(&self, keys: &[Key]) -> Result<Vec<usize>> {
+        let not_in_memory = match &self.table {
+            Some(table) => table.missing(keys),
+            None => (0..keys.len()).collect(),
+        };
+        let mut missing = Vec::new();
+        for index in not_in_memory {
+            if self.get_spilled(keys[index])?.is_none() {
+                missing.push(index);
+            }
+        }
+        Ok(missing)
     }
 
     #[inline(always)]
@@ -161,28 +160,16 @@ impl KeySet {
         }
     }
 
-    /// Adds a key that it doesn't have.
-    #[inline(always)]
-    pub fn insert(&mut self, key: Key, place: Place) -> Result {
-        loop {
-            match &mut self.table {
-                Some(table) if table.has_room_for(key) => {
-                    table.insert(key, place);
-                    return Ok(());
-                }
-                _ => self.make_room(key).map_err(|error| self.failed(&error))?,
-            }
-        }
-    }
-
     /// Adds a key, unless it has it. Says whether it was new.
     #[inline(always)]
     pub fn add(&mut self, key: Key, place: Place) -> Result<bool> {
-        let is_new = !self.contains(key)?;
-        if is_new {
-            self.insert(key, place)?;
+        while self.get_spilled(key)?.is_none() {
+            match &mut self.table {
+                Some(table) if table.has_room_for(key) => return Ok(table.add(key, place)),
+                _ => self.make_room(key).map_err(|error| self.failed(&error))?,
+            }
         }
-        Ok(is_new)
+        Ok(false)
     }
 
     /// For a set that is complete: makes a look on disk one read, and not one for each time that memory was full.

@@ -1,17 +1,17 @@
-//! The keys that are in memory: a hash table of cache lines, over an arena that holds each key and its place.
+//! The keys that are in memory: a hash table of cache lines, over an arena.
 //!
 //! A look at a key mostly waits for memory. So unlike the standard table, this one can be told which keys come next.
 
 use std::io;
 
-use dirtygate_record::is_same;
 use wide::u32x8;
 
+use crate::arena::{Arena, Stored, room_for};
 use crate::pages::{Pages, prefetch};
-use crate::{Key, Place, varint};
+use crate::{FAR_AHEAD, Key, Place};
 
-/// The most that four numbers take beside a key's bytes.
-const OVERHEAD: usize = 4 * varint::MAX_BYTES;
+/// A key's bytes are loaded so many keys before its turn, once its bucket is there.
+const NEAR_AHEAD: usize = FAR_AHEAD / 2;
 const SLOTS: usize = 8;
 /// The table grows once it has this many keys for each bucket.
 const MAX_LOAD: usize = 6;
@@ -30,6 +30,27 @@ fn slots_with(&[hashes, _]: &Bucket, hash: u32) -> u32 {
 #[inline(always)]
 fn is_full([hashes, _]: &Bucket) -> bool {
     hashes[SLOTS - 1] != 0
+}
+
+/// It is not full.
+#[inline(always)]
+fn put_in(bucket: &mut Bucket, hash: u32, start: u32) {
+    let slot = slots_with(bucket, 0).trailing_zeros() as usize % SLOTS;
+    bucket[0][slot] = hash;
+    bucket[1][slot] = start;
+}
+
+#[inline(always)]
+fn find_in<'a>(bucket: &Bucket, key: Key, arena: &'a Arena) -> Option<Stored<'a>> {
+    let mut alike = slots_with(bucket, key.short_hash());
+    while alike != 0 {
+        let stored = arena.get(bucket[1][alike.trailing_zeros() as usize % SLOTS]);
+        if stored.is(key) {
+            return Some(stored);
+        }
+        alike &= alike - 1;
+    }
+    None
 }
 
 fn filled_slots(&[hashes, starts]: &Bucket) -> impl Iterator<Item = (u32, u32)> + Clone + use<> {
@@ -74,17 +95,14 @@ impl Buckets {
         let home = self.home(hash);
         let bucket =
             self.buckets[home..].iter_mut().find(|bucket| !is_full(bucket)).expect("room to overflow");
-        let slot = slots_with(bucket, 0).trailing_zeros() as usize % SLOTS;
-        bucket[0][slot] = hash;
-        bucket[1][slot] = start;
+        put_in(bucket, hash, start);
     }
 }
 
 pub(crate) struct MemoryTable {
     table: Buckets,
     len: usize,
-    arena: Pages<u8>,
-    used: usize,
+    arena: Arena,
     /// What the buckets leave of `max_bytes`, as far as 32 bits reach.
     arena_limit: usize,
     max_bytes: usize,
@@ -95,21 +113,12 @@ impl MemoryTable {
     pub fn new(max_bytes: usize, first: Key) -> io::Result<Self> {
         let table = Buckets::new(FIRST_BITS)?;
         let arena_limit =
-            (max_bytes - table.memory()).min(u32::MAX as usize).max(first.bytes.len() + OVERHEAD);
-        Ok(Self { table, len: 0, arena: Pages::new(arena_limit)?, used: 0, arena_limit, max_bytes })
+            (max_bytes - table.memory()).min(u32::MAX as usize).max(room_for(first));
+        Ok(Self { table, len: 0, arena: Arena::new(arena_limit)?, arena_limit, max_bytes })
     }
 
     pub fn memory(&self) -> usize {
-        self.table.memory() + self.used
-    }
-
-    /// A key's tag and bytes, and its encoded place with whatever follows that.
-    #[inline(always)]
-    fn stored_at(&self, start: u32) -> (u64, &[u8], &[u8]) {
-        let mut rest = &self.arena[start as usize..];
-        let tag = varint::take(&mut rest).expect("a tag");
-        let bytes = varint::take_bytes(&mut rest).expect("a key");
-        (tag, bytes, rest)
+        self.table.memory() + self.arena.used()
     }
 
     /// Also the next one, once so many keys are there that the first may well be full.
@@ -123,37 +132,42 @@ impl MemoryTable {
     }
 
     #[inline(always)]
-    pub fn prefetch_bytes(&self, key: Key) {
+    fn prefetch_bytes(&self, key: Key) {
         let bucket = &self.table.starting_at(key.short_hash())[0];
         if let Some(&start) = bucket[1].get(slots_with(bucket, key.short_hash()).trailing_zeros() as usize) {
-            let stored = &self.arena[start as usize..];
-            prefetch(&stored[0]);
-            prefetch(&stored[(key.bytes.len() + 1).min(OVERHEAD - 1)]);
+            self.arena.prefetch(start);
         }
     }
 
-    /// The key's encoded place, and whatever follows that.
     #[inline(always)]
-    pub fn find(&self, key: Key) -> Option<&[u8]> {
+    pub fn find(&self, key: Key) -> Option<Stored<'_>> {
         for bucket in self.table.starting_at(key.short_hash()) {
-            let mut alike = slots_with(bucket, key.short_hash());
-            while alike != 0 {
-                let (tag, bytes, rest) = self.stored_at(bucket[1][alike.trailing_zeros() as usize % SLOTS]);
-                if tag == key.tag && is_same(bytes, key.bytes) {
-                    return Some(rest);
-                }
-                alike &= alike - 1;
-            }
-            if !is_full(bucket) {
-                break;
+            let found = find_in(bucket, key, &self.arena);
+            if found.is_some() || !is_full(bucket) {
+                return found;
             }
         }
         None
     }
 
+    /// The indexes of those of the `keys` that it lacks. It likely has most.
+    pub fn missing(&self, keys: &[Key]) -> Vec<usize> {
+        let mut missing = Vec::new();
+        for (index, &key) in keys.iter().enumerate() {
+            if let Some(ahead) = keys[index..].first_chunk::<{ FAR_AHEAD + 1 }>() {
+                self.prefetch_bucket(ahead[FAR_AHEAD]);
+                self.prefetch_bytes(ahead[NEAR_AHEAD]);
+            }
+            if self.find(key).is_none() {
+                missing.push(index);
+            }
+        }
+        missing
+    }
+
     #[inline(always)]
     pub fn has_room_for(&self, key: Key) -> bool {
-        self.len < MAX_LOAD << self.table.bits && self.used + key.bytes.len() + OVERHEAD <= self.arena_limit
+        self.len < MAX_LOAD << self.table.bits && self.arena.used() + room_for(key) <= self.arena_limit
     }
 
     /// Adds buckets, if they are what it lacks and its memory allows. The old ones are there too for a moment.
@@ -174,33 +188,35 @@ impl MemoryTable {
         Ok(())
     }
 
-    /// It has room, and lacks the key.
+    /// It has room. Says whether the key was new.
     #[inline(always)]
-    pub fn insert(&mut self, key: Key, place: Place) {
-        self.table.put(key.short_hash(), self.used as u32);
-        let room = &mut self.arena[self.used..];
-        let mut at = varint::write(key.tag, room);
-        at += varint::write(key.bytes.len() as u64, &mut room[at..]);
-        room[at..at + key.bytes.len()].copy_from_slice(key.bytes);
-        at += key.bytes.len();
-        at += varint::write(place.source, &mut room[at..]);
-        at += varint::write(place.number, &mut room[at..]);
-        self.used += at;
-        self.len += 1;
+    pub fn add(&mut self, key: Key, place: Place) -> bool {
+        let home = self.table.home(key.short_hash());
+        for bucket in &mut self.table.buckets[home..] {
+            if find_in(bucket, key, &self.arena).is_some() {
+                return false;
+            }
+            if !is_full(bucket) {
+                put_in(bucket, key.short_hash(), self.arena.push(key, place));
+                self.len += 1;
+                return true;
+            }
+        }
+        unreachable!("there is room to overflow")
     }
 
     fn entry(&self, short_hash: u32, start: u32) -> (Key<'_>, Place) {
-        let (tag, bytes, mut rest) = self.stored_at(start);
-        let key = Key::new(tag, bytes);
+        let stored = self.arena.get(start);
+        let key = Key::new(stored.tag, stored.bytes);
         let hash = u64::from(short_hash) << 32 | key.hash & u64::from(u32::MAX);
-        (Key { hash, ..key }, Place::decode(&mut rest).expect("a place"))
+        (Key { hash, ..key }, stored.place())
     }
 
     /// All its keys, in the order of [`Key::sort_key`]. Only keys in a row of full buckets can be out of order.
     pub fn sorted(&self) -> impl Iterator<Item = (Key<'_>, Place)> {
         self.table.in_use().split_inclusive(|bucket| !is_full(bucket)).flat_map(|row| {
             let slots = row.iter().flat_map(filled_slots);
-            slots.clone().for_each(|(_, start)| prefetch(&self.arena[start as usize]));
+            slots.clone().for_each(|(_, start)| self.arena.prefetch(start));
             let mut entries: Vec<_> = slots.map(|(hash, start)| self.entry(hash, start)).collect();
             entries.sort_unstable_by(|(one, _), (other, _)| {
                 let in_full = |key: &Key| key.sort_key(&mut Vec::new()).to_vec();

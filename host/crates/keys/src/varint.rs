@@ -2,18 +2,15 @@
 
 pub(crate) const MAX_BYTES: usize = 10;
 
-/// Writes it at the start of `room`, and returns its length.
+/// Writes it at the start of `room`, and takes those bytes off.
 #[inline(always)]
-pub(crate) fn write(mut number: u64, room: &mut [u8]) -> usize {
-    let room: &mut [u8; MAX_BYTES] = room.first_chunk_mut().expect("room for a number");
-    let mut len = 0;
+pub(crate) fn write(mut number: u64, room: &mut &mut [u8]) {
+    let mut put = |byte| *room.split_off_first_mut().expect("room for a number") = byte;
     while number >= 0x80 {
-        room[len] = number as u8 | 0x80;
+        put(number as u8 | 0x80);
         number >>= 7;
-        len += 1;
     }
-    room[len] = number as u8;
-    len + 1
+    put(number as u8);
 }
 
 #[inline(always)]

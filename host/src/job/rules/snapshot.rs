@@ -11,7 +11,7 @@ use dirtygate_check::rules::{KeyFault, Keys};
 use dirtygate_collect::stamp;
 use dirtygate_collect::state::StateDir;
 use dirtygate_connector::Watch;
-use dirtygate_keys::{FAR_AHEAD, Key, NEAR_AHEAD};
+use dirtygate_keys::Key;
 use dirtygate_record::error::{Error, ErrorKind, Result};
 use jiff::civil::Date;
 
@@ -78,24 +78,16 @@ impl Snapshot {
     }
 
     /// Those of a batch's `keys` that their references lack, in the order of their records.
-    pub fn unknown(&self, keys: &Keys) -> Result<Vec<KeyFault>> {
-        let wanted: Vec<_> =
-            keys.iter().map(|key| (self.references[key.rule].as_deref(), Key::new(0, key.bytes))).collect();
+    pub fn unknown(&self, keys: &[Keys]) -> Result<Vec<KeyFault>> {
         let mut unknown = Vec::new();
-        for (index, &(reference, key)) in wanted.iter().enumerate() {
-            if let Some(&(Some(reference), key)) = wanted.get(index + FAR_AHEAD) {
-                reference.keys.prefetch_place(key);
-            }
-            if let Some(&(Some(reference), key)) = wanted.get(index + NEAR_AHEAD) {
-                reference.keys.prefetch_bytes(key);
-            }
-            if let Some(reference) = reference
-                && !reference.keys.contains(key)?
-            {
-                let missing = keys.get(index);
-                unknown.push(KeyFault { record: missing.record, rule: missing.rule, first: None });
-            }
+        for own in keys {
+            let first = own.iter().next();
+            let Some(reference) = first.and_then(|key| self.references[key.rule].as_ref()) else { continue };
+            let wanted: Vec<Key> = own.iter().map(|key| Key::new(0, key.bytes)).collect();
+            let missing = reference.keys.missing(&wanted)?.into_iter().map(|index| own.get(index));
+            unknown.extend(missing.map(|key| KeyFault { record: key.record, rule: key.rule, first: None }));
         }
+        unknown.sort_by_key(|fault| fault.record);
         Ok(unknown)
     }
 }

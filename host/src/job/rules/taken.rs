@@ -120,40 +120,46 @@ impl TakenKeys {
             })
             .collect();
         let mut decision = Decision { duplicates: Vec::new(), taken: Vec::with_capacity(offers.len()) };
-        let mut dirty = dirty;
+        let place_of = |record: u32| Place { source, number: At::of(&batch.records[record as usize]).to_number() };
+        let mut dirty = dirty.iter().copied();
+        let mut next_dirty = dirty.next().unwrap_or(u32::MAX);
         let mut start = 0;
-        for own in offers.chunk_by(|one, other| one.record == other.record) {
-            let record = own[0].record;
-            for ahead in offers.get(start + FAR_AHEAD..start + FAR_AHEAD + own.len()).unwrap_or_default() {
-                self.set.prefetch_place(ahead.key);
+        while let [Offer { record, key, .. }, later @ ..] = &offers[start..] {
+            if let Some(ahead) = offers.get(start + FAR_AHEAD) {
+                self.set.prefetch(ahead.key);
             }
-            while let [first, later @ ..] = dirty
-                && *first < record
-            {
-                dirty = later;
+            while next_dirty < *record {
+                next_dirty = dirty.next().unwrap_or(u32::MAX);
             }
-            let is_clean = dirty.first() != Some(&record);
-            let place = Place { source, number: At::of(&batch.records[record as usize]).to_number() };
-            match own {
-                // Nearly always, so it has the shortest way.
-                [only] if is_clean && self.set.add(only.key, place)? => decision.taken.push(start),
-                _ => self.decide_record(own, start, is_clean.then_some(place), &mut decision)?,
+            let is_clean = next_dirty != *record;
+            let is_alone = later.first().is_none_or(|next| next.record != *record);
+            // Nearly always, so it has the shortest way.
+            if is_clean && is_alone && self.set.add(*key, place_of(*record))? {
+                decision.taken.push(start);
+                start += 1;
+            } else {
+                start = self.decide_record(&offers, start, is_clean.then(|| place_of(*record)), &mut decision)?;
             }
-            start += own.len();
         }
         Ok(decision)
     }
 
-    /// `offers` are one record's, from the batch's key at `start` on. It has a `place` to take them for, unless it is dirty.
+    /// Returns where the `offers` of one record end, which begin at `start`. It has a `place` to take them for, unless it is dirty.
+    #[inline(never)]
     fn decide_record(
         &mut self,
         offers: &[Offer],
         start: usize,
         mut place: Option<Place>,
         decision: &mut Decision,
-    ) -> Result {
+    ) -> Result<usize> {
+        let record = offers[start].record;
+        let end = start + offers[start..].iter().take_while(|offer| offer.record == record).count();
         let taken_before = decision.taken.len();
-        for (index, &Offer { record, rule, key }) in (start..).zip(offers) {
+        for (index, &Offer { rule, key, .. }) in (start..end).zip(&offers[start..]) {
+            if let Some(ahead) = offers.get(index + FAR_AHEAD) {
+                self.set.prefetch(ahead.key);
+            }
             let Some(first) = self.set.get(key)? else {
                 decision.taken.push(index);
                 continue;
@@ -166,10 +172,11 @@ impl TakenKeys {
         }
         let Some(place) = place else {
             decision.taken.truncate(taken_before);
-            return Ok(());
+            return Ok(end);
         };
-        decision.taken[taken_before..]
-            .iter()
-            .try_for_each(|&index| self.set.insert(offers[index - start].key, place))
+        for &index in &decision.taken[taken_before..] {
+            self.set.add(offers[index].key, place)?;
+        }
+        Ok(end)
     }
 }

@@ -14,6 +14,7 @@ type Result<T> = std::result::Result<T, Failure>;
 
 /// A part of a condition that is true, false or null.
 #[derive(Debug)]
+#[repr(u8)] // A plain tag is quicker to read.
 pub(super) enum Test {
     Boolean(Node),
     Not(Box<Test>),

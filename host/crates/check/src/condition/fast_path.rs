@@ -71,6 +71,7 @@ impl Small {
 }
 
 #[derive(Debug)]
+#[repr(u8)] // A plain tag is quicker to read.
 pub(super) enum Operand {
     Constant(Small),
     Number { cell: usize },

@@ -10,14 +10,15 @@ type Result<T> = std::result::Result<T, Failure>;
 /// `None` is null.
 pub(super) type Truth = Option<bool>;
 
+/// Each has a bit for each order that it holds for: less, equal and greater, from the right.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Comparison {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
+    Equal = 0b010,
+    NotEqual = 0b101,
+    Less = 0b001,
+    LessOrEqual = 0b011,
+    Greater = 0b100,
+    GreaterOrEqual = 0b110,
 }
 
 impl Comparison {
@@ -28,14 +29,7 @@ impl Comparison {
 
     #[inline(always)]
     pub fn holds_for(self, order: Ordering) -> bool {
-        match self {
-            Self::Equal => order.is_eq(),
-            Self::NotEqual => order.is_ne(),
-            Self::Less => order.is_lt(),
-            Self::LessOrEqual => order.is_le(),
-            Self::Greater => order.is_gt(),
-            Self::GreaterOrEqual => order.is_ge(),
-        }
+        self as u8 & 1 << (order as i8 + 1) != 0
     }
 }
 

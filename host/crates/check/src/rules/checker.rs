@@ -25,7 +25,8 @@ pub struct Warning {
 #[derive(Default)]
 pub struct Findings {
     pub unique_keys: Keys,
-    pub reference_keys: Keys,
+    /// Those of each `references` rule apart.
+    pub reference_keys: Vec<Keys>,
     pub warnings: Vec<Warning>,
 }
 
@@ -70,7 +71,8 @@ pub(crate) struct RuleChecker<'a> {
 /// A `unique` or a `references` rule, with all that making its key needs.
 struct Keyed<'a> {
     index: usize,
-    is_unique: bool,
+    /// Its place among the `references` rules, if it is one.
+    reference: Option<usize>,
     cells: &'a [usize],
     /// It has one column, whose normalized values are their own keys.
     plain_cell: Option<usize>,
@@ -78,16 +80,16 @@ struct Keyed<'a> {
 }
 
 impl<'a> Keyed<'a> {
-    fn new(index: usize, rule: &'a Rule, rules: &Rules) -> Self {
+    fn new(index: usize, rule: &'a Rule, rules: &Rules, reference: Option<usize>) -> Self {
         let kinds: Vec<Type> = rules.columns_of(rule).map(|column| column.kind).collect();
         let plain_cell = matches!(kinds[..], [only] if is_own_key(only)).then(|| rule.cells[0]);
-        Self { index, is_unique: rule.is_unique(), cells: &rule.cells, plain_cell, kinds }
+        Self { index, reference, cells: &rule.cells, plain_cell, kinds }
     }
 
     /// A key with a null is none.
     #[inline(always)]
     fn push_key(&self, record: u32, cells: &[Cell], findings: &mut Findings) {
-        let keys = if self.is_unique { &mut findings.unique_keys } else { &mut findings.reference_keys };
+        let keys = self.reference.map_or(&mut findings.unique_keys, |at| &mut findings.reference_keys[at]);
         let has_key = match self.plain_cell {
             Some(cell) => cells[cell].map(|text| keys.bytes.extend_from_slice(text)).is_some(),
             None => self.push_values(cells, &mut keys.bytes),
@@ -119,18 +121,19 @@ impl<'a> RuleChecker<'a> {
     ) -> Self {
         let mut checks = Vec::new();
         let mut keyed = Vec::new();
+        let mut reference_keys = Vec::new();
         for (index, rule) in rules.rules.iter().enumerate() {
             match &rule.condition {
                 Some(condition) => checks.push((index, condition, rule.severity)),
-                None => keyed.push(Keyed::new(index, rule, rules)),
+                None if rule.is_unique() => keyed.push(Keyed::new(index, rule, rules, None)),
+                None => {
+                    keyed.push(Keyed::new(index, rule, rules, Some(reference_keys.len())));
+                    reference_keys.push(Keys::with_capacity(records));
+                }
             }
         }
-        let unique = keyed.iter().filter(|keyed| keyed.is_unique).count();
-        let findings = Findings {
-            unique_keys: Keys::with_capacity(unique * records),
-            reference_keys: Keys::with_capacity((keyed.len() - unique) * records),
-            warnings: Vec::new(),
-        };
+        let unique_keys = Keys::with_capacity((keyed.len() - reference_keys.len()) * records);
+        let findings = Findings { unique_keys, reference_keys, warnings: Vec::new() };
         let columns = rules.columns.iter().enumerate();
         let formatted =
             columns.filter(|(_, column)| column.output_format.is_some() && column.kind.is_moment());
