@@ -87,8 +87,8 @@ impl Checked {
     /// Makes the records at these `indexes` dirty, each with its one of the `entries` in place of any that it had.
     pub(super) fn add_entries(&mut self, indexes: &[u32], entries: &Entries) {
         let mut earlier = self.dirty.iter().copied().zip(self.entries.iter()).peekable();
-        let mut dirty = Vec::new();
-        let mut merged = Entries::default();
+        let mut dirty = Vec::with_capacity(self.dirty.len() + indexes.len());
+        let mut merged = self.entries.empty_like();
         for (&index, entry) in indexes.iter().zip(entries.iter()) {
             while let Some((before, entry)) = earlier.next_if(|(before, _)| *before < index) {
                 dirty.push(before);

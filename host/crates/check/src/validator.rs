@@ -125,6 +125,7 @@ pub struct Verdicts<'a> {
 impl<'a> Verdicts<'a> {
     /// Holds the records to `rules` too. `today` is `current_date`. The `key_faults` are in the order of their records.
     pub fn hold_to(&mut self, rules: &'a Rules, today: Date, key_faults: &'a [KeyFault]) {
+        assert!(self.csv.is_none(), "the fast path is made for the rules");
         if !rules.list().is_empty() {
             self.rules = Some(RuleChecker::new(
                 rules,
@@ -218,7 +219,10 @@ impl<'a> Verdicts<'a> {
             return;
         }
         match self.batch.source.syntax() {
-            Syntax::Csv => self.csv = CsvFastPath::new(&self.checker, &self.batch.source),
+            Syntax::Csv => {
+                let rule_slots = self.rules.as_ref().map_or(&[][..], |rules| &rules.slots);
+                self.csv = CsvFastPath::new(&self.checker, &self.batch.source, rule_slots);
+            }
             Syntax::JsonLines => self.models_wanted = JSON_MODELS,
         }
     }
@@ -226,9 +230,13 @@ impl<'a> Verdicts<'a> {
     /// Whether the record is clean CSV that can be copied as it is. If not, it needs a verdict.
     #[inline(always)]
     pub fn can_copy_line(&mut self, index: usize) -> bool {
-        let batch = self.batch;
-        self.csv.as_ref().is_some_and(|csv| csv.passes(batch, index))
-            && self.rules.as_mut().is_none_or(|rules| rules.passes(index, CsvFastPath::values(batch, index)))
+        match (&self.csv, &mut self.rules) {
+            (None, _) => false,
+            (Some(csv), None) => csv.passes(self.batch, index, &mut []),
+            (Some(csv), Some(rules)) => {
+                csv.passes(self.batch, index, &mut rules.cells) && rules.passes(index)
+            }
+        }
     }
 
     /// Appends the record as a line of JSON, if it is clean and needs no change. If not, it needs a verdict.
@@ -241,7 +249,10 @@ impl<'a> Verdicts<'a> {
         let span = widen(&record.span);
         let len_before = out.len();
         let is_clean = json.copy(text, span.start, span.end, out).is_some()
-            && self.rules.as_mut().is_none_or(|rules| rules.passes(index, |slot| json.value(text, slot)));
+            && self
+                .rules
+                .as_mut()
+                .is_none_or(|rules| json.fill(text, &rules.slots, &mut rules.cells) && rules.passes(index));
         if !is_clean {
             out.truncate(len_before);
         }

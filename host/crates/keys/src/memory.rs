@@ -53,6 +53,13 @@ fn find_in<'a>(bucket: &Bucket, key: Key, arena: &'a Arena) -> Option<Stored<'a>
     None
 }
 
+/// For a key that is likely new.
+#[cold]
+#[inline(never)]
+fn holds(bucket: &Bucket, key: Key, arena: &Arena) -> bool {
+    find_in(bucket, key, arena).is_some()
+}
+
 fn filled_slots(&[hashes, starts]: &Bucket) -> impl Iterator<Item = (u32, u32)> + Clone + use<> {
     hashes.into_iter().zip(starts).take_while(|(hash, _)| *hash != 0)
 }
@@ -112,8 +119,7 @@ impl MemoryTable {
     /// It has room for `first`, however long that is.
     pub fn new(max_bytes: usize, first: Key) -> io::Result<Self> {
         let table = Buckets::new(FIRST_BITS)?;
-        let arena_limit =
-            (max_bytes - table.memory()).min(u32::MAX as usize).max(room_for(first));
+        let arena_limit = (max_bytes - table.memory()).min(u32::MAX as usize).max(room_for(first));
         Ok(Self { table, len: 0, arena: Arena::new(arena_limit)?, arena_limit, max_bytes })
     }
 
@@ -193,7 +199,7 @@ impl MemoryTable {
     pub fn add(&mut self, key: Key, place: Place) -> bool {
         let home = self.table.home(key.short_hash());
         for bucket in &mut self.table.buckets[home..] {
-            if find_in(bucket, key, &self.arena).is_some() {
+            if slots_with(bucket, key.short_hash()) != 0 && holds(bucket, key, &self.arena) {
                 return false;
             }
             if !is_full(bucket) {

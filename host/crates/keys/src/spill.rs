@@ -77,7 +77,8 @@ impl Spill {
         Ok(Self { tables: Vec::new(), database, filter: Filter::new(filter_bytes)?, tables_made: 0 })
     }
 
-    #[inline(always)]
+    // Inlined, it would be half worked out also for a set that has no spill.
+    #[inline(never)]
     pub fn may_have(&self, key: Key) -> bool {
         self.filter.may_have(key.hash)
     }

@@ -120,7 +120,8 @@ impl TakenKeys {
             })
             .collect();
         let mut decision = Decision { duplicates: Vec::new(), taken: Vec::with_capacity(offers.len()) };
-        let place_of = |record: u32| Place { source, number: At::of(&batch.records[record as usize]).to_number() };
+        let place_of =
+            |record: u32| Place { source, number: At::of(&batch.records[record as usize]).to_number() };
         let mut dirty = dirty.iter().copied();
         let mut next_dirty = dirty.next().unwrap_or(u32::MAX);
         let mut start = 0;
@@ -138,7 +139,8 @@ impl TakenKeys {
                 decision.taken.push(start);
                 start += 1;
             } else {
-                start = self.decide_record(&offers, start, is_clean.then(|| place_of(*record)), &mut decision)?;
+                start =
+                    self.decide_record(&offers, start, is_clean.then(|| place_of(*record)), &mut decision)?;
             }
         }
         Ok(decision)

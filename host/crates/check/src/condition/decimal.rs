@@ -57,21 +57,22 @@ fn rounded_quotient(dividend: i128, divisor: i128) -> Option<i128> {
 /// The units and the scale of a normalized number that has few digits and no exponent.
 #[inline(always)]
 pub(super) fn parse_short(text: &[u8]) -> Option<(i64, u8)> {
-    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    let (sign, digits) = match text {
+        [b'-', digits @ ..] => (-1, digits),
+        digits => (1, digits),
+    };
     if digits.len() > 18 {
         return None;
     }
-    let mut size = 0;
-    let mut take_digits = |digits: &[u8]| {
-        let values = digits.iter().map(|byte| byte.wrapping_sub(b'0')).take_while(|value| *value < 10);
-        values.map(|value| size = 10 * size + i64::from(value)).count()
-    };
-    let scale = match &digits[take_digits(digits)..] {
-        [] => 0,
-        [b'.', fraction @ ..] if take_digits(fraction) == fraction.len() => fraction.len() as u8,
-        _ => return None,
-    };
-    Some((if digits.len() < text.len() { -size } else { size }, scale))
+    let (mut size, mut scale) = (0, 0);
+    for (at, &byte) in digits.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => size = 10 * size + i64::from(byte - b'0'),
+            b'.' => scale = digits.len() - at - 1,
+            _ => return None,
+        }
+    }
+    Some((sign * size, scale as u8))
 }
 
 impl From<i64> for Decimal {

@@ -10,23 +10,24 @@ use crate::checker::{Checker, Compiled};
 use crate::condition::Cell;
 
 impl Compiled<'_> {
-    /// Whether `bytes[start..end]` fits. The bytes after it are there only to be loaded along.
+    /// Whether the first `len` of the `bytes` fit. The others are there only to be loaded along.
     #[inline(always)]
-    fn passes(&self, bytes: &[u8], start: usize, end: usize) -> bool {
-        let value = &bytes[start..end];
-        let len = end - start;
-        let fits = match (self.fast_path, bytes[start..].first_chunk()) {
+    fn passes(&self, bytes: &[u8], len: usize) -> bool {
+        let value = &bytes[..len];
+        let fits = match (self.fast_path, bytes.first_chunk()) {
             // A loop over digits would end at a place that the processor can't foresee.
             (FastPath::Number { whole, fraction, .. }, Some(&block)) if len <= 16 && block[0] != b'-' => {
                 let offsets = u8x16::new(block) - u8x16::splat(b'0');
                 let others = !offsets.min(u8x16::splat(9)).simd_eq(offsets).to_bitmask() & ((1 << len) - 1);
                 let before = (others | 1 << len).trailing_zeros() as usize;
-                let has_fraction = (others == 1 << before)
-                    & (block[before % 16] == b'.')
-                    & (len.wrapping_sub(before + 2) < fraction);
+                let has_fraction = || {
+                    (others == 1 << before)
+                        & (block[before % 16] == b'.')
+                        & (len.wrapping_sub(before + 2) < fraction)
+                };
                 (before.wrapping_sub(1) < whole)
                     & ((before == 1) | (block[0] != b'0'))
-                    & ((others == 0) | has_fraction)
+                    & if fraction == 0 { others == 0 } else { (others == 0) | has_fraction() }
             }
             (FastPath::Boolean, Some(block)) => {
                 (len == 4) & block.starts_with(b"true") | (len == 5) & block.starts_with(b"false")
@@ -39,15 +40,23 @@ impl Compiled<'_> {
     }
 }
 
+/// A column whose cells need a look.
+struct Look<'a> {
+    slot: usize,
+    compiled: Compiled<'a>,
+    /// Its place among the rules' cells, if a rule has it.
+    cell: Option<usize>,
+}
+
 /// For a CSV source with the output's own dialect and columns.
 pub(crate) struct CsvFastPath<'a> {
     width: usize,
-    /// The cells that need a look, by their place.
-    columns: Vec<(usize, Compiled<'a>)>,
+    looks: Vec<Look<'a>>,
 }
 
 impl<'a> CsvFastPath<'a> {
-    pub fn new(checker: &Checker<'a>, source: &Source) -> Option<Self> {
+    /// `rule_slots` has the slot of each of the rules' cells.
+    pub fn new(checker: &Checker<'a>, source: &Source, rule_slots: &[Option<usize>]) -> Option<Self> {
         let header = source.header.as_ref()?;
         let width = checker.columns.len();
         let slots = header.names.iter().enumerate().map(|(index, name)| checker.shape.find(name, index));
@@ -56,50 +65,50 @@ impl<'a> CsvFastPath<'a> {
         if !is_plain || checker.shape.has_null_values() {
             return None;
         }
-        let needs_look = |compiled: &Compiled| {
-            compiled.fast_path != FastPath::Any || compiled.is_constrained || compiled.column.is_required
-        };
-        let columns = checker
-            .columns
-            .iter()
-            .enumerate()
-            .filter_map(|(at, compiled)| Some((at, compiled.filter(needs_look)?)));
-        Some(Self { width, columns: columns.collect() })
+        let mut cells = vec![None; width];
+        for (cell, slot) in rule_slots.iter().enumerate() {
+            cells[(*slot)?] = Some(cell);
+        }
+        let mut looks = Vec::new();
+        for (slot, (compiled, cell)) in checker.columns.iter().zip(cells).enumerate() {
+            let can_fail = compiled.is_some_and(|compiled| {
+                compiled.fast_path != FastPath::Any || compiled.is_constrained || compiled.column.is_required
+            });
+            if can_fail || cell.is_some() {
+                looks.push(Look { slot, compiled: (*compiled)?, cell });
+            }
+        }
+        Some(Self { width, looks })
     }
 
-    /// The batch is all UTF-8.
-    #[inline]
-    pub fn passes(&self, batch: &Batch, index: usize) -> bool {
+    /// The batch is all UTF-8. A record that passes leaves its values in the rules' `cells`.
+    #[inline(never)]
+    pub fn passes<'b>(&self, batch: &'b Batch, index: usize, cells: &mut [Cell<'b>]) -> bool {
         let record = &batch.records[index];
         let ends = &batch.cell_ends[widen(&record.cells)];
         if record.is_oddly_quoted || record.cell_count as usize != self.width || ends.len() != self.width {
             return false;
         }
-        self.columns.iter().all(|(at, compiled)| {
-            let start = if *at == 0 { record.span.start } else { ends[at - 1] + 1 };
-            let end = ends[*at];
-            if start == end {
-                !compiled.column.is_required
-            } else {
-                compiled.passes(&batch.bytes, start as usize, end as usize)
-            }
-        })
-    }
-
-    /// For a record that has passed, the value in each slot, unless that holds a quote.
-    #[inline(always)]
-    pub fn values<'b>(batch: &'b Batch, index: usize) -> impl Fn(usize) -> Option<Cell<'b>> {
-        let record = &batch.records[index];
-        let ends = &batch.cell_ends[widen(&record.cells)];
-        let (bytes, first) = (batch.bytes.as_slice(), record.span.start);
-        move |slot| {
-            let start = ends.get(slot.wrapping_sub(1)).map_or(first, |end| end + 1);
-            match &bytes[widen(&(start..ends[slot]))] {
-                [] => Some(None),
-                [b'"', inner @ .., _] => (!inner.is_empty() && !inner.contains(&b'"')).then_some(Some(inner)),
-                bare => Some(Some(bare)),
+        let bytes = batch.bytes.as_slice();
+        for Look { slot, compiled, cell } in &self.looks {
+            let start = if *slot == 0 { record.span.start } else { ends[slot - 1] + 1 } as usize;
+            let rest = &bytes[start..];
+            let len = ends[*slot] as usize - start;
+            let value = match &rest[..len] {
+                [] if compiled.column.is_required => return false,
+                [] => None,
+                _ if !compiled.passes(rest, len) => return false,
+                value => Some(value),
+            };
+            if let Some(cell) = *cell {
+                cells[cell] = match value {
+                    Some([b'"', inner @ .., _]) if inner.is_empty() || inner.contains(&b'"') => return false,
+                    Some([b'"', inner @ .., _]) => Some(inner),
+                    _ => value,
+                };
             }
         }
+        true
     }
 }
 
@@ -139,15 +148,20 @@ impl<'a> JsonFastPath<'a> {
         Some(Self { members, values: Vec::new(), places })
     }
 
-    /// The value in one `slot` of the record that was copied last, unless it has escapes.
+    /// Puts the values of the record that was copied last in the rules' `cells`, unless one has escapes.
     #[inline(always)]
-    pub fn value<'t>(&self, text: &'t str, slot: usize) -> Option<Cell<'t>> {
-        let (start, end) = self.values[self.places[slot]];
-        match &text.as_bytes()[start..end] {
-            b"null" => Some(None),
-            [b'"', inner @ .., _] => (!inner.contains(&b'\\')).then_some(Some(inner)),
-            bare => Some(Some(bare)),
+    pub fn fill<'t>(&self, text: &'t str, rule_slots: &[Option<usize>], cells: &mut [Cell<'t>]) -> bool {
+        for (cell, slot) in cells.iter_mut().zip(rule_slots) {
+            let Some(slot) = *slot else { continue };
+            let (start, end) = self.values[self.places[slot]];
+            *cell = match &text.as_bytes()[start..end] {
+                b"null" => None,
+                [b'"', inner @ .., _] if inner.contains(&b'\\') => return false,
+                [b'"', inner @ .., _] => Some(inner),
+                bare => Some(bare),
+            };
         }
+        true
     }
 
     /// Appends the record at `start..end` of `text` as a line of output, if it passes.
@@ -175,7 +189,7 @@ impl<'a> JsonFastPath<'a> {
                         && matches!(compiled.fast_path, FastPath::Number { .. } | FastPath::Boolean) =>
                 {
                     scanner.skip_word();
-                    scanner.at > from && compiled.passes(bytes, from, scanner.at)
+                    scanner.at > from && compiled.passes(&bytes[from..], scanner.at - from)
                 }
                 _ => match (scanner.value(1).ok()?.0, compiled) {
                     (Kind::Json, None) => memchr::memchr2(b'\n', b'\r', &bytes[from..scanner.at]).is_none(),
@@ -185,7 +199,9 @@ impl<'a> JsonFastPath<'a> {
                         Kind::Text | Kind::Escaped,
                         Some(Compiled { fast_path: FastPath::Any, is_constrained: false, .. }),
                     ) => true,
-                    (Kind::Text, Some(compiled)) => compiled.passes(bytes, from + 1, scanner.at - 1),
+                    (Kind::Text, Some(compiled)) => {
+                        compiled.passes(&bytes[from + 1..], scanner.at - from - 2)
+                    }
                     _ => false,
                 },
             };

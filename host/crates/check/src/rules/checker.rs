@@ -54,12 +54,12 @@ pub(crate) struct RuleChecker<'a> {
     key_faults: &'a [KeyFault],
     shape: &'a Shape,
     /// Each cell's slot in the shape.
-    slots: Vec<Option<usize>>,
+    pub slots: Vec<Option<usize>>,
     /// Each with its rule's index.
     checks: Vec<(usize, &'a Condition, Severity)>,
     keyed: Vec<Keyed<'a>>,
     /// Those of the record that a fast path has in hand.
-    cells: Vec<Cell<'a>>,
+    pub cells: Vec<Cell<'a>>,
     /// The cells of the last record to get a verdict, and the rules that it breaks.
     values: Vec<Option<Cow<'a, str>>>,
     breaches: Vec<(usize, Breach<'a>)>,
@@ -153,16 +153,9 @@ impl<'a> RuleChecker<'a> {
         }
     }
 
-    /// For a record that a fast path has passed. A "no" leaves no trace.
-    ///
-    /// `value_in` gives the value in a slot, unless that would have to be unescaped.
+    /// For a record that a fast path has passed, and whose values it has put in `cells`. A "no" leaves no trace.
     #[inline(never)]
-    pub fn passes(&mut self, record: usize, value_in: impl Fn(usize) -> Option<Cell<'a>>) -> bool {
-        for (cell, slot) in self.cells.iter_mut().zip(&self.slots) {
-            let Some(slot) = *slot else { continue };
-            let Some(value) = value_in(slot) else { return false };
-            *cell = value;
-        }
+    pub fn passes(&mut self, record: usize) -> bool {
         let record = record as u32;
         for &(rule, condition, severity) in &self.checks {
             if condition.holds(&self.cells, self.today) == Ok(true) {
