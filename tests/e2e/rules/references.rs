@@ -4,7 +4,7 @@ use std::io::Write;
 
 use dirtygate_tests::{MysqlServer, Sandbox};
 
-use super::{dirty_records, job, messages};
+use super::{dirty_records, faults, job, messages};
 use crate::fixing::{command, edit};
 use crate::tables::server;
 
@@ -28,6 +28,20 @@ fn a_key_that_the_reference_lacks_is_dirty_and_null_passes() {
         [&sandbox.entries()[0].error_code, &sandbox.entries()[0].field_name],
         ["reference", "customer"]
     );
+}
+
+#[test]
+fn each_of_two_references_has_its_own_keys() {
+    let columns =
+        "shop = { references = { path = 'shops.csv' } }\nsku = { references = { path = 'skus.csv' } }";
+    let sandbox = job(columns, "", "shop,sku\na,a\nb,b\na,b\nb,a\n,a\nb,\n");
+    sandbox.write("shops.csv", "shop\na\n");
+    sandbox.write("skus.csv", "sku\nb\n");
+    sandbox.run(&[]).ok().counts(1, 5);
+    assert_eq!(sandbox.read("clean.csv"), "shop,sku\na,b\n");
+    let [shop, sku] = ["reference shop.references", "reference sku.references"];
+    let found: Vec<_> = sandbox.entries().iter().map(faults).collect();
+    assert_eq!(found, [&[sku][..], &[shop], &[shop, sku], &[sku], &[shop]]);
 }
 
 #[test]

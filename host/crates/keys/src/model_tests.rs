@@ -28,6 +28,10 @@ fn agrees_with_a_map(count: u64, kinds: u64, long: usize, kept: u64) {
         assert!(set.table.as_ref().unwrap().memory() <= crate::MIN_TABLE_BYTES + 2 * long);
     }
     set.compact().unwrap();
+    let lacking = (0..count).map(|number| (3, number.to_string())).collect::<Vec<_>>();
+    let mixed = texts.iter().zip(&lacking).flat_map(<[_; 2]>::from);
+    let mixed: Vec<Key> = mixed.map(|(tag, text)| weak(*tag, text.as_bytes())).collect();
+    assert!(set.missing(&mixed).unwrap().into_iter().eq((1..mixed.len()).step_by(2)));
     for ((tag, text), place) in model {
         assert_eq!(set.get(weak(*tag, text.as_bytes())).unwrap(), Some(place));
     }
@@ -45,6 +49,11 @@ proptest! {
     ) {
         agrees_with_a_map(count, kinds, long, u64::MAX);
     }
+}
+
+#[test]
+fn a_key_that_outgrows_the_table_comes_again() {
+    agrees_with_a_map(3000, 300, 40_000, u64::MAX);
 }
 
 #[test]

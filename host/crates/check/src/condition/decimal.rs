@@ -61,6 +61,11 @@ pub(super) fn parse_short(text: &[u8]) -> Option<(i64, u8)> {
         [b'-', digits @ ..] => (-1, digits),
         digits => (1, digits),
     };
+    if let (Some(&first), Some(&last), ..=8) = (digits.first_chunk(), digits.last_chunk(), digits.len()) {
+        let [first, last] = [first, last].map(|half| u64::from(u32::from_le_bytes(half)));
+        return parse_word(last << 32 | first << (64 - 8 * digits.len()))
+            .map(|(size, scale)| (sign * size, scale));
+    }
     if digits.len() > 18 {
         return None;
     }
@@ -73,6 +78,26 @@ pub(super) fn parse_short(text: &[u8]) -> Option<(i64, u8)> {
         }
     }
     Some((sign * size, scale as u8))
+}
+
+/// The same with no loop, whose end the processor can't foresee. The text is in the highest bytes of `word`, after zeros.
+#[inline(always)]
+fn parse_word(word: u64) -> Option<(i64, u8)> {
+    const EACH: u64 = u64::from_ne_bytes([1; 8]);
+    // Only an exponent's letter has the bit 0x40, and only the point has 0x20 without 0x10.
+    if word & (0x40 * EACH) != 0 {
+        return None;
+    }
+    let point = (word >> 5) & !(word >> 4) & EACH;
+    let mut digits = word & (0x0f * EACH);
+    let mut scale = 0;
+    if point != 0 {
+        digits = digits & !(point << 8).wrapping_sub(1) | (digits & (point - 1)) << 8;
+        scale = point.leading_zeros() as u8 / 8;
+    }
+    let pairs = (10 * digits + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (100 * pairs + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((10_000 * i64::from(fours as u32) + (fours >> 32) as i64, scale))
 }
 
 impl From<i64> for Decimal {
@@ -283,6 +308,13 @@ mod tests {
 
     proptest! {
         #![proptest_config(dirtygate_seeded::cases(5_000))]
+
+        #[test]
+        fn a_short_number_has_its_own_digits_and_scale(text in r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{1,8})?(e[-+]?[0-9])?") {
+            let units = text.replace('.', "").parse().ok();
+            let scale = text.split_once('.').map_or(0, |(_, fraction)| fraction.len() as u8);
+            prop_assert_eq!(parse_short(text.as_bytes()), units.map(|units| (units, scale)));
+        }
 
         #[test]
         fn the_way_in_128_bits_gives_what_the_slow_way_gives(one in NUMBER, other in NUMBER, places in -3..25_i64) {

@@ -84,30 +84,32 @@ impl Operand {
     #[inline(always)]
     pub fn value(&self, record: &Record) -> Option<Small> {
         match self {
-            Self::Constant(value) => Some(*value),
-            Self::Number { cell } => Small::parse(record.cells[*cell]?),
             Self::Time { cell } => Small::of_time(&Time::parse(record.cells[*cell]?)),
             Self::CurrentDate => Small::of_time(&Time::current_date(record.today)),
-            Self::Arithmetic(first, steps) => calculate(first, steps, record),
+            Self::Arithmetic(first, steps) => {
+                let mut result = first.number(record)?;
+                for (operator, operand) in steps {
+                    result = result.apply(*operator, operand.number(record)?)?;
+                }
+                Some(result)
+            }
+            Self::Number { .. } | Self::Constant(_) => self.number(record),
         }
     }
 
-    /// As [`Self::value`], with fewer kinds to tell apart.
+    /// A plain number costs no call.
     #[inline(always)]
     fn number(&self, record: &Record) -> Option<Small> {
         match self {
             Self::Number { cell } => Small::parse(record.cells[*cell]?),
             Self::Constant(value) => Some(*value),
-            Self::Arithmetic(first, steps) => calculate(first, steps, record),
+            Self::Arithmetic(..) => self.nested(record),
             Self::Time { .. } | Self::CurrentDate => None,
         }
     }
-}
 
-fn calculate(first: &Operand, steps: &[(Arithmetic, Operand)], record: &Record) -> Option<Small> {
-    let mut result = first.number(record)?;
-    for (operator, operand) in steps {
-        result = result.apply(*operator, operand.number(record)?)?;
+    #[inline(never)]
+    fn nested(&self, record: &Record) -> Option<Small> {
+        self.value(record)
     }
-    Some(result)
 }

@@ -67,7 +67,9 @@ impl<'a> CsvFastPath<'a> {
         }
         let mut cells = vec![None; width];
         for (cell, slot) in rule_slots.iter().enumerate() {
-            cells[(*slot)?] = Some(cell);
+            if let Some(slot) = *slot {
+                cells[slot] = Some(cell);
+            }
         }
         let mut looks = Vec::new();
         for (slot, (compiled, cell)) in checker.columns.iter().zip(cells).enumerate() {
