@@ -36,6 +36,7 @@ pub(super) fn reference_to(reader: Result<Arc<dyn ReaderSettings>>, columns: Vec
         rule: 0,
         columns,
         reader,
+        reader_keys: Vec::new(),
         min_records: 0,
         refresh: DEFAULT_REFRESH,
         is_own_input: false,
@@ -144,7 +145,9 @@ impl RuleReader<'_> {
         let refresh = section.duration("refresh")?.unwrap_or(DEFAULT_REFRESH);
         let min_records = section.count("min-records")?.unwrap_or(0);
         let path = section.peek("path").map(str::to_owned);
-        let reader = match self.read_reader(section, &columns) {
+        let reader = self.read_reader(&mut section, &columns);
+        let reader_keys = section.known().to_vec();
+        let reader = match reader.and_then(|reader| section.finish().map(|()| reader)) {
             Err(error) if is_partial => Err(error),
             reader => Ok(reader?),
         };
@@ -156,25 +159,24 @@ impl RuleReader<'_> {
         let source =
             reader.as_ref().ok().and_then(|reader| reader.source_name()).or(path).unwrap_or_default();
         let source = if source == "query" { "the query's result".into() } else { source };
-        let reference = Reference { refresh, min_records, ..reference_to(reader, columns) };
+        let reference = Reference { reader_keys, refresh, min_records, ..reference_to(reader, columns) };
         Ok((Demand::References { columns: own, source }, reference))
     }
 
-    fn read_reader(&self, mut section: Section, columns: &[String]) -> Result<Arc<dyn ReaderSettings>> {
+    fn read_reader(&self, section: &mut Section, columns: &[String]) -> Result<Arc<dyn ReaderSettings>> {
         if section.peek("path") == Some("-") {
             return Err(section.invalid("path", "can't be standard input"));
         }
         if section.peek("table").is_some() && section.peek("query").is_none() {
             section.set("columns", Value::List(columns.into()), Path::new(""));
         }
-        let read_settings = find_reader(&mut section)?;
-        let settings = read_settings(&mut section, self.context)?;
+        let read_settings = find_reader(section)?;
+        let settings = read_settings(section, self.context)?;
         if settings.is_stream() {
             return Err(
                 section.invalid("type", "reads a stream, which has no end; name a file, a table or a query")
             );
         }
-        section.finish()?;
         Ok(settings)
     }
 }

@@ -141,6 +141,16 @@ fn what_would_make_good_rows_dirty_is_named_with_the_references_own_key() {
 }
 
 #[test]
+fn a_references_error_has_its_file_and_its_value_as_they_are() {
+    let sandbox = job(CUSTOMER, "", ORDERS);
+    sandbox.write("card reader.csv", "id\nask the reader.\n");
+    sandbox
+        .run(&["columns.customer.references.path=card reader.csv"])
+        .exits(1)
+        .says(&["card reader.csv line 2", "\"ask the reader.\" is not a whole number"]);
+}
+
+#[test]
 fn a_bad_value_of_a_reference_is_under_the_mask_of_the_rules_column() {
     let columns = "user = { type = 'json', mask = 'logs' }\n'user.id' = { type = 'int', references = { path = 'c.csv', column = 'id' } }";
     let sandbox = super::json_job(columns, "", "{}\n");

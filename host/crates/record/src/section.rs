@@ -311,6 +311,11 @@ impl Section {
         Ok(pairs)
     }
 
+    /// The keys that have been asked for, whether it had them or not.
+    pub fn known(&self) -> &[String] {
+        &self.known
+    }
+
     /// Fails on a key that nobody took.
     pub fn finish(self) -> Result {
         self.reject(|_| true)

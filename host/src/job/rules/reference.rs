@@ -22,6 +22,8 @@ pub(crate) struct Reference {
     pub columns: Vec<String>,
     /// An error waits until the keys are needed.
     pub reader: Result<Arc<dyn ReaderSettings>>,
+    /// The keys that its reader takes under `references`, and calls `reader.KEY` in its errors.
+    pub reader_keys: Vec<String>,
     pub min_records: u64,
     /// On a stream, how old its keys may get.
     pub refresh: Duration,
@@ -85,9 +87,9 @@ impl Reference {
             }
             Err(_) if watch.halt.load(SeqCst) => Err(Error::interrupted()),
             Err(error) => {
-                // A reader names its keys as those of the input.
-                let own_keys = if self.is_own_input { " reader." } else { " references." };
-                let why = error.to_string().replace(" reader.", own_keys);
+                let why = self.reader_keys.iter().fold(error.to_string(), |why, key| {
+                    why.replace(&format!(" reader.{key}"), &format!(" references.{key}"))
+                });
                 Err(Error::new(error.kind(), format!("rule \"{name}\" can't read its reference: {why}")))
             }
         }
