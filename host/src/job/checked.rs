@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use dirtygate_check::rules::{Findings, KeyFault};
 use dirtygate_collect::plugin::Entries;
-use dirtygate_connector::{Layout, Settled};
-use dirtygate_record::error::Error;
-use dirtygate_record::{Batch, Envelope};
+use dirtygate_connector::{Layout, Refusal, Rows, Settled, Writer};
+use dirtygate_record::Batch;
+use dirtygate_record::error::{Error, Result};
 use jiff::civil::Date;
+
+use super::gapped::GappedBytes;
 
 #[derive(Default)]
 pub(crate) struct Checked {
@@ -15,7 +17,7 @@ pub(crate) struct Checked {
     /// `None` until a record has fixed the columns.
     pub layout: Option<Arc<Layout>>,
     /// The clean records, encoded for the writer, and where each ends.
-    pub clean: Vec<u8>,
+    pub clean: GappedBytes,
     pub ends: Vec<u32>,
     /// The indexes of the dirty records, and an entry for each.
     pub dirty: Vec<u32>,
@@ -68,51 +70,41 @@ impl Checked {
                 removed_rows.push(index as usize - dirty_before - skipped_before);
             }
         }
-        let mut kept_rows = removed_rows.first().copied().unwrap_or(self.ends.len());
-        let mut kept_bytes = if kept_rows == 0 { 0 } else { self.ends[kept_rows - 1] };
+        let Some(&first) = removed_rows.first() else { return };
+        let start_of = |row: usize| row.checked_sub(1).map_or(0, |before| self.ends[before]);
+        let removed: Vec<_> = removed_rows.iter().map(|&row| start_of(row)..self.ends[row]).collect();
+        let mut kept_rows = first;
+        let mut removed_bytes = 0;
         for (at, &row) in removed_rows.iter().enumerate() {
-            // The rows between this one and the next to go move up together.
-            let next = removed_rows.get(at + 1).copied().unwrap_or(self.ends.len());
-            let (start, end) = (self.ends[row], self.ends[next - 1]);
-            self.clean.copy_within(start as usize..end as usize, kept_bytes as usize);
-            for moved in row + 1..next {
-                self.ends[kept_rows] = self.ends[moved] - (start - kept_bytes);
+            removed_bytes += removed[at].len() as u32;
+            for moved in row + 1..removed_rows.get(at + 1).copied().unwrap_or(self.ends.len()) {
+                self.ends[kept_rows] = self.ends[moved] - removed_bytes;
                 kept_rows += 1;
             }
-            kept_bytes += end - start;
         }
         self.ends.truncate(kept_rows);
+        self.clean.remove(&removed);
     }
 
     /// Makes the records at these `indexes` dirty, each with its one of the `entries` in place of any that it had.
     pub(super) fn add_entries(&mut self, indexes: &[u32], entries: &Entries) {
-        let mut earlier = self.dirty.iter().copied().zip(self.entries.iter()).peekable();
-        let mut dirty = Vec::with_capacity(self.dirty.len() + indexes.len());
-        let mut merged = self.entries.empty_like();
-        for (&index, entry) in indexes.iter().zip(entries.iter()) {
-            while let Some((before, entry)) = earlier.next_if(|(before, _)| *before < index) {
-                dirty.push(before);
-                merged.push(&entry);
-            }
-            earlier.next_if(|(same, _)| *same == index);
-            dirty.push(index);
-            merged.push(&entry);
-        }
-        for (after, entry) in earlier {
-            dirty.push(after);
-            merged.push(&entry);
-        }
-        self.dirty = dirty;
-        self.entries = merged;
+        // Each record with the place of its entry. The new ones come first, so they are those that stay.
+        let added = indexes.iter().copied().zip(self.entries.len()..);
+        let mut dirty: Vec<(u32, usize)> = added.chain(self.dirty.iter().copied().zip(0..)).collect();
+        dirty.sort_by_key(|(index, _)| *index);
+        dirty.dedup_by_key(|(index, _)| *index);
+        entries.iter().for_each(|entry| self.entries.push(&entry));
+        self.entries.select(dirty.iter().map(|(_, place)| *place));
+        self.dirty = dirty.into_iter().map(|(index, _)| index).collect();
     }
 
-    /// The message of each clean record; empty if they weren't read from messages.
-    pub fn clean_envelopes(&self) -> Vec<&Envelope> {
-        let envelopes = &self.batch.envelopes;
-        if envelopes.len() != self.batch.records.len() {
-            return Vec::new();
+    /// Gives `writer` the clean rows, with their messages if they were read from any.
+    pub fn write_to(&mut self, writer: &mut dyn Writer) -> Result<Vec<Refusal>> {
+        let mut envelopes = Vec::new();
+        if writer.may_refuse() && self.batch.envelopes.len() == self.batch.records.len() {
+            envelopes.extend(self.clean_indexes().map(|index| &self.batch.envelopes[index]));
         }
-        self.clean_indexes().map(|index| &envelopes[index]).collect()
+        writer.write(Rows { buffer: self.clean.close(), ends: &self.ends, envelopes: &envelopes })
     }
 
     /// Makes each tombstone a clean record with an empty row, in its place among the others.

@@ -65,10 +65,10 @@ impl Case {
         let null_values = null_values.iter().map(|&null| null.into()).collect();
         let source = Source { header, null_values, decimal_mark: self.mark, ..Source::default() };
         let layout = Layout::bind(shape, &TextEncoder(self.syntax)).unwrap();
-        let checked =
+        let mut checked =
             plan.check(Batch::of(source, &self.records), Some(Arc::new(layout)), &Default::default());
         let entries = checked.entries.iter().map(|entry| format!("{:?} {}", entry.record_no, entry.errors));
-        (String::from_utf8(checked.clean).unwrap(), entries.collect())
+        (String::from_utf8(checked.clean.close().to_vec()).unwrap(), entries.collect())
     }
 }
 

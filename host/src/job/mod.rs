@@ -11,6 +11,7 @@ mod entry;
 mod fast_path_tests;
 mod feed;
 mod fingerprint;
+mod gapped;
 mod handle;
 mod history;
 mod layout;

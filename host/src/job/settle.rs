@@ -2,9 +2,7 @@
 //! the entries. Only what is settled is counted, and only that may saved progress cover.
 
 use dirtygate_collect::Manager;
-use dirtygate_connector::{
-    Layout, Occasion, Outputs, Progress, ProgressStore, Rows, Settled, Trial, Writer, perf,
-};
+use dirtygate_connector::{Layout, Occasion, Outputs, Progress, ProgressStore, Settled, Trial, Writer, perf};
 use dirtygate_record::Shape;
 use dirtygate_record::error::{Error, Result};
 
@@ -169,9 +167,7 @@ impl<'a> Settler<'a> {
 
     /// Writes the clean rows, and makes those dirty that are refused.
     fn write(&mut self, checked: &mut Checked) -> Result {
-        let envelopes = if self.writer.may_refuse() { checked.clean_envelopes() } else { Vec::new() };
-        let rows = Rows { buffer: &checked.clean, ends: &checked.ends, envelopes: &envelopes };
-        let refusals = self.writer.write(rows)?;
+        let refusals = checked.write_to(&mut *self.writer)?;
         if !refusals.is_empty() {
             self.plan.add_refusals(checked, &refusals);
         }

@@ -102,6 +102,10 @@ impl Plan {
             Ok(unknown) => self.add_key_faults(&mut checked, unknown),
             Err(failure) => checked.failure = Some(failure),
         }
+        // Duplicates would leave more gaps. With none, this spares the thread that writes.
+        if !self.rules.has_unique() {
+            checked.clean.close();
+        }
         checked
     }
 
@@ -162,7 +166,7 @@ impl Plan {
         }
         lines.flush(batch, &mut clean);
         Checked {
-            clean,
+            clean: clean.into(),
             ends,
             dirty,
             entries,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dirtygate_collect::plugin::Entries;
-use dirtygate_connector::{Layout, Purpose, Rows, Writer};
+use dirtygate_connector::{Layout, Purpose, Writer};
 use dirtygate_record::error::Result;
 use dirtygate_record::{Batch, first_names};
 
@@ -95,9 +95,7 @@ impl Recheck {
             taken = known.taken(job_id, &checked.batch, &checked.findings.unique_keys, &decision);
             self.plan.add_key_faults(&mut checked, decision.duplicates);
         }
-        let envelopes = checked.clean_envelopes();
-        let rows = Rows { buffer: &checked.clean, ends: &checked.ends, envelopes: &envelopes };
-        let refusals = self.writer.write(rows)?;
+        let refusals = checked.write_to(&mut *self.writer)?;
         self.plan.add_refusals(&mut checked, &refusals);
         let len = checked.batch.records.len();
         if checked.dirty.len() == len {

@@ -27,6 +27,7 @@ impl Span {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Slot {
     texts: [Span; TEXTS],
     raw: Option<Span>,
@@ -124,6 +125,11 @@ impl Entries {
 
     pub fn truncate(&mut self, len: usize) {
         self.slots.truncate(len);
+    }
+
+    /// Keeps only the entries at these `indexes`, in that order. No text is moved.
+    pub fn select(&mut self, indexes: impl Iterator<Item = usize>) {
+        self.slots = indexes.map(|index| self.slots[index]).collect();
     }
 
     #[inline(always)]
