@@ -45,6 +45,18 @@ fn each_of_two_references_has_its_own_keys() {
 }
 
 #[test]
+fn unknown_keys_and_duplicates_leave_the_rows_between_them_whole() {
+    let columns = "id = { type = 'int', unique = true }\nshop = { references = { path = 'shops.csv' } }";
+    let input = "id,shop\n1,none\n022,a\n22,a\n333,gone\n22,bb\n4444,bb\nx,a\n22,gone\n1,a\n4444,a\n";
+    let sandbox = job(columns, "", input);
+    sandbox.write("shops.csv", "shop\na\nbb\n");
+    sandbox.run(&[]).ok().counts(3, 7);
+    assert_eq!(sandbox.read("clean.csv"), "id,shop\n22,a\n4444,bb\n1,a\n");
+    assert_eq!(dirty_records(&sandbox), [1, 3, 4, 5, 7, 8, 10]);
+    assert_eq!(faults(&sandbox.entries()[5]).len(), 2);
+}
+
+#[test]
 fn a_reference_is_read_as_any_input_is() {
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packed.write_all(CUSTOMERS.as_bytes()).unwrap();
