@@ -99,7 +99,7 @@ impl Checked {
     }
 
     /// Gives `writer` the clean rows, with their messages if they were read from any.
-    pub fn write_to(&mut self, writer: &mut dyn Writer) -> Result<Vec<Refusal>> {
+    pub(super) fn write_to(&mut self, writer: &mut dyn Writer) -> Result<Vec<Refusal>> {
         let mut envelopes = Vec::new();
         if writer.may_refuse() && self.batch.envelopes.len() == self.batch.records.len() {
             envelopes.extend(self.clean_indexes().map(|index| &self.batch.envelopes[index]));

@@ -95,7 +95,7 @@ impl<'a> Settler<'a> {
         // What the writer refuses counts too, so this is only a trial of where the limits would stop.
         let trial = self.try_limits(checked.first(checked.batch.records.len()));
         checked.truncate(trial.len);
-        self.write(&mut checked)?;
+        self.plan.write(&mut checked, &mut *self.writer)?;
         let entries = std::mem::take(&mut checked.entries);
         let settled = checked.first(trial.len);
         // A window may have moved on meanwhile, but the rest of the batch is unwritten, so the stop stands.
@@ -163,15 +163,6 @@ impl<'a> Settler<'a> {
             Some(shared) => records.count_all(&mut *shared.judge(records.batch)),
             None => self.manager.with_meter(|meter| records.count_all(meter)),
         }
-    }
-
-    /// Writes the clean rows, and makes those dirty that are refused.
-    fn write(&mut self, checked: &mut Checked) -> Result {
-        let refusals = checked.write_to(&mut *self.writer)?;
-        if !refusals.is_empty() {
-            self.plan.add_refusals(checked, &refusals);
-        }
-        Ok(())
     }
 
     /// The manager has counted the dirty records by now, and not yet the others.

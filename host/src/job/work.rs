@@ -7,7 +7,8 @@ use dirtygate_check::rules::{KeyFault, Severity, Warning};
 use dirtygate_check::{Validator, Verdict, Verdicts};
 use dirtygate_collect::Run;
 use dirtygate_collect::plugin::Entries;
-use dirtygate_connector::{Encoder, Layout, NoRows, Refusal, WriterSettings, perf};
+use dirtygate_connector::{Encoder, Layout, NoRows, Refusal, Writer, WriterSettings, perf};
+use dirtygate_record::error::Result;
 use dirtygate_record::{Batch, Code, Fault, Parser, Row, Shape, widen};
 use jiff::civil::Date;
 
@@ -224,8 +225,17 @@ impl Plan {
         format!("{place}: {}", fault.map(|fault| fault.to_string()).unwrap_or_default())
     }
 
+    /// Writes the clean rows, and makes those dirty that are refused.
+    pub fn write(&self, checked: &mut Checked, writer: &mut dyn Writer) -> Result {
+        let refusals = checked.write_to(writer)?;
+        if !refusals.is_empty() {
+            self.add_refusals(checked, &refusals);
+        }
+        Ok(())
+    }
+
     /// Makes the refused rows of `checked` dirty, with their entries in order among the others.
-    pub fn add_refusals(&self, checked: &mut Checked, refusals: &[Refusal]) {
+    fn add_refusals(&self, checked: &mut Checked, refusals: &[Refusal]) {
         let indexes: Vec<usize> = checked.clean_indexes().collect();
         // A tombstone may be refused before any record has fixed the columns.
         let shape = self.shape(checked.layout.as_deref());

@@ -95,8 +95,7 @@ impl Recheck {
             taken = known.taken(job_id, &checked.batch, &checked.findings.unique_keys, &decision);
             self.plan.add_key_faults(&mut checked, decision.duplicates);
         }
-        let refusals = checked.write_to(&mut *self.writer)?;
-        self.plan.add_refusals(&mut checked, &refusals);
+        self.plan.write(&mut checked, &mut *self.writer)?;
         let len = checked.batch.records.len();
         if checked.dirty.len() == len {
             keys.clear();
