@@ -157,7 +157,7 @@ pub fn run(bench: &Bench) -> Vec<Row> {
     };
     let workload = format!("Kafka to Kafka, {rows} JSON orders, {} dirty", input.spoiled.len());
     vec![
-        Row::speed(&workload, ours, ("Kafka Connect to a file, less its start", peer), 3.0),
+        Row::speed(&workload, ours, ("Kafka Connect to a file, less its start", peer), 4.0),
         Row::memory(&workload, ours, (peer.mebibytes / 5.0).floor()),
     ]
 }

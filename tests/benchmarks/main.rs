@@ -10,6 +10,7 @@ mod growth;
 mod isolation;
 mod json;
 mod kafka_connect;
+mod kafka_partitions;
 mod kafka_read;
 mod load;
 mod measure;
@@ -19,6 +20,7 @@ mod postgres;
 mod python;
 mod report;
 mod rules;
+mod shapes;
 mod start;
 mod storm;
 mod table;
@@ -32,7 +34,14 @@ use crate::table::Row;
 type Workload = fn(&Bench) -> Vec<Row>;
 
 const WORKLOADS: &[(&str, Workload)] = &[
-    ("orders", orders::run),
+    ("plain", shapes::plain),
+    ("quoted", shapes::quoted),
+    ("tabs", shapes::tabs),
+    ("european", shapes::european),
+    ("constrained", shapes::constrained),
+    ("gzip", shapes::gzip),
+    ("to-json", shapes::to_json),
+    ("to-parquet", shapes::to_parquet),
     ("cores", orders::cores),
     ("tenfold", orders::tenfold),
     ("rules", rules::run),
@@ -40,7 +49,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("storm", storm::run),
     ("json", json::run),
     ("workbook", workbook::run),
-    ("parquet", parquet::run),
+    ("parquet-tenfold", parquet::tenfold),
     ("frames", python::frames),
     ("spark", python::spark),
     ("spark-tenfold", python::spark_tenfold),
@@ -57,6 +66,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("postgres", postgres::run),
     ("kafka-read", kafka_read::run),
     ("kafka-connect", kafka_connect::run),
+    ("kafka-partitions", kafka_partitions::run),
 ];
 
 fn parse(mut args: impl Iterator<Item = String>) -> Option<(Bench, Vec<(&'static str, Workload)>)> {

@@ -1,4 +1,4 @@
-//! Three million orders, 1% of them dirty, from CSV to CSV with the `csv` collector, beside DuckDB.
+//! Three million orders, 1% of them dirty, from CSV to CSV with the `csv` collector: the job, DuckDB's, and how it scales.
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -8,16 +8,6 @@ use dirtygate_tests::{Sandbox, succeed};
 
 use crate::measure::{Bench, Contender, Figures, remove};
 use crate::table::Row;
-
-pub fn run(bench: &Bench) -> Vec<Row> {
-    let sandbox = bench.sandbox();
-    let orders = Orders::csv(bench.scaled(3_000_000), 0.01);
-    let (spoiled, clean) = (orders.set_up(&sandbox), orders.clean());
-    let [ours, peer] =
-        bench.race(&sandbox, [dirtygate(&sandbox, &[], &spoiled, &clean), duckdb(&sandbox, &spoiled)]);
-    let workload = format!("Orders, {} rows, {} dirty", orders.rows, spoiled.len());
-    vec![Row::speed(&workload, ours, (&duckdb_version(), peer), 5.0), Row::memory(&workload, ours, 64.0)]
-}
 
 /// Runs the job with `args` added. It must find exactly the `spoiled` records, and write exactly `clean`.
 pub fn dirtygate<'a>(
@@ -29,27 +19,43 @@ pub fn dirtygate<'a>(
     Contender::dirtygate("dirtygate", &[&["run", "job.toml"], args].concat())
         .before(move || remove(sandbox, &["clean.csv", "dirty.csv", ".dirtygate"]))
         .check(move || {
-            let found: Vec<u64> = sandbox.entries().iter().filter_map(|entry| entry.record_no).collect();
-            assert!(
-                found == spoiled,
-                "dirtygate's {} records are not the {} spoiled",
-                found.len(),
-                spoiled.len()
-            );
+            check_entries(sandbox, spoiled);
             assert!(sandbox.bytes("clean.csv") == clean, "dirtygate's clean output is wrong");
         })
 }
 
+pub fn check_entries(sandbox: &Sandbox, spoiled: &[u64]) {
+    let found: Vec<u64> = sandbox.entries().iter().filter_map(|entry| entry.record_no).collect();
+    assert!(found == spoiled, "dirtygate's {} records are not the {} spoiled", found.len(), spoiled.len());
+}
+
+/// What DuckDB is told of a job.
+#[derive(Clone, Copy)]
+pub struct DuckJob {
+    pub input: &'static str,
+    pub options: &'static str,
+    pub condition: &'static str,
+    /// That of the output.
+    pub extension: &'static str,
+}
+
+impl DuckJob {
+    pub const PLAIN: Self =
+        Self { input: "orders.csv", options: "delim = ','", condition: "true", extension: "csv" };
+}
+
 /// The same job in DuckDB, which must find the same records.
-pub fn duckdb<'a>(sandbox: &'a Sandbox, spoiled: &'a [u64]) -> Contender<'a> {
+pub fn duckdb<'a>(sandbox: &'a Sandbox, job: DuckJob, spoiled: &'a [u64]) -> Contender<'a> {
+    let DuckJob { input, options, condition, extension } = job;
     let columns = COLUMNS.map(|(name, kind)| format!("{name}: '{kind}'")).join(", ");
+    let output = format!("duck-clean.{extension}");
     let sql = format!(
-        "COPY (FROM read_csv('orders.csv', header = true, auto_detect = false, delim = ',', quote = '\"', \
-         escape = '\"', store_rejects = true, columns = {{{columns}}})) TO 'duck-clean.csv'; \
+        "COPY (FROM read_csv('{input}', header = true, auto_detect = false, {options}, quote = '\"', \
+         escape = '\"', store_rejects = true, columns = {{{columns}}}) WHERE {condition}) TO '{output}'; \
          COPY reject_errors TO 'duck-rejects.csv';"
     );
     Contender::new("duckdb", &["duckdb", "-c", &sql])
-        .before(move || remove(sandbox, &["duck-clean.csv", "duck-rejects.csv"]))
+        .before(move || remove(sandbox, &[&output, "duck-rejects.csv"]))
         .check(move || {
             let rejects = sandbox.rows("duck-rejects.csv");
             let line = rejects[0].iter().position(|name| name == "line").unwrap();

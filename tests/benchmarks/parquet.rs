@@ -8,11 +8,8 @@ use dirtygate_tests::succeed;
 use crate::measure::{Bench, Contender, remove};
 use crate::table::Row;
 
-pub fn run(bench: &Bench) -> Vec<Row> {
-    [3_000_000, 30_000_000].map(|rows| of_size(bench, bench.scaled(rows))).into()
-}
-
-fn of_size(bench: &Bench, rows: u64) -> Row {
+pub fn tenfold(bench: &Bench) -> Vec<Row> {
+    let rows = bench.scaled(30_000_000);
     let sandbox = bench.sandbox();
     let spoiled = Orders::csv(rows, 0.01).set_up(&sandbox);
     // A clean order's id is its record number.
@@ -28,5 +25,5 @@ fn of_size(bench: &Bench, rows: u64) -> Row {
             assert_eq!(found.trim(), expected, "DuckDB finds other rows than the clean ones");
         });
     let [figures] = bench.race(&sandbox, [ours]);
-    Row::memory(&format!("Orders to Parquet, {rows} rows, {:.2} s", figures.seconds), figures, 128.0)
+    vec![Row::memory(&format!("Orders to Parquet, {rows} rows, {:.2} s", figures.seconds), figures, 128.0)]
 }

@@ -9,8 +9,8 @@ use dirtygate_tests::{Sandbox, root, succeed};
 use crate::measure::{Bench, Figures, median};
 use crate::table::Row;
 
-struct Workload {
-    sandbox: Sandbox,
+pub struct Workload {
+    pub sandbox: Sandbox,
     /// The number of dirty orders, and the sum of the clean ones' ids.
     expected: String,
 }
@@ -19,12 +19,16 @@ impl Workload {
     fn new(bench: &Bench, rows: u64) -> Self {
         let sandbox = bench.sandbox();
         let spoiled = Orders::csv(rows, 0.01).set_up(&sandbox);
+        Self::of(sandbox, rows, &spoiled)
+    }
+
+    pub fn of(sandbox: Sandbox, rows: u64, spoiled: &[u64]) -> Self {
         let expected = format!("{} {}", spoiled.len(), rows * (rows + 1) / 2 - spoiled.iter().sum::<u64>());
         Self { sandbox, expected }
     }
 
     /// The script prints a line for each time that it takes: the seconds, and then what it has found.
-    fn times(&self, script: &str, args: &[&str]) -> Vec<f64> {
+    pub fn times(&self, script: &str, args: &[&str]) -> Vec<f64> {
         let mut python = Command::new(
             std::env::current_exe().unwrap().parent().unwrap().with_file_name("python/bin/python"),
         );

@@ -7,7 +7,7 @@ use dirtygate_tests::{MysqlServer, succeed};
 use serde_json::json;
 
 use crate::measure::{Bench, Contender, remove};
-use crate::orders::{dirtygate, duckdb, duckdb_version};
+use crate::orders::{DuckJob, dirtygate, duckdb, duckdb_version};
 use crate::table::Row;
 
 /// The nearest that JSON Schema comes to the columns. It can't see 30 February.
@@ -41,8 +41,10 @@ pub fn run(bench: &Bench) -> Vec<Row> {
                 "qsv's records are not the spoiled ones that it can see"
             )
         });
-    let [ours, duck, qsv] =
-        bench.race(sandbox, [dirtygate(sandbox, &[], &spoiled, &clean), duckdb(sandbox, &spoiled), qsv]);
+    let [ours, duck, qsv] = bench.race(
+        sandbox,
+        [dirtygate(sandbox, &[], &spoiled, &clean), duckdb(sandbox, DuckJob::PLAIN, &spoiled), qsv],
+    );
     let workload = format!("Storm, {} rows, all dirty", orders.rows);
     vec![
         Row::speed(&workload, ours, (&duckdb_version(), duck), 8.0),

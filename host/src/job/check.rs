@@ -196,12 +196,23 @@ impl Check<'_> {
 
     /// Counts each record as written or skipped, and returns the indexes of the dirty ones.
     fn sort(&mut self, batch: &Batch, mut verdicts: Verdicts) -> (Vec<u32>, Findings) {
-        verdicts.allow_copying();
+        verdicts.allow_copying_objects();
+        let mut fast_path = verdicts.csv_fast_path();
         let mut copied = Vec::new();
         let mut dirty = Vec::new();
         let mut skipped = 0;
-        for index in 0..batch.records.len() {
-            if verdicts.can_copy_line(index) || verdicts.copy_object(index, &mut copied) {
+        let mut next = 0;
+        while next < batch.records.len() {
+            let index = next;
+            if let Some(fast_path) = &mut fast_path {
+                fast_path.reach(index);
+                next += verdicts.clean_rows(fast_path, index).len();
+                if next > index {
+                    continue;
+                }
+            }
+            next += 1;
+            if verdicts.copy_object(index, &mut copied) {
                 continue;
             }
             match verdicts.of(index) {

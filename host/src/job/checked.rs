@@ -98,13 +98,25 @@ impl Checked {
         self.dirty = dirty.into_iter().map(|(index, _)| index).collect();
     }
 
-    /// Gives `writer` the clean rows, with their messages if they were read from any.
+    /// About how many bytes it holds.
+    pub(super) fn size(&self) -> usize {
+        self.batch.size() + self.ends.last().map_or(0, |&end| end as usize) + self.entries.bytes()
+    }
+
+    /// Gives `writer` the clean rows.
     pub(super) fn write_to(&mut self, writer: &mut dyn Writer) -> Result<Vec<Refusal>> {
-        let mut envelopes = Vec::new();
-        if writer.may_refuse() && self.batch.envelopes.len() == self.batch.records.len() {
-            envelopes.extend(self.clean_indexes());
-        }
-        self.with_rows(&envelopes, |rows| writer.write(rows))
+        self.with_rows(&self.envelopes_for(writer), |rows| writer.write(rows))
+    }
+
+    /// As [`Writer::send_ahead`].
+    pub(super) fn send_ahead(&mut self, writer: &mut dyn Writer) -> bool {
+        self.with_rows(&self.envelopes_for(writer), |rows| writer.send_ahead(rows))
+    }
+
+    /// The indexes of the clean rows' messages, if they were read from any.
+    fn envelopes_for(&self, writer: &dyn Writer) -> Vec<usize> {
+        let has_messages = self.batch.envelopes.len() == self.batch.records.len();
+        if writer.may_refuse() && has_messages { self.clean_indexes().collect() } else { Vec::new() }
     }
 
     /// Shows `take` the clean rows, with the messages at these indexes.

@@ -64,6 +64,11 @@ impl Checkpoint {
         }
     }
 
+    /// Whether it is of a run on a cluster.
+    pub fn is_in_parts(&self) -> bool {
+        self.pieces > 0
+    }
+
     /// Whether it is of one file of a feed.
     pub fn is_each_file(&self) -> bool {
         self.fingerprint.input.iter().any(|(name, _)| name == EACH_FILE)

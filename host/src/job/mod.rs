@@ -9,6 +9,7 @@ mod ends;
 mod entry;
 #[cfg(test)]
 mod fast_path_tests;
+mod fast_rows;
 mod feed;
 mod fingerprint;
 #[cfg(feature = "parquet")]

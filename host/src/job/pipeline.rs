@@ -2,12 +2,16 @@
 //!
 //! The reading thread takes a ticket for each batch from a bounded queue, and the batch's result is sent to
 //! that ticket. The queue keeps the order and bounds the memory, and a slow end slows the reader.
+//!
+//! The threads at the two ends check batches whenever they would wait, and count among those that check. With more
+//! threads than cores, a core would often idle while two of them wait for another.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender, bounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, never, select_biased, unbounded};
 use dirtygate_connector::{InputTypes, Layout, Reader};
 use dirtygate_record::error::{Context, Error, Result};
 use dirtygate_record::{BATCH_BYTES, Batch, first_names};
@@ -19,14 +23,15 @@ use super::throttle::Throttle;
 use super::work::Plan;
 
 /// One reading thread can't feed more than this.
-const MAX_WORKERS: usize = 8;
+const MAX_THREADS: usize = 8;
 /// How long the reading thread waits for room in the queue before it looks after its reader.
 const PATIENCE: Duration = Duration::from_millis(50);
 
 /// A checked batch, or a part of one that had to be cut.
 struct Piece {
     checked: Checked,
-    is_last: bool,
+    /// What was cut off.
+    rest: Option<Work>,
 }
 
 enum Ticket {
@@ -42,6 +47,28 @@ struct Work {
     layout: Option<Arc<Layout>>,
     snapshot: Snapshot,
     done: Sender<Piece>,
+}
+
+impl Work {
+    /// After a panic, the ticket gets nothing.
+    fn check(self, plan: &Plan) {
+        let Self { batch, layout, snapshot, done } = self;
+        let Ok(mut checked) = catch_unwind(AssertUnwindSafe(|| plan.check(batch, layout.clone(), &snapshot)))
+        else {
+            return;
+        };
+        let rest = checked.rest.take().map(|batch| Self { batch, layout, snapshot, done: done.clone() });
+        let _ = done.send(Piece { checked, rest });
+    }
+}
+
+/// The reading thread's side of the queues.
+struct Outlet {
+    tickets: Sender<Ticket>,
+    work: Sender<Work>,
+    /// Never ready if the job has just one thread that checks.
+    unchecked: Receiver<Work>,
+    plan: Plan,
 }
 
 /// What the reading thread works with.
@@ -69,27 +96,33 @@ pub(super) struct Pipeline {
     tickets: Receiver<Ticket>,
     /// The ticket of a batch that has more pieces to come.
     unfinished: Option<Ticket>,
+    /// The tickets bound this queue too.
+    work: Sender<Work>,
+    unchecked: Receiver<Work>,
+    plan: Plan,
 }
 
 impl Pipeline {
     pub fn start(intake: Intake, plan: &Plan, threads: usize) -> Result<Self> {
-        let workers = threads.min(MAX_WORKERS);
-        let (ticket_sender, tickets) = bounded(2 * workers + 2);
-        let (work_sender, queue) = bounded::<Work>(2 * workers + 2);
-        for _ in 0..workers {
-            let queue = queue.clone();
+        let threads = threads.min(MAX_THREADS);
+        let (ticket_sender, tickets) = bounded(2 * threads + 2);
+        let (work, unchecked) = unbounded::<Work>();
+        for _ in 2..threads {
+            let unchecked = unchecked.clone();
             let plan = plan.clone();
-            spawn("check", move || {
-                for work in queue {
-                    check(&plan, work);
-                }
-            })?;
+            spawn("check", move || unchecked.iter().for_each(|work| work.check(&plan)))?;
         }
+        let outlet = Outlet {
+            tickets: ticket_sender,
+            work: work.clone(),
+            unchecked: if threads > 1 { unchecked.clone() } else { never() },
+            plan: plan.clone(),
+        };
         spawn("read", move || {
-            let ended = intake.run(&ticket_sender, &work_sender).map_err(Error::of_input);
-            let _ = ticket_sender.send(Ticket::End(ended));
+            let ended = intake.run(&outlet).map_err(Error::of_input);
+            let _ = outlet.tickets.send(Ticket::End(ended));
         })?;
-        Ok(Self { tickets, unfinished: None })
+        Ok(Self { tickets, unfinished: None, work, unchecked, plan: plan.clone() })
     }
 
     pub fn next(&mut self, patience: Duration) -> Result<Next> {
@@ -99,8 +132,9 @@ impl Pipeline {
         };
         match ticket {
             Ok(Ticket::Batch(pieces)) => {
-                let Piece { checked, is_last } = pieces.recv().map_err(|_| panicked())?;
-                if !is_last {
+                let Piece { checked, rest } = self.check_until_done(&pieces)?;
+                if let Some(rest) = rest {
+                    self.work.send(rest).map_err(|_| panicked())?;
                     self.unfinished = Some(Ticket::Batch(pieces));
                 }
                 Ok(Next::Batch(checked.into()))
@@ -110,21 +144,19 @@ impl Pipeline {
             Err(RecvTimeoutError::Disconnected) => Err(panicked()),
         }
     }
+
+    fn check_until_done(&self, pieces: &Receiver<Piece>) -> Result<Piece> {
+        loop {
+            select_biased! {
+                recv(pieces) -> piece => return piece.map_err(|_| panicked()),
+                recv(self.unchecked) -> work => work.map_err(|_| panicked())?.check(&self.plan),
+            }
+        }
+    }
 }
 
 fn panicked() -> Error {
     Error::failed("a thread of the job panicked")
-}
-
-fn check(plan: &Plan, Work { batch, layout, snapshot, done }: Work) {
-    let mut rest = Some(batch);
-    while let Some(batch) = rest {
-        let mut checked = plan.check(batch, layout.clone(), &snapshot);
-        rest = checked.rest.take();
-        if done.send(Piece { checked, is_last: rest.is_none() }).is_err() {
-            return;
-        }
-    }
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result {
@@ -133,7 +165,7 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result {
 }
 
 impl Intake {
-    fn run(mut self, tickets: &Sender<Ticket>, work: &Sender<Work>) -> Result<u64> {
+    fn run(mut self, outlet: &Outlet) -> Result<u64> {
         while let Some(batch) = self.reader.next_batch()? {
             if self.layout.is_none()
                 && let Some(found) = first_names(&batch, &self.builder.declared)
@@ -148,31 +180,31 @@ impl Intake {
                 if let Some(refresher) = &self.refresher {
                     refresher.refresh(&mut self.snapshot, || self.reader.keep_alive())?;
                 }
-                self.dispatch(piece, tickets, work)?;
+                self.dispatch(piece, outlet)?;
             }
         }
         Ok(self.reader.ignored_lines())
     }
 
-    fn dispatch(&self, batch: Batch, tickets: &Sender<Ticket>, work: &Sender<Work>) -> Result {
+    fn dispatch(&self, batch: Batch, outlet: &Outlet) -> Result {
         let fillers = batch.size() / (4 * BATCH_BYTES);
         let (done, ticket) = bounded(1);
-        self.enqueue(Ticket::Batch(ticket), tickets)?;
+        self.enqueue(Ticket::Batch(ticket), outlet)?;
         self.reader.dispatched(&batch);
-        work.send(Work { batch, layout: self.layout.clone(), snapshot: self.snapshot.clone(), done })
-            .map_err(|_| panicked())?;
+        let work = Work { batch, layout: self.layout.clone(), snapshot: self.snapshot.clone(), done };
+        outlet.work.send(work).map_err(|_| Error::interrupted())?;
         for _ in 0..fillers {
-            self.enqueue(Ticket::Filler, tickets)?;
+            self.enqueue(Ticket::Filler, outlet)?;
         }
         Ok(())
     }
 
-    fn enqueue(&self, mut ticket: Ticket, tickets: &Sender<Ticket>) -> Result {
+    fn enqueue(&self, ticket: Ticket, outlet: &Outlet) -> Result {
         loop {
-            match tickets.send_timeout(ticket, PATIENCE) {
-                Ok(()) => return Ok(()),
-                Err(SendTimeoutError::Timeout(unsent)) => ticket = unsent,
-                Err(SendTimeoutError::Disconnected(_)) => return Err(Error::interrupted()),
+            select_biased! {
+                send(outlet.tickets, ticket) -> sent => return sent.map_err(|_| Error::interrupted()),
+                recv(outlet.unchecked) -> work => work.map_err(|_| panicked())?.check(&outlet.plan),
+                default(PATIENCE) => {}
             }
             self.reader.keep_alive()?;
         }

@@ -28,6 +28,7 @@ impl Running<'_> {
     pub fn run(mut self, intake: Intake) -> Summary {
         let manager = self.settler.manager;
         let read = self.read(intake);
+        let read = self.settle_what_is_sent(read);
         self.handle.watch.halt.store(true, SeqCst);
         let stored = self.store_the_rest();
 
@@ -45,7 +46,7 @@ impl Running<'_> {
         Summary { ignored_lines: self.settler.progress.ignored_lines, ..Summary::of(manager, ending) }
     }
 
-    fn read(&mut self, intake: Intake) -> Result {
+    fn read(&mut self, mut intake: Intake) -> Result {
         self.record(&Line { void_past: self.void_past, ..self.history() })?;
         self.settler.store.reach(Phase::Running)?;
         if let Some(layout) = &intake.layout {
@@ -53,6 +54,9 @@ impl Running<'_> {
         }
         self.settler.check_earlier_counts()?;
 
+        if self.settler.writer.max_rows_ahead() > 0 {
+            intake.reader.shorten_batches();
+        }
         let mut pipeline = Pipeline::start(intake, &self.settler.plan, self.job.threads)?;
         let mut saved_at = Instant::now();
         loop {
@@ -64,10 +68,12 @@ impl Running<'_> {
                 }
                 Next::Idle => {}
                 Next::End { ignored_lines } => {
+                    self.settler.catch_up()?;
                     self.settler.progress.ignored_lines = ignored_lines;
                     break;
                 }
             }
+            self.settler.settle_answered()?;
             self.settler.writer.tick()?;
             if self.settler.store.is_due(&self.settler.progress, saved_at.elapsed()) {
                 self.settler.save(Occasion::Due)?;
@@ -77,6 +83,15 @@ impl Running<'_> {
         self.settler.begin_if_empty()?;
         self.check_record_count()?;
         self.settler.check_share()
+    }
+
+    /// That counts, whatever has ended the reading. What goes wrong with it outranks a signal.
+    fn settle_what_is_sent(&mut self, read: Result) -> Result {
+        let settled = self.settler.catch_up();
+        match &read {
+            Err(error) if error.kind() == ErrorKind::Interrupted => settled.and(read),
+            _ => read.and(settled),
+        }
     }
 
     fn check_record_count(&self) -> Result {

@@ -1,5 +1,9 @@
 //! Settles checked batches in order: holds their records to the limits, writes the clean ones and queues
 //! the entries. Only what is settled is counted, and only that may saved progress cover.
+//!
+//! A batch that reaches no limit may be sent ahead, and is settled once the writer has its answer.
+
+use std::collections::VecDeque;
 
 use dirtygate_collect::Manager;
 use dirtygate_connector::{Layout, Occasion, Outputs, Progress, ProgressStore, Settled, Trial, Writer, perf};
@@ -11,6 +15,25 @@ use super::rules::{Decision, RunKeys};
 use super::warnings::WarningCounts;
 use super::work::Plan;
 
+/// What the batches that are ahead may come to. Each batch is tried against the dirty records of all those.
+const MAX_BYTES_AHEAD: usize = 16 << 20;
+const MAX_DIRTY_AHEAD: usize = 4096;
+const MAX_BATCHES_AHEAD: usize = 4096;
+
+/// A batch that has been tried against the limits, and is cut where they would stop the job.
+struct Tried {
+    checked: Checked,
+    trial: Trial,
+    /// The keys that it has taken.
+    taken: Vec<usize>,
+}
+
+impl Tried {
+    fn records(&self) -> Settled<'_> {
+        self.checked.first(self.trial.len)
+    }
+}
+
 pub(super) struct Settler<'a> {
     pub manager: &'a Manager,
     pub writer: Box<dyn Writer>,
@@ -20,6 +43,8 @@ pub(super) struct Settler<'a> {
     /// `None` in a job with no `unique` rule.
     pub keys: Option<RunKeys>,
     has_begun: bool,
+    /// The batches that were sent ahead, oldest first.
+    ahead: VecDeque<Tried>,
 }
 
 impl<'a> Settler<'a> {
@@ -31,7 +56,7 @@ impl<'a> Settler<'a> {
         progress: Progress,
     ) -> Self {
         manager.tally.warnings.lock().clone_from(&progress.warnings);
-        Self { manager, writer, store, plan, progress, keys: None, has_begun: false }
+        Self { manager, writer, store, plan, progress, keys: None, has_begun: false, ahead: VecDeque::new() }
     }
 
     /// Tells the writer its columns, the first time that it is called.
@@ -77,12 +102,13 @@ impl<'a> Settler<'a> {
         self.store.save(occasion, &self.progress, outputs)
     }
 
+    /// A batch that is sent ahead is settled by a later call, or by [`Self::catch_up`].
     pub fn settle(&mut self, mut checked: Checked) -> Result {
         if !self.store.holds(&checked.batch) {
             return Ok(());
         }
         if let Some(failure) = checked.failure {
-            return Err(failure);
+            return self.catch_up().and(Err(failure));
         }
         let _span = perf::span("consume_data");
         if let Some(layout) = &checked.layout {
@@ -91,10 +117,55 @@ impl<'a> Settler<'a> {
         if self.writer.takes_tombstones() {
             checked.keep_tombstones();
         }
+        self.settle_ahead_while(Self::is_far_ahead)?;
         let taken = self.find_duplicates(&mut checked)?;
+        let len = checked.batch.records.len();
         // What the writer refuses counts too, so this is only a trial of where the limits would stop.
-        let trial = self.try_limits(checked.first(checked.batch.records.len()));
+        let mut trial = self.try_limits(checked.first(len));
+        if trial.stop.is_none() && self.writer.max_rows_ahead() > 0 && checked.send_ahead(&mut *self.writer) {
+            self.ahead.push_back(Tried { checked, trial, taken });
+            return Ok(());
+        }
+        if !self.ahead.is_empty() {
+            self.catch_up()?;
+            trial = self.try_limits(checked.first(len));
+        }
         checked.truncate(trial.len);
+        self.write_and_count(Tried { checked, trial, taken })?.map_or(Ok(()), Err)
+    }
+
+    fn is_far_ahead(&self) -> bool {
+        let sum =
+            |size: fn(&Checked) -> usize| self.ahead.iter().map(|tried| size(&tried.checked)).sum::<usize>();
+        self.ahead.len() >= MAX_BATCHES_AHEAD
+            || sum(|checked| checked.ends.len()) >= self.writer.max_rows_ahead()
+            || sum(|checked| checked.dirty.len()) >= MAX_DIRTY_AHEAD
+            || sum(Checked::size) >= MAX_BYTES_AHEAD
+    }
+
+    /// Settles the batches that were sent ahead, as far as that takes no wait.
+    pub fn settle_answered(&mut self) -> Result {
+        self.settle_ahead_while(|settler| settler.writer.has_answer())
+    }
+
+    /// Settles all that were sent ahead.
+    pub fn catch_up(&mut self) -> Result {
+        self.settle_ahead_while(|_| true)
+    }
+
+    /// Past a limit it settles all, since they are sent. Past a failure it settles none.
+    fn settle_ahead_while(&mut self, goes_on: impl Fn(&Self) -> bool) -> Result {
+        let mut stop = None;
+        while !self.ahead.is_empty() && (stop.is_some() || goes_on(self)) {
+            let oldest = self.ahead.pop_front().expect("not empty");
+            let reached = self.write_and_count(oldest).inspect_err(|_| self.ahead.clear())?;
+            stop = stop.or(reached);
+        }
+        stop.map_or(Ok(()), Err)
+    }
+
+    /// Returns the limit that is reached.
+    fn write_and_count(&mut self, Tried { mut checked, trial, taken }: Tried) -> Result<Option<Error>> {
         self.plan.write(&mut checked, &mut *self.writer)?;
         let entries = std::mem::take(&mut checked.entries);
         let settled = checked.first(trial.len);
@@ -120,10 +191,7 @@ impl<'a> Settler<'a> {
         self.manager.tally.warnings.lock().clone_from(&progress.warnings);
         self.store.advance(settled);
         self.progress = progress;
-        match stop {
-            Some(limit) => Err(limit),
-            None => Ok(()),
-        }
+        Ok(stop)
     }
 
     /// Returns the keys that are taken. Those past a limit's stop do no harm: the run ends there, and they aren't stored.
@@ -151,16 +219,21 @@ impl<'a> Settler<'a> {
 
     /// Leaves no trace.
     fn try_limits(&self, records: Settled) -> Trial {
-        match self.store.shared_limits() {
-            Some(shared) => records.count_until_stop(&mut *shared.judge(records.batch)),
-            None => self.manager.with_meter(|meter| records.count_until_stop(&mut meter.clone())),
+        let mut ahead = self.ahead.iter().map(Tried::records);
+        if let Some(shared) = self.store.shared_limits() {
+            return records.count_until_stop(&mut *shared.judge(records.batch, &mut ahead));
         }
+        let mut meter = self.manager.with_meter(|meter| meter.clone());
+        for earlier in ahead {
+            earlier.count_all(&mut meter);
+        }
+        records.count_until_stop(&mut meter)
     }
 
     /// The records are written already, so all count, also those past a limit. Returns the first limit reached.
     fn count_all(&self, records: Settled) -> Option<Error> {
         match self.store.shared_limits() {
-            Some(shared) => records.count_all(&mut *shared.judge(records.batch)),
+            Some(shared) => records.count_all(&mut *shared.judge(records.batch, &mut std::iter::empty())),
             None => self.manager.with_meter(|meter| records.count_all(meter)),
         }
     }

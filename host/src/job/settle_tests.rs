@@ -1,6 +1,7 @@
 //! Settling, held to a model that takes one record at a time: however the input is cut into batches, the
 //! run stops at the same record, and its progress covers exactly what is settled.
 
+use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -75,6 +76,9 @@ struct Table {
     sent: Vec<usize>,
     rows: Vec<usize>,
     progress: Progress,
+    /// With more than 0 it is like a topic, which foresees its refusals.
+    max_rows_ahead: usize,
+    ahead: VecDeque<Vec<u8>>,
 }
 
 struct TableWriter(Arc<Mutex<Table>>);
@@ -88,8 +92,22 @@ impl Writer for TableWriter {
         true
     }
 
+    fn max_rows_ahead(&self) -> usize {
+        self.0.lock().max_rows_ahead
+    }
+
+    fn send_ahead(&mut self, rows: Rows) -> bool {
+        let takes_all = !String::from_utf8_lossy(rows.bytes()).contains("refuse");
+        self.0.lock().ahead.extend(takes_all.then(|| rows.bytes().to_vec()));
+        takes_all
+    }
+
     fn write(&mut self, rows: Rows) -> Result<Vec<Refusal>> {
         let mut table = self.0.lock();
+        assert!(
+            table.ahead.pop_front().is_none_or(|oldest| oldest == rows.bytes()),
+            "rows have overtaken others"
+        );
         let mut refusals = Vec::new();
         table.sent.clear();
         for row in 0..rows.ends.len() {
@@ -136,31 +154,55 @@ fn batch(fates: &[Fate], after: usize) -> Batch {
     batch
 }
 
+fn layout() -> Arc<Layout> {
+    Arc::new(Layout::bind(Shape::open(&[]), Default::default(), &TextEncoder(Syntax::JsonLines)).unwrap())
+}
+
+/// For a run that goes on from the table's progress.
+fn manager(table: &Arc<Mutex<Table>>, limits: Limits) -> Manager {
+    let Progress { counts, consecutive, .. } = table.lock().progress;
+    let run = Run { before: counts, consecutive, ..Run::new("model") };
+    Manager::start(&limits.settings(), Vec::new(), run, None).unwrap()
+}
+
+fn settler<'a>(table: &Arc<Mutex<Table>>, manager: &'a Manager) -> Settler<'a> {
+    let checkpoint =
+        Checkpoint::new(manager.job_id(), Fingerprint { input: Vec::new(), writer: String::new() });
+    let store = WriterTransaction(CheckpointFile { checkpoint, state_dir: None, interval: Duration::ZERO });
+    let plan = Plan {
+        run: Run::new("model"),
+        validator: Arc::default(),
+        rules: Arc::default(),
+        id_seed: String::new(),
+        writer_name: String::new(),
+        omits_typed_rows: false,
+    };
+    let progress = table.lock().progress.clone();
+    Settler::new(manager, Box::new(TableWriter(Arc::clone(table))), Box::new(store), plan, progress)
+}
+
+/// Runs the job in batches of `len` records. Returns the rows, how many records were read, and whether a limit stopped it.
+fn run_ahead(fates: &[Fate], limits: Limits, len: usize, max_rows_ahead: usize) -> (Vec<usize>, u64, bool) {
+    let table = Arc::new(Mutex::new(Table { max_rows_ahead, ..Table::default() }));
+    let manager = &manager(&table, limits);
+    let mut settler = settler(&table, manager);
+    let settled = fates.chunks(len).enumerate().try_for_each(|(index, fates)| {
+        settler.settle(settler.plan.check(batch(fates, index * len), Some(layout()), &Default::default()))
+    });
+    let has_stopped = settled.and(settler.catch_up()).is_err();
+    let table = table.lock();
+    assert!(table.ahead.is_empty(), "rows were sent, and are not counted");
+    (table.rows.clone(), manager.counts().read, has_stopped)
+}
+
 /// Runs the job to its end, checking the progress after each batch. Returns the record that it stopped at.
 fn run(fates: &[Fate], limits: Limits, steps: &[(usize, Then)]) -> Option<usize> {
     let table = Arc::<Mutex<Table>>::default();
-    let layout = Arc::new(
-        Layout::bind(Shape::open(&[]), Default::default(), &TextEncoder(Syntax::JsonLines)).unwrap(),
-    );
+    let layout = layout();
     let mut steps = steps.iter().copied();
     loop {
-        let progress = table.lock().progress.clone();
-        let run = Run { before: progress.counts, consecutive: progress.consecutive, ..Run::new("model") };
-        let manager = &Manager::start(&limits.settings(), Vec::new(), run.clone(), None).unwrap();
-        let checkpoint =
-            Checkpoint::new(&run.job_id, Fingerprint { input: Vec::new(), writer: String::new() });
-        let store =
-            WriterTransaction(CheckpointFile { checkpoint, state_dir: None, interval: Duration::ZERO });
-        let plan = Plan {
-            run,
-            validator: Arc::default(),
-            rules: Arc::default(),
-            id_seed: String::new(),
-            writer_name: String::new(),
-            omits_typed_rows: false,
-        };
-        let writer = TableWriter(Arc::clone(&table));
-        let mut settler = Settler::new(manager, Box::new(writer), Box::new(store), plan, progress);
+        let manager = &manager(&table, limits);
+        let mut settler = settler(&table, manager);
         let position = |progress: &Progress| progress.position.as_ref().map_or(0, |at| at.record as usize);
         loop {
             let at = position(&settler.progress);
@@ -214,6 +256,15 @@ proptest! {
     #[test]
     fn any_batching_stops_at_the_same_record(fates in fates(&[Fate::Dirty]), limits in limits(), steps in steps()) {
         prop_assert_eq!(run(&fates, limits, &steps), limits.stop(&fates));
+    }
+
+    #[test]
+    fn sending_ahead_stops_at_the_same_record_with_the_same_rows(
+        fates in fates(&[Fate::Dirty, Fate::Dirty, Fate::Clean, Fate::Refused]),
+        limits in limits(),
+        (len, max_rows_ahead) in (1..6usize, 1..40usize),
+    ) {
+        prop_assert_eq!(run_ahead(&fates, limits, len, max_rows_ahead), run_ahead(&fates, limits, len, 0));
     }
 
     #[test]

@@ -1,6 +1,5 @@
 //! What a checking thread does with one batch: sorts its records into encoded rows and entries.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use dirtygate_check::rules::{KeyFault, Severity, Warning};
@@ -9,11 +8,12 @@ use dirtygate_collect::Run;
 use dirtygate_collect::plugin::Entries;
 use dirtygate_connector::{Encoder, Layout, NoRows, Refusal, Writer, perf};
 use dirtygate_record::error::Result;
-use dirtygate_record::{Batch, Code, Fault, Parser, Row, Shape, widen};
+use dirtygate_record::{Batch, Code, Fault, Parser, Row, Shape, Syntax};
 use jiff::civil::Date;
 
 use super::checked::Checked;
 use super::entry::{EntryMaker, Operator};
+use super::fast_rows::FastRows;
 use super::{Job, JobRules, Snapshot};
 
 /// This many entries tell how much room those of the rest of the batch will take.
@@ -21,31 +21,6 @@ const SAMPLED_ENTRIES: usize = 64;
 /// A batch is cut where its rows and entries outgrow its own bytes by this much. With many columns, a record of
 /// two bytes makes a row or an entry of thousands.
 const MAX_GROWTH: usize = 2 << 20;
-
-/// Clean lines that follow each other in a batch, with their line ends, and are yet to be copied.
-#[derive(Default)]
-struct Lines(Range<usize>);
-
-impl Lines {
-    #[inline(always)]
-    fn add(&mut self, batch: &Batch, index: usize, out: &mut Vec<u8>) {
-        let span = widen(&batch.records[index].span);
-        if span.start != self.0.end {
-            self.flush(batch, out);
-            self.0 = span.start..span.start;
-        }
-        self.0.end = span.end + 1;
-        if batch.bytes.get(span.end) != Some(&b'\n') {
-            self.0.end = span.end;
-            self.flush(batch, out);
-            out.push(b'\n');
-        }
-    }
-
-    fn flush(&mut self, batch: &Batch, out: &mut Vec<u8>) {
-        out.extend_from_slice(&batch.bytes[std::mem::take(&mut self.0)]);
-    }
-}
 
 /// What every batch of a run is checked against.
 #[derive(Clone)]
@@ -132,27 +107,25 @@ impl Plan {
         verdicts.hold_to(&self.rules.compiled, today, &[]);
         if batch.typed.is_some() {
             verdicts.keep_typed(&encoder.takes_typed(batch));
-        } else if encoder.takes_as_is(batch.source.syntax()) {
-            verdicts.allow_copying();
+        } else if encoder.takes_as_is(Syntax::JsonLines) {
+            verdicts.allow_copying_objects();
         }
+        let mut fast_rows = FastRows::new(&verdicts, batch, shape, encoder);
         let max_bytes = batch.size() + MAX_GROWTH;
         let text = verdicts.text();
         let mut maker = None;
-        let mut lines = Lines::default();
-        for index in 0..batch.records.len() {
+        let mut next = 0;
+        while next < batch.records.len() && clean.len() + entries.bytes() <= max_bytes {
+            let index = next;
             // Where nearly every record is dirty, the fast path only adds to the full check.
             let is_storm = ends.len() < dirty.len() / 8;
-            if !is_storm && verdicts.can_copy_line(index) {
-                if needs_bytes {
-                    lines.add(batch, index, &mut clean);
+            if let (Some(fast_rows), false) = (&mut fast_rows, is_storm) {
+                next += fast_rows.add(&mut verdicts, index, &mut clean, &mut ends);
+                if next > index {
+                    continue;
                 }
-                ends.push((clean.len() + lines.0.len()) as u32);
-                continue;
             }
-            lines.flush(batch, &mut clean);
-            if clean.len() + entries.bytes() > max_bytes {
-                break;
-            }
+            next += 1;
             if verdicts.copy_object(index, &mut clean) {
                 ends.push(clean.len() as u32);
                 continue;
@@ -176,7 +149,6 @@ impl Plan {
                 }
             }
         }
-        lines.flush(batch, &mut clean);
         Checked {
             clean: clean.into(),
             ends,

@@ -100,7 +100,7 @@ fn check_job(job: &Job, options: &Options, paths: &Paths) -> Result {
     };
     match job.feed {
         None => {
-            let how = if last.pieces > 0 { "by running it on Spark again" } else { "with run --resume" };
+            let how = if last.is_in_parts() { "by running it on Spark again" } else { "with run --resume" };
             Err(Error::config(format!(
                 "the last run is unfinished, and its output would replace what is replayed; finish it first, {how}"
             )))

@@ -1,7 +1,7 @@
-//! librdkafka's producer, with a call that sends messages and waits for the broker's word on each.
+//! librdkafka's producer, with calls that send messages and wait for the broker's word on each.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rdkafka::ClientConfig;
@@ -24,11 +24,44 @@ pub(crate) enum Failure {
     Undelivered(KafkaError),
 }
 
+/// Messages that were sent together, and what has been heard of them.
+struct Answers {
+    awaited: usize,
+    /// Each with its message's index.
+    failures: Vec<(usize, Failure)>,
+}
+
+/// Stands for such messages, by the number of the one with the index 0.
+pub(crate) struct Flight(usize);
+
+#[derive(Default)]
+struct Flights {
+    answers: BTreeMap<usize, Answers>,
+    next_number: usize,
+    /// How many messages of any flight have been answered.
+    heard: usize,
+}
+
 #[derive(Default)]
 struct Reports {
     complaints: Complaints,
-    answered: AtomicUsize,
-    failures: Mutex<Vec<(usize, Failure)>>,
+    flights: Mutex<Flights>,
+}
+
+impl Reports {
+    fn flights(&self) -> MutexGuard<'_, Flights> {
+        self.flights.lock().expect("no holder panics")
+    }
+
+    fn note(&self, number: usize, failure: Option<Failure>) {
+        let mut flights = self.flights();
+        flights.heard += 1;
+        let (first, answers) = flights.answers.range_mut(..=number).next_back().expect("it is awaited");
+        answers.awaited -= 1;
+        if let Some(failure) = failure {
+            answers.failures.push((number - first, failure));
+        }
+    }
 }
 
 forward_complaints!(Reports);
@@ -36,14 +69,8 @@ forward_complaints!(Reports);
 impl ProducerContext for Reports {
     type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult, index: usize) {
-        if let Err((error, _)) = result {
-            self.failures
-                .lock()
-                .expect("no holder panics")
-                .push((index, Failure::Undelivered(error.clone())));
-        }
-        self.answered.fetch_add(1, SeqCst);
+    fn delivery(&self, result: &DeliveryResult, number: usize) {
+        self.note(number, result.as_ref().err().map(|(error, _)| Failure::Undelivered(error.clone())));
     }
 }
 
@@ -63,43 +90,38 @@ impl Producer {
         self.0.poll(pause);
     }
 
-    /// Brokers that make topics by themselves make it now.
-    pub fn look_up(&self, topic: &str) -> KafkaResult<()> {
+    /// Returns how many partitions it has. Brokers that make topics by themselves make it now.
+    pub fn look_up(&self, topic: &str) -> KafkaResult<usize> {
         let metadata = self.0.client().fetch_metadata(Some(topic), METADATA_TIMEOUT)?;
         match metadata.topics().iter().find_map(|topic| topic.error()) {
             Some(error) => Err(KafkaError::MetadataFetch(error.into())),
-            None => Ok(()),
+            None => Ok(metadata.topics().iter().map(|topic| topic.partitions().len()).sum()),
         }
     }
 
-    /// Sends the messages at `indexes`. Returns the index and the error of each that failed.
-    pub fn deliver(
-        &self,
-        topic: &str,
-        messages: &[Outgoing],
-        indexes: &[usize],
-        gives_up: &dyn Fn() -> bool,
-    ) -> Vec<(usize, Failure)> {
+    /// Sends the messages at `indexes`, which rise, and doesn't wait for them.
+    pub fn send(&self, topic: &str, messages: &[Outgoing], indexes: &[usize]) -> Flight {
         let reports = self.0.context();
-        reports.answered.store(0, SeqCst);
-        let mut failures = Vec::new();
+        let mut flights = reports.flights();
+        let first = flights.next_number;
+        flights.next_number += messages.len() + 1;
+        flights.answers.insert(first, Answers { awaited: indexes.len(), failures: Vec::new() });
+        drop(flights);
         for &index in indexes {
-            if let Err(error) = self.enqueue(topic, &messages[index], index) {
-                failures.push((index, Failure::Unsent(error)));
+            if let Err(error) = self.enqueue(topic, &messages[index], first + index) {
+                reports.note(first + index, Some(Failure::Unsent(error)));
             }
         }
-        self.wait_for(indexes.len() - failures.len(), gives_up);
-        failures.append(&mut reports.failures.lock().expect("no holder panics"));
-        failures
+        Flight(first)
     }
 
-    fn enqueue(&self, topic: &str, message: &Outgoing, index: usize) -> KafkaResult<()> {
+    fn enqueue(&self, topic: &str, message: &Outgoing, number: usize) -> KafkaResult<()> {
         let mut record = BaseRecord {
             key: message.key,
             payload: message.value,
             headers: headers::to_native(message.headers),
             timestamp: message.timestamp,
-            ..BaseRecord::with_opaque_to(topic, index)
+            ..BaseRecord::with_opaque_to(topic, number)
         };
         loop {
             match self.0.send(record) {
@@ -111,20 +133,41 @@ impl Producer {
         }
     }
 
-    fn wait_for(&self, answers: usize, gives_up: &dyn Fn() -> bool) {
+    /// Hears the answers that have come, and tells whether `flight` has all of its own.
+    pub fn is_answered(&self, flight: &Flight) -> bool {
         let reports = self.0.context();
-        let since = Instant::now();
-        while let answered = reports.answered.load(SeqCst)
-            && answered < answers
-        {
+        let mut heard_before = None;
+        loop {
+            let flights = reports.flights();
+            let is_answered = flights.answers[&flight.0].awaited == 0;
+            if is_answered || heard_before.replace(flights.heard) == Some(flights.heard) {
+                return is_answered;
+            }
+            drop(flights);
             // A poll with a timeout never returns early, and spins through its last millisecond.
             self.0.poll(Duration::ZERO);
-            if reports.answered.load(SeqCst) == answered {
-                std::thread::sleep((since.elapsed() / 16).clamp(Duration::from_micros(100), MAX_NAP));
-            }
+        }
+    }
+
+    pub fn wait_until_answered(&self, flight: &Flight, gives_up: &dyn Fn() -> bool) {
+        let reports = self.0.context();
+        let since = Instant::now();
+        while !self.is_answered(flight) {
+            std::thread::sleep((since.elapsed() / 16).clamp(Duration::from_micros(100), MAX_NAP));
             if reports.complaints.is_shut_out() || since.elapsed() > GRACE && gives_up() {
-                self.0.purge(PurgeConfig::default().queue().inflight());
+                self.purge();
             }
         }
+    }
+
+    /// Returns the index and the error of each message of `flight` that has failed.
+    pub fn wait_for(&self, flight: Flight, gives_up: &dyn Fn() -> bool) -> Vec<(usize, Failure)> {
+        self.wait_until_answered(&flight, gives_up);
+        self.0.context().flights().answers.remove(&flight.0).expect("it was awaited").failures
+    }
+
+    /// Fails every message that has no answer yet.
+    pub fn purge(&self) {
+        self.0.purge(PurgeConfig::default().queue().inflight());
     }
 }

@@ -1,9 +1,10 @@
 //! Gets messages into one topic, each once and in order, and says which of them it refuses for good.
 //!
 //! A broker refuses a whole batch for one message's fault, or for the batch's size. So batches are kept within
-//! the topic's limit, and a message that the topic may refuse goes alone.
+//! the topic's limit, and a message that the topic may refuse goes alone. Others may be sent ahead, while earlier ones
+//! have no answer yet.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::fmt::{self, Display};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -11,7 +12,7 @@ use rdkafka::ClientConfig;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::util::millis_to_epoch;
 
-use crate::producer::{Failure, Producer};
+use crate::producer::{Failure, Flight, Producer};
 use crate::topic_config::TopicConfig;
 use crate::{Outgoing, configure};
 
@@ -20,6 +21,10 @@ const PROPAGATION: Duration = Duration::from_secs(3);
 /// librdkafka's `batch.size`, and Java's, which topics are set up to take.
 const DEFAULT_BATCH_BYTES: usize = 1_000_000;
 const CAUTIOUS_BATCH_BYTES: usize = 16_384;
+/// The client sends a request for each partition, so with many it waits longer for their batches to fill.
+const PARTITIONS_PER_MILLISECOND: usize = 10;
+const MIN_LINGER_MILLIS: usize = 2;
+const MAX_LINGER_MILLIS: usize = 30;
 
 /// A message that the topic will never take.
 #[non_exhaustive]
@@ -30,6 +35,12 @@ pub struct Refusal {
     pub why: String,
     /// Whether a smaller one might be taken.
     pub is_too_large: bool,
+}
+
+impl Refusal {
+    fn of(index: usize, error: &KafkaError) -> Self {
+        Self { index, why: error.to_string(), is_too_large: is_too_large(error) }
+    }
 }
 
 /// Why a topic can't be written.
@@ -56,6 +67,13 @@ pub struct Sender {
     patience: Duration,
     /// `None` until it has connected, and again once the topic has refused what this didn't foresee.
     topic_config: Option<TopicConfig>,
+    partitions: usize,
+    /// The user has not set `linger.ms`.
+    fits_linger: bool,
+    /// What was sent ahead, oldest first.
+    flights: VecDeque<Flight>,
+    /// The keys of messages that were sent again behind those flights.
+    overtaken_keys: HashSet<Vec<u8>>,
 }
 
 fn is_too_large(error: &KafkaError) -> bool {
@@ -85,9 +103,10 @@ impl Sender {
         patience: Duration,
     ) -> Result<Self, String> {
         let timeout = patience.as_millis().clamp(2000, i32::MAX as u128).to_string();
+        let linger = MIN_LINGER_MILLIS.to_string();
         let mut defaults = vec![
             ("acks", "all"),
-            ("linger.ms", "2"),
+            ("linger.ms", &linger),
             ("partitioner", "murmur2_random"),
             ("message.timeout.ms", &timeout),
             // The topic decides what is too large. Past 100 MiB a broker hangs up instead of answering.
@@ -98,12 +117,24 @@ impl Sender {
         }
         let config = configure(brokers, &defaults, properties)?;
         let producer = Producer::new(&config)?;
-        Ok(Self { config, producer, topic: topic.into(), patience, topic_config: None })
+        Ok(Self {
+            config,
+            producer,
+            topic: topic.into(),
+            patience,
+            topic_config: None,
+            partitions: 0,
+            fits_linger: !properties
+                .iter()
+                .any(|(key, _)| ["linger.ms", "queue.buffering.max.ms"].contains(&key.as_str())),
+            flights: VecDeque::new(),
+            overtaken_keys: HashSet::new(),
+        })
     }
 
     /// Finds the topic, and fits the batches to it. `send` does so if this hasn't.
     pub fn connect(&mut self, gives_up: impl Fn() -> bool) -> Result<(), ConnectError> {
-        self.find_topic(&gives_up)?;
+        self.partitions = self.find_topic(&gives_up)?;
         let topic_config = TopicConfig::fetch(&self.config, &self.topic);
         let wanted = self.config.get("batch.size").and_then(|bytes| bytes.parse().ok());
         let batch_bytes = match (topic_config, wanted) {
@@ -118,20 +149,35 @@ impl Sender {
                 CAUTIOUS_BATCH_BYTES
             }
         };
+        let linger =
+            (self.partitions / PARTITIONS_PER_MILLISECOND).clamp(MIN_LINGER_MILLIS, MAX_LINGER_MILLIS);
+        let mut fitted = self.config.clone();
         if batch_bytes != wanted.unwrap_or(DEFAULT_BATCH_BYTES) {
-            self.config.set("batch.size", batch_bytes.to_string());
+            fitted.set("batch.size", batch_bytes.to_string());
+        }
+        if self.fits_linger {
+            fitted.set("linger.ms", linger.to_string());
+        }
+        if fitted.config_map() != self.config.config_map() {
+            self.config = fitted;
             self.producer = Producer::new(&self.config).map_err(ConnectError::Outage)?;
-            // With a broker known, the producer gets its id at once and not after a back-off.
             self.find_topic(&gives_up)?;
         }
+        // The producer asks for its id when a broker that it knows answers, and otherwise after half a second.
+        self.find_topic(&gives_up)?;
         self.topic_config = Some(topic_config.unwrap_or_default());
         Ok(())
     }
 
-    fn find_topic(&self, gives_up: &dyn Fn() -> bool) -> Result<(), ConnectError> {
+    /// Returns how many partitions it has.
+    fn find_topic(&self, gives_up: &dyn Fn() -> bool) -> Result<usize, ConnectError> {
         let since = Instant::now();
         let mut unknown_since = None;
-        while let Err(error) = self.producer.look_up(&self.topic) {
+        loop {
+            let error = match self.producer.look_up(&self.topic) {
+                Ok(partitions) => return Ok(partitions),
+                Err(error) => error,
+            };
             self.producer.pause(Duration::from_millis(100));
             let is_over = match error.rdkafka_error_code() {
                 Some(Code::UnknownTopicOrPartition)
@@ -151,7 +197,11 @@ impl Sender {
                 return Err(ConnectError::Outage(self.explain(&error)));
             }
         }
-        Ok(())
+    }
+
+    /// How many partitions the topic had when this connected.
+    pub fn partitions(&self) -> usize {
+        self.partitions
     }
 
     /// The topic's `max.message.bytes`, or Kafka's default where that isn't known.
@@ -159,7 +209,56 @@ impl Sender {
         self.topic_config.unwrap_or_default().max_message_bytes
     }
 
-    /// Returns the refusals in order. An error is an outage, and any of the messages may have arrived.
+    /// Sends `messages` with no wait, unless the topic may refuse one. If it returns true, [`Self::finish`] must follow.
+    pub fn send_ahead(&mut self, messages: &[Outgoing]) -> bool {
+        let now = millis_to_epoch(SystemTime::now());
+        let takes_all = |topic: TopicConfig| !messages.iter().any(|message| topic.may_refuse(message, now));
+        if !self.topic_config.is_some_and(takes_all) {
+            return false;
+        }
+        let indexes: Vec<usize> = (0..messages.len()).collect();
+        self.flights.push_back(self.producer.send(&self.topic, messages, &indexes));
+        true
+    }
+
+    /// Whether any messages were sent ahead, and are not finished.
+    pub fn is_ahead(&self) -> bool {
+        !self.flights.is_empty()
+    }
+
+    /// Whether the oldest of those have their answers.
+    pub fn is_answered(&self) -> bool {
+        self.flights.front().is_some_and(|flight| self.producer.is_answered(flight))
+    }
+
+    /// Does what is left of [`Self::send`] for the oldest `messages` that were sent ahead.
+    pub fn finish(
+        &mut self,
+        messages: &[Outgoing],
+        gives_up: impl Fn() -> bool,
+    ) -> Result<Vec<Refusal>, String> {
+        let flight = self.flights.pop_front().expect("they were sent ahead");
+        let indexes: Vec<usize> = (0..messages.len()).collect();
+        let mut outcome = Outcome::default();
+        let failures = self.producer.wait_for(flight, &gives_up);
+        let is_overtaken =
+            |index: usize| messages[index].key.is_some_and(|key| self.overtaken_keys.contains(key));
+        let overtaken = indexes.iter().copied().filter(|&index| is_overtaken(index)).collect();
+        if let Err(outage) = self.mend(messages, &indexes, failures, overtaken, &gives_up, &mut outcome) {
+            self.producer.purge();
+            self.flights.clear();
+            return Err(outage);
+        }
+        self.overtaken_keys
+            .extend(outcome.resent.iter().filter_map(|&index| Some(messages[index].key?.to_vec())));
+        if self.flights.is_empty() {
+            self.overtaken_keys.clear();
+        }
+        Ok(self.conclude(outcome))
+    }
+
+    /// Returns the refusals in order. An error is an outage, and any of the messages may have arrived. What was sent
+    /// ahead must be finished first.
     pub fn send(
         &mut self,
         messages: &[Outgoing],
@@ -181,6 +280,10 @@ impl Sender {
         for together in indexes.chunk_by(|&one, &next| !goes_alone[one] && !goes_alone[next]) {
             self.send_together(messages, together, &gives_up, &mut outcome)?;
         }
+        Ok(self.conclude(outcome))
+    }
+
+    fn conclude(&mut self, mut outcome: Outcome) -> Vec<Refusal> {
         if !outcome.resent.is_empty() {
             tracing::warn!(
                 "topic {} refused a whole batch, so {} messages were sent again; they may be out of order, and \
@@ -193,10 +296,9 @@ impl Sender {
         }
         outcome.refusals.sort_by_key(|refusal| refusal.index);
         outcome.refusals.dedup_by_key(|refusal| refusal.index);
-        Ok(outcome.refusals)
+        outcome.refusals
     }
 
-    /// What is refused together goes again in halves, until the message at fault is alone.
     fn send_together(
         &self,
         messages: &[Outgoing],
@@ -204,24 +306,46 @@ impl Sender {
         gives_up: &dyn Fn() -> bool,
         outcome: &mut Outcome,
     ) -> Result<(), String> {
-        let failures = self.producer.deliver(&self.topic, messages, indexes, gives_up);
-        let mut refused_together = HashSet::new();
+        let failures = self.producer.wait_for(self.producer.send(&self.topic, messages, indexes), gives_up);
+        if let [(index, Failure::Undelivered(error))] = &failures[..]
+            && indexes.len() == 1
+            && is_about_message(error)
+        {
+            outcome.refusals.push(Refusal::of(*index, error));
+            return Ok(());
+        }
+        self.mend(messages, indexes, failures, HashSet::new(), gives_up, outcome)
+    }
+
+    /// What is refused together goes again in halves, until the message at fault is alone. So does what is `unsettled`.
+    fn mend(
+        &self,
+        messages: &[Outgoing],
+        indexes: &[usize],
+        failures: Vec<(usize, Failure)>,
+        mut unsettled: HashSet<usize>,
+        gives_up: &dyn Fn() -> bool,
+        outcome: &mut Outcome,
+    ) -> Result<(), String> {
         for (index, failure) in failures {
             let (Failure::Unsent(error) | Failure::Undelivered(error)) = &failure;
             if !is_about_message(error) {
                 return Err(self.explain(error));
             }
-            if indexes.len() == 1 || matches!(failure, Failure::Unsent(_)) {
-                let refusal = Refusal { index, why: error.to_string(), is_too_large: is_too_large(error) };
-                outcome.refusals.push(refusal);
+            if matches!(failure, Failure::Unsent(_)) {
+                outcome.refusals.push(Refusal::of(index, error));
             } else {
-                refused_together.insert(index);
+                unsettled.insert(index);
             }
         }
-        if refused_together.is_empty() {
+        if unsettled.is_empty() {
             return Ok(());
         }
-        let again = with_later_of_same_keys(messages, indexes, &refused_together);
+        // Or the client would put a message that goes again in one batch with those of a later flight.
+        for flight in &self.flights {
+            self.producer.wait_until_answered(flight, gives_up);
+        }
+        let again = with_later_of_same_keys(messages, indexes, &unsettled);
         outcome.resent.extend(&again);
         for half in again.chunks(again.len().div_ceil(2)) {
             self.send_together(messages, half, gives_up, outcome)?;

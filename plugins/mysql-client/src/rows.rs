@@ -5,11 +5,14 @@ use std::io::Write;
 use std::sync::Arc;
 
 use mysql::prelude::Queryable;
-use mysql::{Conn, LocalInfileHandler};
+use mysql::{Conn, LocalInfileHandler, Value};
 
 const NULL: &[u8] = b"\\N";
 /// Starts a cell that is an SQL expression of our own making, which only an `INSERT` can take.
 const EXPRESSION: &[u8] = b"\\E";
+
+/// The most that a parameter of a prepared statement takes beyond its own bytes.
+pub const PARAMETER_BYTES: usize = 12;
 
 /// Appends a cell of UTF-8 text, or NULL.
 #[inline]
@@ -119,6 +122,13 @@ fn bytes_of(cell: &[u8]) -> Option<Vec<u8>> {
         let hex = expression.strip_prefix(b"X'")?.strip_suffix(b"'")?;
         return hex.chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect();
     }
+    Some(unescaped(cell))
+}
+
+fn unescaped(cell: &[u8]) -> Vec<u8> {
+    if !cell.contains(&b'\\') {
+        return cell.into();
+    }
     let mut text = Vec::with_capacity(cell.len());
     let mut bytes = cell.iter().copied();
     while let Some(byte) = bytes.next() {
@@ -128,7 +138,7 @@ fn bytes_of(cell: &[u8]) -> Option<Vec<u8>> {
             _ => byte,
         });
     }
-    Some(text)
+    text
 }
 
 /// Sets the savepoint `name`. False if the transaction has used a table that has none, such as an Aria table
@@ -150,7 +160,7 @@ pub enum Loaded {
     Nothing,
     /// The server would have changed or refused a row, so the load was undone, but for the ids that it drew.
     Undone,
-    /// Nothing has changed, and this server takes no `LOAD DATA LOCAL`.
+    /// Nothing has changed, and this server takes no such statement.
     Unavailable,
 }
 
@@ -165,8 +175,7 @@ pub fn load(
     rows: Vec<u8>,
     count: usize,
 ) -> mysql::Result<Loaded> {
-    if memchr::memmem::find_iter(&rows, EXPRESSION).any(|at| at == 0 || matches!(rows[at - 1], b'\t' | b'\n'))
-    {
+    if has_expression(&rows) {
         return Ok(Loaded::Nothing);
     }
     if !savepoint(conn, "dirtygate_load")? {
@@ -179,9 +188,75 @@ pub fn load(
         "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {table} CHARACTER SET utf8mb4 ({columns})"
     ));
     conn.set_local_infile_handler(None);
-    let verdict = match loaded {
-        Ok(()) if conn.warnings() == 0 && conn.affected_rows() == count as u64 => return Ok(Loaded::All),
-        Ok(()) => Loaded::Undone,
+    let is_whole = loaded.map(|()| has_taken(conn, count));
+    undo_unless_whole(conn, is_whole)
+}
+
+/// Does what [`load`] does by prepared statements, which start with `head`, and which the server parses only once. Each
+/// cell takes up to [`PARAMETER_BYTES`] more than it has in `rows`.
+pub fn load_prepared(conn: &mut Conn, head: &str, rows: &[u8], count: usize) -> mysql::Result<Loaded> {
+    /// A session keeps each statement, so there are few sizes. The last rows go as text.
+    const ROWS_IN_STATEMENT: [usize; 2] = [512, 64];
+    const MAX_PARAMETERS: usize = 16_384;
+    if has_expression(rows) {
+        return Ok(Loaded::Nothing);
+    }
+    if !savepoint(conn, "dirtygate_load")? {
+        return Ok(Loaded::Unavailable);
+    }
+    let width = cells(rows.split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default()).count();
+    let mut insert = || {
+        let (mut rest, mut left) = (rows, count);
+        for size in ROWS_IN_STATEMENT.map(|size| size.min(MAX_PARAMETERS / width).max(1)) {
+            if left < size {
+                continue;
+            }
+            let row = format!("({})", vec!["?"; width].join(","));
+            let prepared = conn.prep(format!("{head}{}", vec![row; size].join(",")))?;
+            while left >= size {
+                conn.exec_drop(&prepared, take_parameters(&mut rest, size * width))?;
+                if !has_taken(conn, size) {
+                    return Ok(false);
+                }
+                left -= size;
+            }
+        }
+        if left == 0 {
+            return Ok(true);
+        }
+        conn.query_drop(statement(head, rest, ""))?;
+        Ok(has_taken(conn, left))
+    };
+    let is_whole = insert();
+    undo_unless_whole(conn, is_whole)
+}
+
+/// Takes so many cells off `rows`.
+fn take_parameters(rows: &mut &[u8], count: usize) -> Vec<Value> {
+    let mut parameters = Vec::with_capacity(count);
+    let mut start = 0;
+    for end in memchr::memchr2_iter(b'\t', b'\n', rows).take(count) {
+        let cell = &rows[start..end];
+        parameters.push(if cell == NULL { Value::NULL } else { Value::Bytes(unescaped(cell)) });
+        start = end + 1;
+    }
+    *rows = &rows[start..];
+    parameters
+}
+
+fn has_expression(rows: &[u8]) -> bool {
+    memchr::memmem::find_iter(rows, EXPRESSION).any(|at| at == 0 || matches!(rows[at - 1], b'\t' | b'\n'))
+}
+
+/// Whether the last statement has added so many rows, just as they were sent.
+fn has_taken(conn: &Conn, count: usize) -> bool {
+    conn.warnings() == 0 && conn.affected_rows() == count as u64
+}
+
+fn undo_unless_whole(conn: &mut Conn, is_whole: mysql::Result<bool>) -> mysql::Result<Loaded> {
+    let verdict = match is_whole {
+        Ok(true) => return Ok(Loaded::All),
+        Ok(false) => Loaded::Undone,
         Err(error) => match crate::Failure::of(&error) {
             crate::Failure::Outage => return Err(error),
             crate::Failure::Row => Loaded::Undone,

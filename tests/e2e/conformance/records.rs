@@ -88,7 +88,7 @@ pub fn order_id(row: &Row) -> u64 {
 pub fn to_csv(row: &Row) -> String {
     let mut cells = Vec::new();
     for cell in row {
-        if cell.contains(',') || cell.contains('"') || cell.contains('\n') {
+        if cell.contains([',', '"', '\n']) {
             cells.push(format!("\"{}\"", cell.replace('"', "\"\"")));
         } else {
             cells.push(cell.clone());

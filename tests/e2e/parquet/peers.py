@@ -3,10 +3,12 @@
 write            makes a file of each of their ways of writing, in the working folder
 same A B [A B…]  fails unless both find the same types and rows in each two files, whatever their order
 show FILE        prints what each finds in it
+text CSV FILE    fails unless both find the cells of CSV in FILE, and its row groups' statistics are true
 indexed FILE     makes one that has its index as pandas keeps a range
 sql STATEMENT    runs it in DuckDB, and prints its rows
 """
 
+import csv
 import datetime as dt
 import json
 import sys
@@ -133,6 +135,26 @@ def show(path):
         print(f"{name}: {field.type}{required} {'|'.join(map(str, column.to_pylist()))}")
 
 
+def text(csv_path, path):
+    with open(csv_path, newline="", encoding="utf-8") as file:
+        names, *rows = csv.reader(file)
+    rows = [tuple(None if cell == "NA" else cell for cell in row) for row in rows]
+    assert DUCKDB.execute("FROM read_parquet(?)", [path]).fetchall() == rows
+    file = pq.ParquetFile(path)
+    assert list(zip(*(column.to_pylist() for column in file.read().columns), strict=True)) == rows
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        own, rows = rows[: group.num_rows], rows[group.num_rows :]
+        for place, name in enumerate(names):
+            found = group.column(place).statistics
+            values = [row[place] for row in own if row[place] is not None]
+            assert found.null_count == len(own) - len(values), name
+            if values and all(len(value.encode()) <= 64 for value in values):
+                assert (found.min, found.max) == (min(values), max(values)), name
+            elif values:
+                assert found.min <= min(values) and max(values) <= found.max and len(found.max.encode()) < 70, name
+    print(*(name for place, name in enumerate(names) if file.metadata.row_group(0).column(place).has_dictionary_page))
+
+
 def indexed(path):
     index = {"kind": "range", "name": "order_id", "start": 100, "stop": 101, "step": 1}
     metadata = {"pandas": json.dumps({"index_columns": [index]})}
@@ -144,4 +166,5 @@ def sql(statement):
         print("|".join(map(str, row)))
 
 
-{"write": write, "same": same, "show": show, "indexed": indexed, "sql": sql}[sys.argv[1]](*sys.argv[2:])
+COMMANDS = {"write": write, "same": same, "show": show, "text": text, "indexed": indexed, "sql": sql}
+COMMANDS[sys.argv[1]](*sys.argv[2:])

@@ -210,3 +210,41 @@ fn a_feed_rejects_a_file_with_no_columns_and_goes_on() {
     assert!(!sandbox.exists("out/a.parquet"));
     assert_eq!(rows(&sandbox, "out/b.parquet"), ["1"]);
 }
+
+#[test]
+fn duckdb_and_pyarrow_find_text_of_every_spread_and_true_statistics() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut csv = String::from("few,runs,hundreds,unique,outgrown,long,sparse,none\n");
+    for row in 0..80_000 {
+        let cells = [
+            [
+                "",
+                "a",
+                "a\0",
+                "王芳",
+                "NA",
+                "exactly thirty-two bytes of text",
+                "exactly thirty-two bytes of text!",
+            ][rng.usize(..7)]
+            .into(),
+            if row / 1000 % 5 == 3 { "NA".into() } else { (row / 77).to_string() },
+            format!("k{}", rng.u16(..600)),
+            format!("https://{}", rng.u64(..)),
+            format!("{:x}", if row < 5000 { row % 3 } else { row }),
+            if row % 50 == 0 {
+                ["é", "\u{d7ff}", "z"][rng.usize(..3)].repeat(rng.usize(60..70))
+            } else {
+                "m".into()
+            },
+            if row % 997 == 0 { row.to_string() } else { "NA".into() },
+            "NA".into(),
+        ];
+        csv += &(cells.join(",") + "\n");
+    }
+    let sandbox = job_from_csv("unique = 'text not null'", csv);
+    sandbox.run(&["reader.null-values=NA"]).ok().counts(80_000, 0);
+    assert_eq!(
+        peers(&sandbox, &["text", "in.csv", "clean.parquet"]),
+        ["few runs hundreds outgrown long sparse none"]
+    );
+}

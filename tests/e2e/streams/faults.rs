@@ -1,11 +1,11 @@
 //! Errors that a real broker can't be asked for.
 
-use dirtygate_tests::KafkaClient;
+use dirtygate_tests::{KafkaClient, Message};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 use rdkafka::types::{RDKafkaApiKey as Api, RDKafkaRespErr as Code};
 
-use super::{Stream, clean_ids, close, order};
+use super::{Stream, clean_ids, close, distinct, order};
 
 type Cluster = MockCluster<'static, DefaultProducerContext>;
 
@@ -112,4 +112,26 @@ fn a_batch_refused_for_no_foreseen_reason_is_sent_again_with_a_warning() {
     let in_one_batch = "writer.properties.linger.ms=1000";
     stream.to_end(&[in_one_batch]).ok().counts(18, 2).says(&["refused a whole batch"]);
     assert_eq!(stream.kafka.values("out").len(), 18);
+}
+
+#[test]
+fn each_key_ends_with_its_last_value_when_a_batch_is_refused_with_later_ones_on_their_way() {
+    let (cluster, stream) = mock();
+    stream.write_to("out");
+    stream.produce((20..60).map(|id| Message::new(order(id, false)).with_key(format!("{}", id % 7)).on(0)));
+    let taken = Code::RD_KAFKA_RESP_ERR_NO_ERROR;
+    cluster.request_errors(Api::Produce, &[taken, taken, Code::RD_KAFKA_RESP_ERR_INVALID_RECORD]);
+    let settings = [
+        "reader.properties.max.poll.records=3",
+        "writer.properties.batch.num.messages=10",
+        "writer.properties.linger.ms=200",
+        "writer.properties.enable.idempotence=false",
+    ];
+    stream.to_end(&settings).ok().counts(58, 2).says(&["refused a whole batch"]);
+    let written = stream.kafka.read("out");
+    assert_eq!(distinct(written.iter().map(Message::text)).len(), 58);
+    for id in 53..60 {
+        let last = written.iter().rfind(|message| message.key == Some(format!("{}", id % 7).into()));
+        assert_eq!(last.unwrap().text(), order(id, false));
+    }
 }

@@ -20,6 +20,27 @@ fn a_record_keeps_its_key_and_its_order_from_topic_to_topic() {
 }
 
 #[test]
+fn a_limit_stops_at_its_record_while_many_partitions_have_messages_on_their_way() {
+    let stream = Stream::new(20);
+    let clean = stream.kafka.topic(20);
+    stream.write_to(&clean);
+    stream.produce(
+        (0..2000)
+            .map(|id| Message::new(order(id, id % 7 == 0)).with_key(id.to_string()).on((id % 20) as i32)),
+    );
+    let slow_answers = "writer.properties.linger.ms=500";
+    let stopped = stream.to_end(&["dirty-data.max-rows=100", slow_answers]);
+    let first = stopped.summary();
+    assert_eq!((first.dirty, first.read), (100, stream.committed() as u64));
+    assert_eq!(stream.kafka.values(&clean).len() as u64, first.written);
+
+    stream.to_end(&[]).ok();
+    let mut written = stream.kafka.values(&clean);
+    written.sort();
+    assert_eq!(written, distinct((0..2000).filter(|id| id % 7 != 0).map(|id| order(id, false))));
+}
+
+#[test]
 fn headers_are_kept_and_so_are_times_and_tombstones_if_asked() {
     let stream = Stream::new(1);
     let at = |millis, message: Message| Message { timestamp: Some(millis), ..message };

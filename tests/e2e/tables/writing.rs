@@ -51,11 +51,11 @@ const CELLS: &[(&str, &str, Result<&str, &str>)] = &[
 
 #[test]
 fn what_a_lax_server_would_change_is_dirty() {
-    let server = server(&["--sql-mode=", "--default-time-zone=+08:00", "--local-infile=1"], &[]);
+    let server = server(&["--sql-mode=", "--default-time-zone=+08:00"], &[]);
     let mut wrong = Vec::new();
-    for &(kind, cell, expected) in CELLS {
+    for &(kind, cell, expected) in with_and_without_load_data(&server).flat_map(|_| CELLS) {
         server.execute(&format!("DROP TABLE IF EXISTS dst; CREATE TABLE dst (id INT, v {kind})"));
-        // Enough rows for `LOAD DATA`.
+        // Enough rows for `LOAD DATA`, and for a prepared statement and one of text.
         let sandbox = load(&server, format!("id,v\n{}", format!("1,\"{cell}\"\n").repeat(100)));
         sandbox.run(&[]).ok();
         let (stored, entries) = (server.query::<String>("SELECT DISTINCT v FROM dst"), sandbox.entries());
@@ -247,4 +247,20 @@ fn awkward_names_and_values_stay_names_and_values() {
         assert_eq!(server.query::<(u32, String)>("SELECT * FROM dst ORDER BY 1"), rows);
         server.execute(&format!("TRUNCATE dst; TRUNCATE {table}"));
     }
+}
+
+#[test]
+fn with_local_infile_off_rows_go_by_prepared_statements_and_keep_their_text() {
+    let server =
+        server(&["--local-infile=0"], &["CREATE TABLE dst (id INT PRIMARY KEY, v TEXT) CHARSET = utf8mb4"]);
+    let texts = ["\\N", "a\tb\nc\\", "it's ?", "王芳😀", "NULL", ""];
+    let csv: String = (0..700).map(|id| format!("{id},\"{}\"\n", texts[id % texts.len()])).collect();
+    load(&server, format!("id,v\n{csv}")).run(&[]).ok().counts(700, 0);
+    let stored = server.query::<Option<String>>("SELECT v FROM dst ORDER BY id");
+    assert!(
+        stored.iter().map(Option::as_deref).eq((0..700).map(|id| texts[..5].get(id % texts.len()).copied()))
+    );
+    // Of 512, 64 and 64 rows, and of the last 60.
+    let counts = server.query::<(String, u64)>("SHOW GLOBAL STATUS LIKE 'Com_stmt_execute'");
+    assert!(counts[0].1 >= 3, "{counts:?}");
 }

@@ -10,6 +10,7 @@ mod cell;
 mod columns;
 mod frame;
 mod output;
+mod parse;
 mod text;
 mod time;
 mod types;

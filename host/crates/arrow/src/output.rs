@@ -8,6 +8,7 @@ use arrow_schema::{ArrowError, DECIMAL256_MAX_PRECISION, DataType, Field, Schema
 use dirtygate_check::{Type, Validator};
 use dirtygate_connector::{Encoder, InputTypes, Rows, check_fields};
 use dirtygate_record::error::{Error, Result};
+use dirtygate_record::values::{Template, Values};
 use dirtygate_record::{
     Batch, Code, Fault, Field as Given, Kind, Mask, Row, Shape, Source, Storage, TypedColumns,
 };
@@ -17,6 +18,9 @@ use crate::builder::Builder;
 use crate::cell::{CellEncoder, NULL, TYPED};
 use crate::columns::{Column, Columns};
 use crate::types::{field_for, have_one_type, is_binary};
+
+/// So many rows are taken apart at a time.
+const ROWS_IN_CACHE: usize = 256;
 
 /// What a job says of its output's types.
 #[derive(Clone)]
@@ -160,10 +164,11 @@ impl Output {
         let len = rows.ends.len();
         let mut builders: Vec<_> =
             self.schema.fields().iter().map(|field| Builder::new(field.data_type(), len)).collect();
-        let mut cells = rows.bytes();
-        for _ in 0..len {
+        // Where each row's next cell is.
+        let mut cursors: Vec<u32> = [0].iter().chain(rows.ends).take(len).copied().collect();
+        for cursors in cursors.chunks_mut(ROWS_IN_CACHE) {
             for builder in &mut builders {
-                builder.push(&mut cells);
+                builder.push_each(rows.buffer, cursors);
             }
         }
         let typed = rows.typed.and_then(|typed| Some((Columns::of(typed.columns)?, typed.rows)));
@@ -254,6 +259,30 @@ impl Encoder for Output {
                     slot.cells.push(field.kind, &field.text(), out).expect("checked")
                 }
                 Some(field) => slot.cells.push(field.kind, &field.value, out).expect("checked"),
+            }
+        }
+    }
+
+    /// An undeclared column that is not text has checks of its own.
+    fn template(&self, model: &Row, _: &Shape) -> Option<Template> {
+        let mut template = Template::default();
+        for (slot, place) in self.slots.iter().zip(&model.placed) {
+            match *place {
+                Some(_) if slot.declared.is_none() && *slot.column.field.data_type() != DataType::Utf8 => {
+                    return None;
+                }
+                Some(place) => template.push_column(place as usize),
+                None if slot.cells.is_nullable => template.push_text(&[NULL]),
+                None => return None,
+            }
+        }
+        Some(template)
+    }
+
+    fn encode_values(&self, model: &Row, _: &Shape, values: &mut Values) {
+        for (place, field) in model.fields.iter().enumerate() {
+            if let Some(slot) = field.slot {
+                self.slots[slot].cells.push_all(field.kind, values, place);
             }
         }
     }

@@ -51,6 +51,15 @@ impl Clock {
         Some(Self { nanoseconds, unit, shows })
     }
 
+    pub fn counts_days(self) -> bool {
+        self.shows == Shows::Date
+    }
+
+    /// Whether it counts microseconds since 1970 in no zone.
+    pub fn counts_local_microseconds(self) -> bool {
+        self.shows == Shows::DateTime && self.nanoseconds == 1000
+    }
+
     /// Whether the value can be spelt as a date or a time.
     #[inline]
     pub fn can_show(self, ticks: i64) -> bool {

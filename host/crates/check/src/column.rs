@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::sync::OnceLock;
 
 use dirtygate_record::error::Result;
 use dirtygate_record::section::{Section, nearest};
 use dirtygate_record::{Code, DecimalMark, Declared, Field, Kind, Mask, Source, Storage, json};
 use regex::Regex;
 
+use super::fast_path::Constraints;
 use super::moment::{self, Moment};
 use super::number::Number;
 use super::spelling::sample_in;
@@ -33,12 +35,14 @@ pub struct Column {
     /// A value is a date or a time, and is written in this format wherever it is written as text.
     pub output_format: Option<String>,
     /// Bounds and choices are held in their normalized form.
-    min: Option<String>,
-    max: Option<String>,
-    one_of: Option<Vec<String>>,
-    pattern: Option<(String, Regex)>,
-    min_length: usize,
-    max_length: usize,
+    pub(crate) min: Option<String>,
+    pub(crate) max: Option<String>,
+    pub(crate) one_of: Option<Vec<String>>,
+    pub(crate) pattern: Option<(String, Regex)>,
+    pub(crate) min_length: usize,
+    pub(crate) max_length: usize,
+    /// The fast path for those six, if they have one.
+    compiled: OnceLock<Option<Box<Constraints>>>,
     /// Finishes the sentence about a value of another type.
     not_this_type: String,
 }
@@ -83,6 +87,7 @@ impl Column {
             pattern: None,
             min_length: 0,
             max_length: usize::MAX,
+            compiled: OnceLock::new(),
             not_this_type: format!("is not {article} {kind}{in_format}"),
         }
     }
@@ -161,7 +166,7 @@ impl Column {
     /// The same constraints on another type or format.
     pub fn with(&self, kind: Type, format: Option<String>) -> Self {
         let spelling = Spelling { formats: Vec::from_iter(format), ..self.spelling.clone() };
-        Self { kind, spelling, ..self.clone() }
+        Self { kind, spelling, compiled: OnceLock::new(), ..self.clone() }
     }
 
     pub(crate) fn declared(&self) -> Declared {
@@ -229,6 +234,14 @@ impl Column {
             || self.one_of.is_some()
             || self.pattern.is_some()
             || self.limits_length()
+    }
+
+    /// False if no value that fits is written with a `"`.
+    pub(crate) fn may_hold_double_quotes(&self) -> bool {
+        let Spelling { formats, unit, .. } = &self.spelling;
+        self.kind.is_text()
+            || self.kind == Type::Json
+            || formats.iter().chain(unit).any(|text| text.contains('"'))
     }
 
     /// Whether any value of its type passes as it is.
@@ -364,6 +377,17 @@ impl Column {
             (Storage::Date | Storage::Time | Storage::DateTime | Storage::Instant, _) => moment.plain(),
             _ => formatted,
         })
+    }
+
+    /// Whether [`Self::constrain`] passes a normalized value, by a fast path where there is one.
+    #[inline(always)]
+    pub fn allows(&self, plain: &[u8]) -> bool {
+        if let Some(compiled) = self.compiled.get_or_init(|| Constraints::new(self).map(Box::new))
+            && compiled.allow(plain)
+        {
+            return true;
+        }
+        str::from_utf8(plain).is_ok_and(|plain| self.constrain(plain).is_ok())
     }
 
     /// Holds a plain value to the constraints.

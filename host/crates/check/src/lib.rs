@@ -27,7 +27,7 @@ pub use dirtygate_record::error::Error;
 pub use dirtygate_record::{Batch, Dialect, Fault, Header, Row, Source};
 
 pub use self::column::Column;
-pub use self::fast_path::FastPath;
+pub use self::fast_path::{CsvFastPath, FastPath, Wanted, is_day};
 pub use self::masks::Masks;
 pub use self::schema::Schema;
 pub use self::spelling::Spelling;

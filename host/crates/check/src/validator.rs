@@ -1,12 +1,14 @@
 //! A compiled schema, and its verdicts on the records of a batch.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use dirtygate_record::{Batch, Code, Declared, Fault, Flaw, Mask, Parser, Row, Shape, Syntax, widen};
 use jiff::civil::Date;
 
 use crate::checker::Checker;
+use crate::condition::Cell;
 use crate::fast_path::{CsvFastPath, JsonFastPath};
 use crate::rules::{Findings, KeyFault, RuleChecker, Rules, Severity};
 use crate::{Column, Masks};
@@ -80,7 +82,7 @@ impl Validator {
             parser,
             checker: Checker::new(&self.columns, shape, &batch.source),
             rules: None,
-            csv: None,
+            cells: Vec::new(),
             json: None,
             models_wanted: 0,
             row: Row::default(),
@@ -116,7 +118,8 @@ pub struct Verdicts<'a> {
     parser: Parser<'a>,
     checker: Checker<'a>,
     rules: Option<RuleChecker<'a>>,
-    csv: Option<CsvFastPath<'a>>,
+    /// The rules' cells of the JSON record that the fast path has in hand.
+    cells: Vec<Cell<'a>>,
     json: Option<JsonFastPath<'a>>,
     models_wanted: usize,
     row: Row<'a>,
@@ -126,7 +129,6 @@ pub struct Verdicts<'a> {
 impl<'a> Verdicts<'a> {
     /// Holds the records to `rules` too. `today` is `current_date`. The `key_faults` are in the order of their records.
     pub fn hold_to(&mut self, rules: &'a Rules, today: Date, key_faults: &'a [KeyFault]) {
-        assert!(self.csv.is_none(), "the fast path is made for the rules");
         if !rules.list().is_empty() {
             self.rules = Some(RuleChecker::new(
                 rules,
@@ -214,18 +216,21 @@ impl<'a> Verdicts<'a> {
         self.parser.text
     }
 
-    /// Turns the fast paths on, for a caller that has no further check and writes the batch's own syntax.
-    pub fn allow_copying(&mut self) {
-        if self.parser.text.is_none() || self.batch.typed.is_some() {
-            return;
+    fn rule_slots(&self) -> &[Option<usize>] {
+        self.rules.as_ref().map_or(&[], |rules| &rules.slots)
+    }
+
+    /// Turns on [`Self::copy_object`], for a caller that has no further check.
+    pub fn allow_copying_objects(&mut self) {
+        if self.batch.typed.is_none() && self.batch.source.syntax() == Syntax::JsonLines {
+            self.models_wanted = JSON_MODELS;
+            self.cells = vec![None; self.rule_slots().len()];
         }
-        match self.batch.source.syntax() {
-            Syntax::Csv => {
-                let rule_slots = self.rules.as_ref().map_or(&[][..], |rules| &rules.slots);
-                self.csv = CsvFastPath::new(&self.checker, &self.batch.source, rule_slots);
-            }
-            Syntax::JsonLines => self.models_wanted = JSON_MODELS,
-        }
+    }
+
+    /// The fast path for a batch of CSV, if it has one. It comes after [`Self::hold_to`].
+    pub fn csv_fast_path(&self) -> Option<CsvFastPath<'a>> {
+        CsvFastPath::new(self.batch, self.parser.text, &self.checker, self.rule_slots())
     }
 
     /// Leaves values in their typed columns where nothing more is asked of them. `fit_their_types` says for each
@@ -241,16 +246,10 @@ impl<'a> Verdicts<'a> {
         });
     }
 
-    /// Whether the record is clean CSV that can be copied as it is. If not, it needs a verdict.
-    #[inline(always)]
-    pub fn can_copy_line(&mut self, index: usize) -> bool {
-        match (&self.csv, &mut self.rules) {
-            (None, _) => false,
-            (Some(csv), None) => csv.passes(self.batch, index, &mut []),
-            (Some(csv), Some(rules)) => {
-                csv.passes(self.batch, index, &mut rules.cells) && rules.passes(index)
-            }
-        }
+    /// The rows of the fast path's values that are clean, from the record at `index` on, which it has reached. With
+    /// none, that record needs a verdict.
+    pub fn clean_rows(&mut self, fast_path: &mut CsvFastPath, index: usize) -> Range<usize> {
+        fast_path.clean_rows(index, self.rules.as_mut())
     }
 
     /// Appends the record as a line of JSON, if it is clean and needs no change. If not, it needs a verdict.
@@ -263,10 +262,9 @@ impl<'a> Verdicts<'a> {
         let span = widen(&record.span);
         let len_before = out.len();
         let is_clean = json.copy(text, span.start, span.end, out).is_some()
-            && self
-                .rules
-                .as_mut()
-                .is_none_or(|rules| json.fill(text, &rules.slots, &mut rules.cells) && rules.passes(index));
+            && self.rules.as_mut().is_none_or(|rules| {
+                json.fill(text, &rules.slots, &mut self.cells) && rules.passes(index, &self.cells)
+            });
         if !is_clean {
             out.truncate(len_before);
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use dirtygate_record::error::{Error, Result};
+use dirtygate_record::values::{Template, Values};
 use dirtygate_record::{Batch, Fault, Field, Row, Shape, Source, Storage, Syntax, TypedColumns, fold};
 
 /// What a writer writes to, as far as that decides the output's columns.
@@ -57,6 +58,15 @@ pub trait Encoder: Send + Sync {
     fn takes_as_is(&self, _syntax: Syntax) -> bool {
         false
     }
+
+    /// How a row is made of the values of a CSV record that is like `model`. With none, each record is encoded alone.
+    fn template(&self, _model: &Row, _shape: &Shape) -> Option<Template> {
+        None
+    }
+
+    /// Rewrites the normalized `values` as the template takes them, and makes a suspect of each record in which
+    /// `check` may find a fault. There is a column for each field of the `model`.
+    fn encode_values(&self, _model: &Row, _shape: &Shape, _values: &mut Values) {}
 
     /// For each slot, whether the writer takes its values straight from the batch's typed column, and they are all
     /// of the declared type. Such a field may come with no text.

@@ -128,8 +128,8 @@ pub trait ProgressStore {
 
 /// Limits that hold for all the processes that share an input.
 pub trait SharedLimits {
-    /// A judge of the batch's records. What it counts is forgotten with it.
-    fn judge(&self, batch: &Batch) -> Box<dyn Judge>;
+    /// A judge of the batch's records, as it will be once those `ahead` are settled. What it counts is forgotten with it.
+    fn judge(&self, batch: &Batch, ahead: &mut dyn Iterator<Item = Settled>) -> Box<dyn Judge>;
 
     /// Fails if a limit is reached, through this process or another, now or in an earlier run.
     fn check(&self) -> Result;

@@ -200,6 +200,9 @@ pub trait Reader: Send {
     /// Leaves out the records up to and including the one at `position`.
     fn resume_after(&mut self, position: &Position) -> Result;
 
+    /// The writer has several batches on their way at a time, so long ones would only take memory.
+    fn shorten_batches(&mut self) {}
+
     /// Never an empty batch. `None` at the end of the input, and an interrupted error once the watch says to halt.
     fn next_batch(&mut self) -> Result<Option<Batch>>;
 

@@ -267,6 +267,22 @@ pub trait Writer {
         Ok(())
     }
 
+    /// How many rows it is worth having on their way at a time. With 0, none are sent ahead.
+    fn max_rows_ahead(&self) -> usize {
+        0
+    }
+
+    /// Starts on `rows` while earlier ones are on their way, unless it foresees a refusal among them. If it returns
+    /// true, a `write` of the same rows follows in their turn, and only completes this.
+    fn send_ahead(&mut self, _rows: Rows) -> bool {
+        false
+    }
+
+    /// Whether the `write` of the oldest rows that were sent ahead would have no need to wait.
+    fn has_answer(&self) -> bool {
+        true
+    }
+
     /// The refusals come in order. An outage is an error, and never a refusal.
     fn write(&mut self, rows: Rows) -> Result<Vec<Refusal>>;
 

@@ -1,5 +1,6 @@
 //! Keeps a job's progress as its consumer group's offsets, and holds the whole group to the job's limits.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use dirtygate_record::error::{Error, Result};
 use dirtygate_record::{Batch, Lease};
 
 use crate::Member;
-use crate::metadata::OffsetMetadata;
+use crate::metadata::{OffsetMetadata, ParsedMetadata};
 
 /// The window is kept in this many slices, and forgets a slice at a time.
 const SLICES: i64 = 10;
@@ -23,6 +24,7 @@ pub(crate) struct Group {
     interval: Duration,
     /// An entry in the spool is as good as stored.
     trusts_spool: bool,
+    parsed: RefCell<ParsedMetadata>,
 }
 
 impl Group {
@@ -32,6 +34,7 @@ impl Group {
             limits: options.limits.clone(),
             interval: options.interval,
             trusts_spool: options.trusts_spool,
+            parsed: RefCell::default(),
         }
     }
 
@@ -41,19 +44,24 @@ impl Group {
         let window = self.limits.window.as_millis() as i64;
         let mut reading = Reading::default();
         let mut own = OffsetMetadata::default();
-        for ((topic, partition), metadata) in self.member.metadata() {
-            let mut counts = OffsetMetadata::parse(&metadata);
-            counts.window.retain(|&(start, ..)| now - start < window);
+        let mut parsed = self.parsed.borrow_mut();
+        self.member.visit_metadata(|(topic, partition), metadata| {
+            let counts = parsed.of(metadata);
+            let is_recent = |&&(start, ..): &&(i64, u64, u64)| now - start < window;
             reading.dirty += counts.dirty;
             reading.consecutive = reading.consecutive.max(counts.consecutive);
-            for &(_, read, dirty) in &counts.window {
+            for &(_, read, dirty) in counts.window.iter().filter(is_recent) {
                 reading.in_window += dirty;
                 reading.share = (reading.in_window, reading.share.1 + read);
             }
-            if lease.is_some_and(|lease| lease.topic == topic && lease.partition == partition) {
-                own = counts;
+            if lease.is_some_and(|lease| lease.partition == *partition && lease.topic == *topic) {
+                own = OffsetMetadata {
+                    window: counts.window.iter().filter(is_recent).copied().collect(),
+                    ..*counts
+                };
             }
-        }
+        });
+        parsed.rewind();
         if own.window.last().is_none_or(|&(start, ..)| now - start >= (window / SLICES).max(1)) {
             own.window.push((now, 0, 0));
         }
@@ -136,8 +144,16 @@ impl ProgressStore for Group {
 }
 
 impl SharedLimits for Group {
-    fn judge(&self, batch: &Batch) -> Box<dyn Judge> {
-        Box::new(self.partition_judge(batch.lease.as_ref()))
+    fn judge(&self, batch: &Batch, ahead: &mut dyn Iterator<Item = Settled>) -> Box<dyn Judge> {
+        let mut judge = self.partition_judge(batch.lease.as_ref());
+        for earlier in ahead {
+            if is_same_partition(earlier.batch, batch) {
+                earlier.count_all(&mut judge);
+            } else {
+                judge.count_for_group(earlier.len as u64, earlier.dirty.len() as u64);
+            }
+        }
+        Box::new(judge)
     }
 
     fn check(&self) -> Result {
@@ -154,6 +170,11 @@ impl SharedLimits for Group {
     }
 }
 
+fn is_same_partition(one: &Batch, other: &Batch) -> bool {
+    let leases = one.lease.as_ref().zip(other.lease.as_ref());
+    leases.is_some_and(|(one, other)| one.partition == other.partition && one.topic == other.topic)
+}
+
 /// The judge of one partition's next records.
 struct PartitionJudge {
     limits: Limits,
@@ -163,11 +184,17 @@ struct PartitionJudge {
 }
 
 impl PartitionJudge {
-    fn count(&mut self, read: u64, dirty: u64) {
+    fn count_for_group(&mut self, read: u64, dirty: u64) {
         let reading = &mut self.reading;
         reading.dirty += dirty;
         reading.in_window += dirty;
         reading.share = (reading.share.0 + dirty, reading.share.1 + read);
+    }
+
+    /// The records are all clean, or one that is dirty.
+    fn count(&mut self, read: u64, dirty: u64) {
+        self.count_for_group(read, dirty);
+        let reading = &mut self.reading;
         reading.consecutive = if dirty > 0 { reading.consecutive + dirty } else { 0 };
         self.own.dirty += dirty;
         self.own.consecutive = reading.consecutive;

@@ -1,6 +1,5 @@
 //! A member of a consumer group. One thread polls, and any may settle and commit.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -419,16 +418,17 @@ impl Member {
         self.is_waiting.load(SeqCst) && self.assignment().state.lock().held.values().any(is_uncommitted)
     }
 
-    /// The metadata of every partition: as settled here if it is held, and as committed if not.
-    pub fn metadata(&self) -> HashMap<TopicPartition, Arc<str>> {
+    /// Shows `visit` the metadata of every partition: as settled here if it is held, and as committed if not.
+    pub(crate) fn visit_metadata(&self, mut visit: impl FnMut(&TopicPartition, &Arc<str>)) {
         let state = self.assignment().state.lock();
-        let own = state.held.iter().map(|(partition, held)| (partition, &held.settled));
-        state
-            .commits
-            .iter()
-            .chain(own)
-            .map(|(partition, mark)| (partition.clone(), mark.metadata.clone()))
-            .collect()
+        for (partition, held) in &state.held {
+            visit(partition, &held.settled.metadata);
+        }
+        for (partition, mark) in
+            state.commits.iter().filter(|(partition, _)| !state.held.contains_key(partition))
+        {
+            visit(partition, &mark.metadata);
+        }
     }
 
     /// For each held partition, how many messages are not settled yet.

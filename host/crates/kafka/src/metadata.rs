@@ -1,12 +1,14 @@
 //! A partition's counts, which are committed with its offset as metadata. So the limits hold for a whole
 //! group, and a message that is read again is counted once. See `docs/guarantees.md`.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct OffsetMetadata {
     /// The format's version.
-    dirtygate: u32,
+    pub dirtygate: u32,
     pub dirty: u64,
     pub consecutive: u64,
     /// How many objects of the message at the offset are settled.
@@ -34,5 +36,33 @@ impl OffsetMetadata {
 
     pub fn to_metadata(&self) -> String {
         serde_json::to_string(&Self { dirtygate: 1, ..self.clone() }).expect("plain data")
+    }
+}
+
+/// Spares parsing the metadata of every partition for each batch. It pays where they come in the same order each time.
+#[derive(Default)]
+pub(crate) struct ParsedMetadata {
+    known: Vec<(Arc<str>, OffsetMetadata)>,
+    next: usize,
+}
+
+impl ParsedMetadata {
+    /// That of the next partition.
+    pub fn of(&mut self, metadata: &Arc<str>) -> &OffsetMetadata {
+        if self.next == self.known.len() {
+            self.known.push(Default::default());
+        }
+        let (text, parsed) = &mut self.known[self.next];
+        self.next += 1;
+        if !Arc::ptr_eq(text, metadata) {
+            *text = Arc::clone(metadata);
+            *parsed = OffsetMetadata::parse(metadata);
+        }
+        parsed
+    }
+
+    /// The first partition comes next.
+    pub fn rewind(&mut self) {
+        self.next = 0;
     }
 }

@@ -13,6 +13,11 @@ use dirtygate_record::Syntax;
 use dirtygate_record::error::{Context, Result};
 use dirtygate_record::section::Section;
 
+/// The client sends a request for each partition, so each needs about this many messages at hand.
+const ROWS_AHEAD_EACH: usize = 256;
+const FEWEST_ROWS_AHEAD: usize = 3000;
+const MOST_ROWS_AHEAD: usize = 65_536;
+
 #[derive(Clone)]
 pub(crate) struct Settings {
     syntax: Syntax,
@@ -64,6 +69,10 @@ struct TopicWriter {
 }
 
 impl TopicWriter {
+    fn messages<'a>(&self, rows: &Rows<'a>) -> Vec<Outgoing<'a>> {
+        (0..rows.ends.len()).map(|row| self.message(rows, row)).collect()
+    }
+
     fn message<'a>(&self, rows: &Rows<'a>, row: usize) -> Outgoing<'a> {
         // A tombstone's row is empty, and so it has no value.
         let value = rows.slice(row..row + 1).strip_suffix(b"\n");
@@ -102,10 +111,27 @@ impl Writer for TopicWriter {
         }
     }
 
+    fn max_rows_ahead(&self) -> usize {
+        (self.sender.partitions() * ROWS_AHEAD_EACH).clamp(FEWEST_ROWS_AHEAD, MOST_ROWS_AHEAD)
+    }
+
+    fn send_ahead(&mut self, rows: Rows) -> bool {
+        self.sender.send_ahead(&self.messages(&rows))
+    }
+
+    fn has_answer(&self) -> bool {
+        self.sender.is_answered()
+    }
+
     fn write(&mut self, rows: Rows) -> Result<Vec<Refusal>> {
-        let messages: Vec<_> = (0..rows.ends.len()).map(|row| self.message(&rows, row)).collect();
+        let messages = self.messages(&rows);
         let is_interrupted = || self.watch.is_interrupted.load(Relaxed);
-        let refusals = self.sender.send(&messages, is_interrupted).or_failed("can't write")?;
+        let refusals = if self.sender.is_ahead() {
+            self.sender.finish(&messages, is_interrupted)
+        } else {
+            self.sender.send(&messages, is_interrupted)
+        };
+        let refusals = refusals.or_failed("can't write")?;
         let refusals = refusals.into_iter().map(|refusal| Refusal {
             row: refusal.index,
             slot: None,

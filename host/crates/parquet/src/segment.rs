@@ -10,13 +10,16 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_array::cast::AsArray;
+use arrow_schema::{DataType, SchemaRef};
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowWriterOptions, compute_leaves};
 use parquet::errors::Result;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::writer::SerializedFileWriter;
 
 use crate::file::{MAGIC, TAIL_BYTES};
+use crate::text_chunk::TextChunk;
 
 const SEGMENT_MAGIC: &[u8; 4] = b"DGS1";
 const HEAD_BYTES: usize = 20;
@@ -25,38 +28,101 @@ const FULL_ROWS: usize = 1 << 18;
 const FULL_BYTES: usize = 16 << 20;
 const FULL_BYTES_EACH: usize = 32 << 10;
 
+enum ColumnWriter {
+    Text(Box<TextChunk>),
+    /// One for each column that is nested in it.
+    Library(Vec<ArrowColumnWriter>),
+}
+
 /// Rows that are not written yet.
 pub(crate) struct OpenSegment {
-    writer: ArrowWriter<Vec<u8>>,
-    columns: usize,
+    file: SerializedFileWriter<Vec<u8>>,
+    columns: Vec<ColumnWriter>,
+    rows: usize,
     /// Its memory after its first rows, most of which its columns' encoders take whatever they hold.
     first_bytes: Option<usize>,
 }
 
 impl OpenSegment {
-    /// `columns` counts those that are nested too.
-    pub fn new(schema: SchemaRef, columns: usize, options: ArrowWriterOptions) -> Result<Self> {
+    /// It takes over the memory of `buffer`.
+    pub fn new(schema: &SchemaRef, options: ArrowWriterOptions, mut buffer: Vec<u8>) -> Result<Self> {
         // The library writes a file, whose magic completes the room for the head.
-        let writer = ArrowWriter::try_new_with_options(vec![0; HEAD_BYTES - MAGIC.len()], schema, options)?;
-        Ok(Self { writer, columns, first_bytes: None })
+        buffer.clear();
+        buffer.resize(HEAD_BYTES - MAGIC.len(), 0);
+        let writer = ArrowWriter::try_new_with_options(buffer, SchemaRef::clone(schema), options)?;
+        let (file, factory) = writer.into_serialized_writer()?;
+        let mut columns: Vec<_> = schema.fields().iter().map(|_| ColumnWriter::Library(Vec::new())).collect();
+        for (leaf, writer) in factory.create_column_writers(0)?.into_iter().enumerate() {
+            let root = file.schema_descr().get_column_root_idx(leaf);
+            match &mut columns[root] {
+                ColumnWriter::Library(writers) if *schema.field(root).data_type() != DataType::Utf8 => {
+                    writers.push(writer)
+                }
+                text => {
+                    let column = file.schema_descr().column(leaf);
+                    let has_dictionary = file.properties().dictionary_enabled(column.path());
+                    *text = ColumnWriter::Text(TextChunk::new(column, has_dictionary).into());
+                }
+            }
+        }
+        Ok(Self { file, columns, rows: 0, first_bytes: None })
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.writer.write(batch)?;
-        self.first_bytes.get_or_insert_with(|| self.writer.memory_size());
+        for ((column, field), values) in
+            self.columns.iter_mut().zip(batch.schema_ref().fields()).zip(batch.columns())
+        {
+            match column {
+                ColumnWriter::Text(chunk) => chunk.add(values.as_string())?,
+                ColumnWriter::Library(writers) => {
+                    for (writer, leaf) in writers.iter_mut().zip(compute_leaves(field, values)?) {
+                        writer.write(&leaf)?;
+                    }
+                }
+            }
+        }
+        self.rows += batch.num_rows();
+        self.first_bytes = self.first_bytes.or_else(|| Some(self.memory_size()));
         Ok(())
     }
 
+    fn memory_size(&self) -> usize {
+        let size = |column: &ColumnWriter| match column {
+            ColumnWriter::Text(chunk) => chunk.memory_size(),
+            ColumnWriter::Library(writers) => writers.iter().map(ArrowColumnWriter::memory_size).sum(),
+        };
+        self.columns.iter().map(size).sum()
+    }
+
     pub fn is_full(&self) -> bool {
-        let grown = self.writer.memory_size().saturating_sub(self.first_bytes.unwrap_or(0));
-        self.writer.in_progress_rows() >= FULL_ROWS || grown >= FULL_BYTES + self.columns * FULL_BYTES_EACH
+        let grown = self.memory_size().saturating_sub(self.first_bytes.unwrap_or(0));
+        self.rows >= FULL_ROWS
+            || grown >= FULL_BYTES + self.file.schema_descr().num_columns() * FULL_BYTES_EACH
+    }
+
+    fn into_file(mut self) -> Result<Vec<u8>> {
+        if self.rows > 0 {
+            let room = self.memory_size();
+            self.file.inner_mut().reserve_exact(room);
+            let mut group = self.file.next_row_group()?;
+            for column in self.columns {
+                match column {
+                    ColumnWriter::Text(chunk) => chunk.append_to(&mut group)?,
+                    ColumnWriter::Library(writers) => {
+                        for writer in writers {
+                            writer.close()?.append_to_row_group(&mut group)?;
+                        }
+                    }
+                }
+            }
+            group.close()?;
+        }
+        self.file.into_inner()
     }
 
     /// Its bytes and its row groups, for a file in which it comes at `start`.
-    pub fn close(mut self, start: u64) -> Result<(Vec<u8>, Segment)> {
-        let room = self.writer.in_progress_size();
-        self.writer.inner_mut().reserve(room);
-        let mut bytes = self.writer.into_inner()?;
+    pub fn close(self, start: u64) -> Result<(Vec<u8>, Segment)> {
+        let mut bytes = self.into_file()?;
         let tail = bytes.split_off(bytes.len() - TAIL_BYTES);
         let (head, rest) = bytes.split_first_chunk_mut::<HEAD_BYTES>().expect("room for the head");
         let rest_len = (rest.len() as u64).to_le_bytes();

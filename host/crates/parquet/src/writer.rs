@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use arrow_schema::{SchemaRef, TimeUnit};
+use arrow_schema::TimeUnit;
 use dirtygate_arrow::{Column, Output, OutputSettings};
 use dirtygate_connector::{
     Binding, Encoder, Format, Formatter, Input, InputTypes, Intact, Layout, Rows, Sink, Target,
@@ -15,11 +15,11 @@ use dirtygate_record::section::Section;
 use dirtygate_record::{Shape, fold};
 use parquet::arrow::add_encoded_arrow_schema_to_metadata;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::{Compression, Type as PhysicalType};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::WriterProperties;
 use parquet::schema::types::SchemaDescriptor;
 
+use crate::encodings;
 use crate::file::{MAGIC, ParquetFile};
 use crate::schema::{Reading, to_store};
 use crate::segment::{OpenSegment, Segment};
@@ -61,6 +61,7 @@ impl Format for Parquet {
             groups: written.map(|footer| footer.row_groups().to_vec()).unwrap_or_default(),
             bound: None,
             open: None,
+            spare: Vec::new(),
             has_lost_rows: false,
         }))
     }
@@ -117,32 +118,24 @@ impl Target for ParquetTarget {
     }
 }
 
-fn properties(schema: &SchemaDescriptor) -> WriterProperties {
-    /// A dictionary of numbers takes 70 KiB or more to begin with.
-    const MAX_DICTIONARIES: usize = 256;
-    // Indexes of pages would have to be kept until the end, and across a resume.
-    let mut properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_statistics_enabled(EnabledStatistics::Chunk)
-        .set_offset_index_disabled(true);
-    let numbers = schema.columns().iter().filter(|column| column.physical_type() != PhysicalType::BYTE_ARRAY);
-    for column in numbers.skip(MAX_DICTIONARIES) {
-        properties = properties.set_column_dictionary_enabled(column.path().clone(), false);
-    }
-    properties.build()
-}
-
 /// The output's columns, and how the library is to write them.
 struct Bound {
     output: Output,
-    /// With those that are nested.
-    columns: usize,
-    options: ArrowWriterOptions,
+    stored: SchemaDescriptor,
+    properties: WriterProperties,
 }
 
 impl Bound {
-    fn new_segment(&self) -> parquet::errors::Result<OpenSegment> {
-        OpenSegment::new(SchemaRef::clone(self.output.schema()), self.columns, self.options.clone())
+    fn new_segment(
+        &self,
+        properties: WriterProperties,
+        buffer: Vec<u8>,
+    ) -> parquet::errors::Result<OpenSegment> {
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties)
+            .with_skip_arrow_metadata(true)
+            .with_parquet_schema(self.stored.clone());
+        OpenSegment::new(self.output.schema(), options, buffer)
     }
 }
 
@@ -154,6 +147,8 @@ struct ParquetFormatter {
     groups: Vec<RowGroupMetaData>,
     bound: Option<Bound>,
     open: Option<OpenSegment>,
+    /// The memory of the last segment, for the next.
+    spare: Vec<u8>,
     /// Rows that count as written have gone with a failure, so no checkpoint may be made any more.
     has_lost_rows: bool,
 }
@@ -173,7 +168,8 @@ impl ParquetFormatter {
     /// A file starts with a segment of no rows, which has its schema.
     fn begin_if_empty(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
         if let (Some(bound), 0) = (&self.bound, sink.position()) {
-            let (bytes, segment) = bound.new_segment()?.close(MAGIC.len() as u64)?;
+            let (bytes, segment) =
+                bound.new_segment(bound.properties.clone(), Vec::new())?.close(MAGIC.len() as u64)?;
             sink.append(&[MAGIC, &bytes[..]].concat())?;
             self.head = Some(segment.footer.file_metadata().clone());
             self.groups.clear();
@@ -186,6 +182,7 @@ impl ParquetFormatter {
             let (bytes, segment) = open.close(sink.position())?;
             sink.append(&bytes)?;
             self.groups.extend_from_slice(segment.footer.row_groups());
+            self.spare = bytes;
         }
         Ok(())
     }
@@ -240,14 +237,9 @@ impl Formatter for ParquetFormatter {
         let output = self.target.output(&layout.shape, &layout.input)?;
         let stored = to_store(output.schema()).or_config("the columns can't be written as Parquet")?;
         self.check_same_schema(&stored)?;
-        let columns = stored.num_columns();
-        let mut properties = properties(&stored);
+        let mut properties = encodings::for_schema(&stored);
         add_encoded_arrow_schema_to_metadata(&output.presented(), &mut properties);
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties)
-            .with_skip_arrow_metadata(true)
-            .with_parquet_schema(stored);
-        self.bound = Some(Bound { output, columns, options });
+        self.bound = Some(Bound { output, stored, properties });
         Ok(())
     }
 
@@ -258,11 +250,15 @@ impl Formatter for ParquetFormatter {
         self.without_losing_rows(|this| {
             this.begin_if_empty(sink)?;
             let bound = this.bound.as_ref().expect("rows have columns");
+            let batch = bound.output.batch(rows).map_err(io::Error::other)?;
             let open = match &mut this.open {
                 Some(open) => open,
-                none => none.insert(bound.new_segment()?),
+                none => none.insert(bound.new_segment(
+                    encodings::for_rows(&bound.properties, &batch),
+                    std::mem::take(&mut this.spare),
+                )?),
             };
-            open.add(&bound.output.batch(rows).map_err(io::Error::other)?)?;
+            open.add(&batch)?;
             if open.is_full() { this.close_segment(sink) } else { Ok(()) }
         })
     }

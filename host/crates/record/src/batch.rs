@@ -33,7 +33,7 @@ pub struct Record {
     pub cells: Range<u32>,
     pub cell_count: u32,
     pub flaw: Option<Flaw>,
-    /// A cell has quotes that it doesn't need, or holds a quote without being quoted.
+    /// A cell may have quotes that it doesn't need, or hold a quote without being quoted.
     pub is_oddly_quoted: bool,
     pub number: u64,
     /// 0 where the source has no lines, and then it has no offsets either.
@@ -65,6 +65,7 @@ pub struct Batch {
     pub source: Arc<Source>,
     /// UTF-8, unless a record is broken.
     pub bytes: Vec<u8>,
+    /// Those with no flaw are in the order of their bytes.
     pub records: Vec<Record>,
     /// Where each CSV cell ends in `bytes`. The next starts after the delimiter.
     pub cell_ends: Vec<u32>,

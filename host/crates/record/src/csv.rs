@@ -10,16 +10,21 @@ pub fn push_csv_row(cells: impl Iterator<Item = Option<impl AsRef<str>>>, out: &
         let cell = cell.as_ref().as_bytes();
         if !cell.is_empty() && !cell.iter().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r')) {
             out.extend_from_slice(cell);
-            continue;
+        } else {
+            push_quoted_cell(cell, out);
         }
-        out.push(b'"');
-        for piece in cell.split_inclusive(|&byte| byte == b'"') {
-            out.extend_from_slice(piece);
-            if piece.ends_with(b"\"") {
-                out.push(b'"');
-            }
-        }
-        out.push(b'"');
     }
     out.push(b'\n');
+}
+
+pub fn push_quoted_cell(cell: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    let mut start = 0;
+    for quote in memchr::memchr_iter(b'"', cell) {
+        // The next piece starts with the same quote.
+        out.extend_from_slice(&cell[start..=quote]);
+        start = quote;
+    }
+    out.extend_from_slice(&cell[start..]);
+    out.push(b'"');
 }

@@ -109,6 +109,7 @@ impl Dialect {
     }
 
     /// The cell at `span` of `record`, without its padding.
+    #[inline]
     pub(crate) fn unpadded(&self, record: &[u8], span: Range<usize>) -> Range<usize> {
         let Range { mut start, mut end } = span;
         while start < end && self.is_padding(record[start]) {
@@ -145,8 +146,9 @@ impl Dialect {
         row.first().is_none_or(|&byte| self.is_filler(byte)) && self.has_only_empty_cells(row)
     }
 
+    /// Whether an empty row may have `byte`.
     #[inline]
-    fn is_filler(&self, byte: u8) -> bool {
+    pub fn is_filler(&self, byte: u8) -> bool {
         self.delimiter.has(byte) || byte.is_ascii_whitespace() || Some(byte) == self.quote
     }
 

@@ -14,8 +14,8 @@ use dirtygate_check::{Column, FastPath};
 use dirtygate_record::Kind;
 
 use super::held::{Result, to_held};
-use super::parse::{self, Word};
 use crate::cell::CellEncoder;
+use crate::parse::{self, Word};
 
 /// One of Arrow's layouts of text. A null row gives any text.
 trait Texts: Array {
@@ -129,9 +129,9 @@ impl TextCheck<'_> {
             return Ok(());
         }
         let passes = |text: &[u8]| {
-            let text = str::from_utf8(text).ok()?;
-            let fits = |column: &Column| fast_path.passes(text.as_bytes()) && column.constrain(text).is_ok();
-            (!null_words.iter().any(|word| word == text) && constrained.is_none_or(fits)).then_some(())
+            let fits = |column: &Column| fast_path.passes(text) && column.allows(text);
+            (!null_words.iter().any(|word| word.as_bytes() == text) && constrained.is_none_or(fits))
+                .then_some(())
         };
         self.read(passes).map(drop)
     }

@@ -6,7 +6,6 @@
 mod arena;
 mod fast_path;
 mod held;
-mod parse;
 
 use std::ops::Range;
 use std::sync::Arc;

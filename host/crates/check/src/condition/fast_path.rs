@@ -10,7 +10,7 @@ use super::time::Time;
 
 /// `units` with the point moved `scale` places to the left. A time is its seconds.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Small {
+pub(crate) struct Small {
     units: i64,
     scale: u32,
 }
@@ -22,12 +22,12 @@ impl Small {
     }
 
     #[inline(always)]
-    fn parse(text: &[u8]) -> Option<Self> {
+    pub fn parse(text: &[u8]) -> Option<Self> {
         parse_short(text).map(|(units, scale)| Self { units, scale: scale.into() })
     }
 
     #[inline(always)]
-    pub fn of_time(time: &Time) -> Option<Self> {
+    pub(super) fn of_time(time: &Time) -> Option<Self> {
         Some(Self { units: time.plain_seconds()?, scale: 0 })
     }
 

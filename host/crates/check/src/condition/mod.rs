@@ -15,6 +15,7 @@ mod value;
 use jiff::civil::Date;
 
 use self::evaluate::Test;
+pub(crate) use self::fast_path::Small;
 pub(crate) use self::time::Time;
 pub(crate) use self::value::Failure;
 use crate::Column;

@@ -92,16 +92,31 @@ fn digits(bytes: [u8; 8], template: &[u8; 8], highest: &[u8; 8]) -> Option<[u8; 
     ((values | values.wrapping_add(room)) & HIGH_BITS == 0).then_some(values.to_ne_bytes())
 }
 
+/// Whether the calendar has this day. The `year` is at most 9999.
 #[inline(always)]
-fn is_date(&[century, decade, ref rest @ ..]: &[u8; 10]) -> bool {
-    const DAYS: [u8; 20] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 0, 0, 0, 0, 0, 0, 0];
-    (b'1'..=b'9').contains(&century)
-        && decade.is_ascii_digit()
-        && digits(*rest, b"00-00-00", b"99-19-39").is_some_and(|digits| {
-            let month = digits[3] * 10 + digits[4];
-            let day = digits[6] * 10 + digits[7];
-            (1..=DAYS[usize::from(month)]).contains(&day)
-        })
+pub fn is_day(year: u32, month: u8, day: u8) -> bool {
+    const LENGTHS: [u8; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    LENGTHS.get(usize::from(month)).is_some_and(|&length| day.wrapping_sub(1) < length)
+        || is_leap_day(year, month, day)
+}
+
+#[cold]
+fn is_leap_day(year: u32, month: u8, day: u8) -> bool {
+    (month, day) == (2, 29) && jiff::civil::date(year as i16, 1, 1).in_leap_year()
+}
+
+#[inline(always)]
+fn is_date(&[thousands, hundreds, ref rest @ ..]: &[u8; 10]) -> bool {
+    (b'1'..=b'9').contains(&thousands)
+        && hundreds.is_ascii_digit()
+        && digits(*rest, b"00-00-00", b"99-19-39").is_some_and(
+            #[inline(always)]
+            |digits| {
+                let two = |at: usize| digits[at] * 10 + digits[at + 1];
+                let century = (thousands - b'0') * 10 + (hundreds - b'0');
+                is_day(u32::from(century) * 100 + u32::from(two(0)), two(3), two(6))
+            },
+        )
 }
 
 #[inline(always)]

@@ -58,8 +58,6 @@ pub(crate) struct RuleChecker<'a> {
     /// Each with its rule's index.
     checks: Vec<(usize, &'a Condition, Severity)>,
     keyed: Vec<Keyed<'a>>,
-    /// Those of the record that a fast path has in hand.
-    pub cells: Vec<Cell<'a>>,
     /// The cells of the last record to get a verdict, and the rules that it breaks.
     values: Vec<Option<Cow<'a, str>>>,
     breaches: Vec<(usize, Breach<'a>)>,
@@ -143,7 +141,6 @@ impl<'a> RuleChecker<'a> {
             key_faults,
             shape,
             slots: rules.columns.iter().map(|column| shape.find(&column.name, 0)).collect(),
-            cells: vec![None; rules.columns.len()],
             values: vec![None; rules.columns.len()],
             breaches: Vec::new(),
             unformatted: formatted.map(|(cell, _)| (cell, None)).collect(),
@@ -153,12 +150,12 @@ impl<'a> RuleChecker<'a> {
         }
     }
 
-    /// For a record that a fast path has passed, and whose values it has put in `cells`. A "no" leaves no trace.
+    /// For a record that a fast path has passed, and whose values are `cells`. A "no" leaves no trace.
     #[inline(never)]
-    pub fn passes(&mut self, record: usize) -> bool {
+    pub fn passes(&mut self, record: usize, cells: &[Cell]) -> bool {
         let record = record as u32;
         for &(rule, condition, severity) in &self.checks {
-            if condition.holds(&self.cells, self.today) == Ok(true) {
+            if condition.holds(cells, self.today) == Ok(true) {
                 continue;
             }
             if severity == Severity::Dirty {
@@ -168,7 +165,7 @@ impl<'a> RuleChecker<'a> {
             self.findings.warnings.push(Warning { record, rule });
         }
         for keyed in &self.keyed {
-            keyed.push_key(record, &self.cells, &mut self.findings);
+            keyed.push_key(record, cells, &mut self.findings);
         }
         true
     }

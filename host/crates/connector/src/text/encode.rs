@@ -2,8 +2,10 @@
 
 use dirtygate_record::error::Result;
 use dirtygate_record::json::push_string;
+use dirtygate_record::values::{Template, Values};
 use dirtygate_record::{Field, Kind, Row, Shape, Syntax, push_csv_row};
 
+use super::values;
 use crate::{Binding, Encoder, Target};
 
 /// The target and the encoder of rows that are lines of text.
@@ -42,6 +44,20 @@ impl Encoder for TextEncoder {
 
     fn takes_as_is(&self, syntax: Syntax) -> bool {
         self.0 == syntax
+    }
+
+    fn template(&self, model: &Row, shape: &Shape) -> Option<Template> {
+        match self.0 {
+            Syntax::Csv => values::csv_template(model),
+            Syntax::JsonLines => Some(values::json_template(model, shape)),
+        }
+    }
+
+    fn encode_values(&self, model: &Row, shape: &Shape, values: &mut Values) {
+        match self.0 {
+            Syntax::Csv => values::encode_as_csv(model, shape, values),
+            Syntax::JsonLines => values::encode_as_json(model, values),
+        }
     }
 }
 

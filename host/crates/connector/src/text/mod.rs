@@ -2,6 +2,7 @@
 
 mod encode;
 mod settings;
+mod values;
 
 pub use self::encode::TextEncoder;
 pub use self::settings::TextSettings;

@@ -1,9 +1,14 @@
 //! Lists the records in some lines of CSV or JSON. Every record of a file passes through here.
 
-use dirtygate_record::split::{self, Cut, ScalarSplitter, Split, VectorSplitter};
-use dirtygate_record::{BATCH_BYTES, BATCH_RECORDS, Batch, Flaw, Header, Record};
+use std::ops::RangeInclusive;
+
+use dirtygate_record::split::{self, Cut, Regular, Splitter, VectorSplitter};
+use dirtygate_record::{BATCH_BYTES, BATCH_RECORDS, Batch, Flaw, Header, Record, prefetch_for_writing};
 
 use super::ignored::Sieve;
+
+const CACHE_LINE: usize = 64;
+const PREFETCHED_RECORDS: usize = 32;
 
 /// How far into an input reading has come.
 #[derive(Default)]
@@ -47,40 +52,62 @@ fn is_lone_null(row: &[u8], header: &Header) -> bool {
     header.names.len() + header.spare == 1 && header.dialect.quote.is_some_and(|quote| row == [quote; 2])
 }
 
-impl Cutter<'_> {
-    /// Lists the whole records at the start, up to one that is too large. Returns their length.
-    pub fn cut(self, header: Option<&Header>, batch: &mut Batch) -> usize {
-        let Self { bytes, is_last, .. } = self;
-        batch.records.reserve(BATCH_RECORDS.min(bytes.len() / 8));
-        let Some(header @ Header { dialect, names, .. }) = header else {
-            return self.cut_with::<ScalarSplitter>(None, batch);
-        };
-        batch.cell_ends.reserve((BATCH_RECORDS * names.len()).min(bytes.len() / 4));
-        match dialect.simple_delimiter() {
-            Some(delimiter) => self.cut_with(
-                Some((header, VectorSplitter::new(bytes, is_last, delimiter, dialect.quote))),
-                batch,
-            ),
-            None => self.cut_with(Some((header, ScalarSplitter::new(bytes, is_last, dialect))), batch),
+/// What a record that needs no closer look is like.
+struct Ordinary {
+    /// As [`Sieve::ordinary_starts`] has them.
+    starts: [bool; 256],
+    quote: Option<u8>,
+    widths: RangeInclusive<usize>,
+}
+
+impl Ordinary {
+    fn new(header: &Header, sieve: &Sieve) -> Self {
+        Self {
+            starts: sieve.ordinary_starts(&header.dialect),
+            quote: header.dialect.quote,
+            widths: header.widths(),
         }
     }
 
-    fn cut_with<S: Split>(self, mut csv: Option<(&Header, S)>, batch: &mut Batch) -> usize {
-        let Self { bytes, is_last, offset, max_record_bytes: max, sieve, tally } = self;
-        let header = csv.as_ref().map(|(header, _)| *header);
+    /// `line` goes on past the record.
+    #[inline(always)]
+    fn starts(&self, line: &[u8]) -> bool {
+        let &[first, second, ..] = line else { return false };
+        self.starts[usize::from(if Some(first) == self.quote { second } else { first })]
+    }
+}
+
+impl Cutter<'_> {
+    /// Lists the whole records at the start, up to one that is too large. Returns their length.
+    pub fn cut(mut self, header: Option<&Header>, batch: &mut Batch) -> usize {
+        let Self { bytes, is_last, .. } = self;
+        batch.bytes.reserve(bytes.len().min(2 * BATCH_BYTES));
+        batch.records.reserve(BATCH_RECORDS.min(bytes.len() / 8));
+        if let Some(header) = header {
+            batch.cell_ends.reserve((BATCH_RECORDS * header.names.len()).min(bytes.len() / 4));
+        }
+        let mut splitter = header.map(|header| Splitter::new(bytes, is_last, &header.dialect));
+        let ordinary = header.map(|header| Ordinary::new(header, self.sieve));
         let widths = header.map_or(0..=0, Header::widths);
         let mut start = 0;
         while start < bytes.len().min(BATCH_BYTES) && batch.records.len() < BATCH_RECORDS {
+            if let (Some(ordinary), Some(Splitter { vector: Some(vector), .. })) = (&ordinary, &mut splitter)
+            {
+                let next = self.cut_ordinary(vector, ordinary, start, batch);
+                if next > start {
+                    start = next;
+                    continue;
+                }
+            }
+            let Self { offset, max_record_bytes: max, sieve, ref mut tally, .. } = self;
             let first_cell = batch.cell_ends.len();
             let is_suspect = sieve.suspects(bytes[start]);
             let is_comment = is_suspect && sieve.starts_comment(&bytes[start..]);
-            let cut = match &mut csv {
+            let cut = match &mut splitter {
                 None => split::line(bytes, start, is_last),
                 // A quote in a comment opens nothing.
-                Some((_, splitter)) if is_comment => {
-                    split::line(bytes, start, is_last).inspect(|line| splitter.seek(line.next))
-                }
-                Some((_, splitter)) => match splitter.record(start, *widths.end(), &mut batch.cell_ends) {
+                Some(_) if is_comment => split::line(bytes, start, is_last),
+                Some(splitter) => match splitter.record(start, *widths.end(), &mut batch.cell_ends) {
                     Some(cut) if !cut.has_quoted_breaks() => Some(cut),
                     Some(cut) if cut.end - start <= max && widths.contains(&cut.cells) => Some(cut),
                     None if bytes.len() - start <= max + 1 => None,
@@ -121,6 +148,52 @@ impl Cutter<'_> {
             start = cut.next;
             tally.lines += cut.lines;
         }
+        start
+    }
+
+    /// Lists some records from `start` on that need no closer look. Returns where the next starts.
+    #[inline(never)]
+    fn cut_ordinary(
+        &mut self,
+        splitter: &mut VectorSplitter,
+        ordinary: &Ordinary,
+        mut start: usize,
+        batch: &mut Batch,
+    ) -> usize {
+        let Self { bytes, offset, max_record_bytes, .. } = *self;
+        let Tally { records: mut number, lines: mut line, .. } = *self.tally;
+        let (fewest, most) = ordinary.widths.clone().into_inner();
+        let first_cell = batch.cell_ends.len();
+        splitter.reach(start, most);
+        let ends = splitter.take_while(|Regular { end, next, lines, cells, is_oddly_quoted }| {
+            let is_ordinary = start < BATCH_BYTES
+                && batch.records.len() < BATCH_RECORDS
+                && (fewest..=most).contains(&(cells.end - cells.start))
+                && end - start <= max_record_bytes
+                && ordinary.starts(&bytes[start..]);
+            if is_ordinary {
+                prefetch_for_writing(&batch.records, batch.records.len() + PREFETCHED_RECORDS);
+                prefetch_for_writing(&batch.cell_ends, first_cell + cells.end);
+                prefetch_for_writing(&batch.bytes, start);
+                prefetch_for_writing(&batch.bytes, start + CACHE_LINE);
+                number += 1;
+                batch.records.push(Record {
+                    span: start as u32..end as u32,
+                    cells: (first_cell + cells.start) as u32..(first_cell + cells.end) as u32,
+                    cell_count: cells.len() as u32,
+                    flaw: None,
+                    is_oddly_quoted,
+                    number,
+                    line: line + 1,
+                    offset: offset + start as u64,
+                });
+                line += lines;
+                start = next;
+            }
+            is_ordinary
+        });
+        batch.cell_ends.extend_from_slice(ends);
+        (self.tally.records, self.tally.lines) = (number, line);
         start
     }
 }

@@ -108,6 +108,12 @@ impl Sieve {
         self.suspects[usize::from(first)]
     }
 
+    /// For each byte, whether a line of `dialect` is surely a record if it starts with that, perhaps after a quote.
+    pub fn ordinary_starts(&self, dialect: &Dialect) -> [bool; 256] {
+        let may_be_comment = self.comments.iter().any(|comment| dialect.is_quoted(comment));
+        std::array::from_fn(|byte| !may_be_comment && !self.suspects[byte] && !dialect.is_filler(byte as u8))
+    }
+
     pub fn starts_comment(&self, bytes: &[u8]) -> bool {
         self.comments.iter().any(|comment| bytes.starts_with(comment))
     }

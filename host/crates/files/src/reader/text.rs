@@ -173,7 +173,7 @@ impl TextInput {
     }
 
     fn take(&mut self, len: usize, batch: &mut Batch) {
-        batch.bytes = self.window.bytes()[..len].to_vec();
+        self.window.bytes()[..len].clone_into(&mut batch.bytes);
         if let Some(raw) = self.window.undecoded() {
             let mut locate = self.window.locator();
             let mut spans = Vec::with_capacity(batch.records.len());

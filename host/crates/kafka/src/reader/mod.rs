@@ -28,6 +28,8 @@ struct TopicReader {
     header: Option<Header>,
     watch: Arc<Watch>,
     fetched: VecDeque<Fetched>,
+    /// In one poll, unless the job says.
+    max_messages: usize,
 }
 
 impl TopicReader {
@@ -48,7 +50,14 @@ impl TopicReader {
             Format::Json | Format::Zhuge => None,
         };
         let member = Member::join(&settings.subscription, watch)?;
-        Ok(Self { settings, member, header, watch: Arc::clone(watch), fetched: VecDeque::new() })
+        Ok(Self {
+            settings,
+            member,
+            header,
+            watch: Arc::clone(watch),
+            fetched: VecDeque::new(),
+            max_messages: BATCH_RECORDS / 2,
+        })
     }
 
     fn batch(&self, Fetched { lease, bytes, messages }: Fetched) -> Batch {
@@ -157,7 +166,7 @@ impl TopicReader {
     }
 
     fn poll(&mut self, wait: Duration) -> Result {
-        let max_messages = self.settings.subscription.max_poll_records().unwrap_or(BATCH_RECORDS / 2);
+        let max_messages = self.settings.subscription.max_poll_records().unwrap_or(self.max_messages);
         self.fetched = self.member.poll(wait, max_messages, 4 * BATCH_BYTES)?.into();
         Ok(())
     }
@@ -171,6 +180,10 @@ impl Reader for TopicReader {
     /// The group's committed offsets are its checkpoint.
     fn resume_after(&mut self, _: &Position) -> Result {
         Ok(())
+    }
+
+    fn shorten_batches(&mut self) {
+        self.max_messages /= 2;
     }
 
     fn next_batch(&mut self) -> Result<Option<Batch>> {

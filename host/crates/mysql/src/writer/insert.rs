@@ -20,10 +20,17 @@ use super::sender::{Refused, Sender};
 use crate::definition::Definition;
 
 const DUPLICATE: u16 = 1062;
-/// Below this many rows, `LOAD DATA` saves less than its extra round trips cost.
+/// Below this many rows, a load saves less than its extra round trips cost.
 const FEWEST_LOADED: usize = 100;
 /// Rows that draw ids go singly until a statement may hold this many.
 const FEWEST_STAKED: usize = 50;
+
+/// A quicker way for many rows, which takes all of them as they are, or none.
+#[derive(Clone, Copy, PartialEq)]
+enum Loader {
+    LocalFile,
+    Prepared,
+}
 
 pub(super) struct Inserter {
     table: String,
@@ -37,7 +44,8 @@ pub(super) struct Inserter {
     counter: Option<Counter>,
     mode: Mode,
     max_rows: usize,
-    may_load: bool,
+    /// `None` where rows go only as the text of `INSERT`s.
+    loader: Option<Loader>,
     expects_duplicates: bool,
     /// The last batch had a refusal that no lookup foresaw, so a load would likely be undone.
     expects_others: bool,
@@ -60,6 +68,7 @@ impl Inserter {
         let counter = table.counted_column.as_ref().map(|counted| {
             Counter::new(counted, definitions.iter().position(|column| column.name == counted.name))
         });
+        let quickest = if table.takes_local_files { Loader::LocalFile } else { Loader::Prepared };
         Self {
             table: sql::table(&settings.table),
             columns: written().map(|(slot, column)| (slot, column.name.clone())).collect(),
@@ -76,7 +85,7 @@ impl Inserter {
             mode: settings.mode,
             // Without transactions a failed statement keeps its first rows, which halving would double.
             max_rows: if table.is_transactional { settings.batch_size.unwrap_or(usize::MAX) } else { 1 },
-            may_load: table.takes_local_files && table.is_transactional && settings.mode == Mode::Insert,
+            loader: (table.is_transactional && settings.mode == Mode::Insert).then_some(quickest),
             expects_duplicates: false,
             expects_others: false,
         }
@@ -143,8 +152,7 @@ impl Inserter {
         let loaded = if may_load { self.load(batch, &runs)? } else { Loaded::Nothing };
         if batch.draws_ids && loaded == Loaded::Undone {
             self.singly_after_failure(batch, all)?;
-            // If no row was at fault, the table warns at every load.
-            self.may_load = batch.refusals.len() > before;
+            self.learn_from(loaded, &batch.refusals[before..]);
             return Ok(());
         }
         // A duplicate that comes unforeseen costs ids, so the lookups then go on.
@@ -167,18 +175,31 @@ impl Inserter {
             }
         }
         self.expects_others = batch.refusals[before..].iter().any(|refusal| !suspects.contains(&refusal.row));
+        self.learn_from(loaded, &batch.refusals[before..]);
         Ok(())
+    }
+
+    /// If a load was undone and no row was at fault, the table warns at every load.
+    fn learn_from(&mut self, loaded: Loaded, refusals: &[Refusal]) {
+        if loaded == Loaded::Undone && refusals.is_empty() {
+            self.loader = None;
+        }
     }
 
     fn load(&mut self, batch: &mut Batch, runs: &[Range<usize>]) -> mysql::Result<Loaded> {
         let count = runs.iter().map(Range::len).sum();
-        if !self.may_load || self.expects_others || count < FEWEST_LOADED {
+        let Some(loader) = self.loader.filter(|_| !self.expects_others && count >= FEWEST_LOADED) else {
             return Ok(Loaded::Nothing);
-        }
+        };
         let bytes = runs.iter().map(|run| batch.rows.slice(run.clone())).collect::<Vec<_>>().concat();
         self.sender.forget_savepoint();
-        let loaded = rows::load(batch.conn, &self.table, &self.list, bytes, count)?;
-        self.may_load = loaded != Loaded::Unavailable;
+        let loaded = match loader {
+            Loader::LocalFile => rows::load(batch.conn, &self.table, &self.list, bytes, count)?,
+            Loader::Prepared => self.sender.load_prepared(batch.conn, &bytes, count)?,
+        };
+        if loaded == Loaded::Unavailable {
+            self.loader = (loader == Loader::LocalFile).then_some(Loader::Prepared);
+        }
         Ok(loaded)
     }
 

@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use dirtygate_connector::Rows;
-use dirtygate_mysql_client::{Failure, describe, rows, sql};
+use dirtygate_mysql_client::rows::{self, Loaded};
+use dirtygate_mysql_client::{Failure, describe, sql};
 use dirtygate_sql::Mode;
 use mysql::Conn;
 use mysql::prelude::Queryable;
@@ -86,6 +87,16 @@ impl Sender {
         bytes + 64 <= self.max_packet
     }
 
+    /// As [`rows::load_prepared`], if these `count` rows fit a packet.
+    pub fn load_prepared(&self, conn: &mut Conn, bytes: &[u8], count: usize) -> mysql::Result<Loaded> {
+        // As text, a quote takes two bytes.
+        if !self.fits(self.head.len() + 2 * bytes.len() + count * self.columns.len() * rows::PARAMETER_BYTES)
+        {
+            return Ok(Loaded::Nothing);
+        }
+        rows::load_prepared(conn, &self.head, bytes, count)
+    }
+
     /// Writes all of `run` in one statement, or none of it.
     pub fn together(
         &mut self,
@@ -100,7 +111,7 @@ impl Sender {
             conn.query_drop(statement)
         } else if run.len() == 1
             && let (prepared, values) = rows::prepared(&self.head, bytes, &self.tail)
-            && self.fits(values.iter().map(|value| value.len() + 12).sum())
+            && self.fits(values.iter().map(|value| value.len() + rows::PARAMETER_BYTES).sum())
             && self.fits(prepared.len())
         {
             conn.exec_drop(prepared, values)

@@ -8,8 +8,8 @@ mod vector;
 
 use std::ops::Range;
 
-pub use self::scalar::ScalarSplitter;
-pub use self::vector::VectorSplitter;
+use self::scalar::ScalarSplitter;
+pub use self::vector::{Regular, VectorSplitter};
 use crate::{Batch, Dialect, Flaw, Record};
 
 /// One record, from the place where splitting began.
@@ -35,21 +35,57 @@ impl Cut {
     }
 }
 
-/// Splits some bytes into records, one after the other.
-pub trait Split {
-    /// The next record starts at `to`.
-    fn seek(&mut self, to: usize);
-
-    /// Splits the record at `start`, which is where the last one ended or `seek` went. Appends the ends of up
-    /// to about `max_cells` cells. `None` if more bytes are needed to tell.
-    fn record(&mut self, start: usize, max_cells: usize, ends: &mut Vec<u32>) -> Option<Cut>;
-
-    /// Gives up on the record at `start`: its first line is broken, and the next is read afresh.
-    fn first_line(&mut self, start: usize, flaw: Flaw) -> Option<Cut>;
+/// Splits some bytes into records.
+pub struct Splitter<'a> {
+    /// `None` unless the dialect is simple. A caller may take many records from it at once.
+    pub vector: Option<VectorSplitter<'a>>,
+    scalar: ScalarSplitter<'a>,
 }
 
-/// Splits the one record at `start`, as [`Split::record`] does. `is_last` says that no input follows `bytes`.
-#[inline]
+impl<'a> Splitter<'a> {
+    /// `is_last` says that no input follows `bytes`.
+    #[inline]
+    pub fn new(bytes: &'a [u8], is_last: bool, dialect: &'a Dialect) -> Self {
+        let vector = |delimiter| VectorSplitter::new(bytes, is_last, delimiter, dialect.quote);
+        Self {
+            vector: dialect.simple_delimiter().map(vector),
+            scalar: ScalarSplitter::new(bytes, is_last, dialect),
+        }
+    }
+
+    /// Splits the record at `start`, and appends the ends of up to `max_cells` cells. `None` if more bytes are needed
+    /// to tell.
+    pub fn record(&mut self, start: usize, max_cells: usize, ends: &mut Vec<u32>) -> Option<Cut> {
+        let mut cut = None;
+        if let Some(vector) = &mut self.vector {
+            vector.reach(start, max_cells);
+            ends.extend_from_slice(vector.take_while(
+                |Regular { end, next, lines, cells, is_oddly_quoted }| {
+                    let takes = cut.is_none() && cells.len() <= max_cells;
+                    if takes {
+                        cut = Some(Cut {
+                            end,
+                            next,
+                            lines,
+                            cells: cells.len(),
+                            is_oddly_quoted,
+                            ..Cut::default()
+                        });
+                    }
+                    takes
+                },
+            ));
+        }
+        cut.or_else(|| self.scalar.record(start, max_cells, ends))
+    }
+
+    /// Gives up on the record at `start`: its first line is broken, and the next is read afresh.
+    pub fn first_line(&self, start: usize, flaw: Flaw) -> Option<Cut> {
+        self.scalar.first_line(start, flaw)
+    }
+}
+
+/// Splits the one record at `start`, as [`Splitter::record`] does.
 pub fn record(
     bytes: &[u8],
     start: usize,
@@ -58,12 +94,7 @@ pub fn record(
     max_cells: usize,
     ends: &mut Vec<u32>,
 ) -> Option<Cut> {
-    let Some(delimiter) = dialect.simple_delimiter() else {
-        return ScalarSplitter::new(bytes, is_last, dialect).record(start, max_cells, ends);
-    };
-    let mut splitter = VectorSplitter::new(bytes, is_last, delimiter, dialect.quote);
-    splitter.seek(start);
-    splitter.record(start, max_cells, ends)
+    Splitter::new(bytes, is_last, dialect).record(start, max_cells, ends)
 }
 
 /// The cells of the record at `start` of `bytes`, as they are written but for their padding.

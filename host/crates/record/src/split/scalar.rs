@@ -1,18 +1,39 @@
-//! Splits the records of any dialect, a byte at a time.
+//! Splits the records of any dialect, and finds what is wrong with their quotes.
 
-use super::{Cut, Split, after_line_end, line};
+use wide::u8x16;
+
+use super::{Cut, after_line_end, line};
 use crate::{Delimiter, Dialect, Flaw};
 
-pub struct ScalarSplitter<'a> {
+pub(super) struct ScalarSplitter<'a> {
     bytes: &'a [u8],
     /// No more input follows `bytes`.
     is_last: bool,
     dialect: &'a Dialect,
+    /// The bytes beside line breaks that may mean something, each in every lane.
+    specials: [u8x16; 4],
 }
 
 impl<'a> ScalarSplitter<'a> {
     pub fn new(bytes: &'a [u8], is_last: bool, dialect: &'a Dialect) -> Self {
-        Self { bytes, is_last, dialect }
+        let tab = (dialect.delimiter == Delimiter::Whitespace).then_some(b'\t');
+        let specials = [dialect.delimiter.bytes().first().copied(), tab, dialect.quote, dialect.escape];
+        Self { bytes, is_last, dialect, specials: specials.map(|byte| u8x16::splat(byte.unwrap_or(b'\n'))) }
+    }
+
+    /// Moves past bytes that are surely just text.
+    #[inline]
+    fn after_text(&self, mut at: usize) -> usize {
+        while let Some(&block) = self.bytes[at..].first_chunk() {
+            let block = u8x16::new(block);
+            let breaks = block.simd_eq(u8x16::splat(b'\n')) | block.simd_eq(u8x16::splat(b'\r'));
+            let found = self.specials.iter().fold(breaks, |found, &special| found | block.simd_eq(special));
+            match found.to_bitmask() {
+                0 => at += 16,
+                bits => return at + bits.trailing_zeros() as usize,
+            }
+        }
+        at
     }
 
     #[inline]
@@ -65,10 +86,13 @@ impl<'a> ScalarSplitter<'a> {
     /// Where the unquoted cell at `at` ends.
     #[inline]
     fn bare(&self, mut at: usize, cut: &mut Cut) -> usize {
-        while !self.ends_cell(at) {
+        loop {
+            at = self.after_text(at);
+            if self.ends_cell(at) {
+                return at;
+            }
             at = if Some(self.bytes[at]) == self.dialect.escape { self.escaped(at, cut) } else { at + 1 };
         }
-        at
     }
 
     /// Where the cell ends that the quote at `open` starts. `None` if more bytes are needed to tell.
@@ -76,6 +100,7 @@ impl<'a> ScalarSplitter<'a> {
         let quote = self.bytes[open];
         let mut at = open + 1;
         loop {
+            at = self.after_text(at);
             match self.bytes[at..] {
                 [] => return self.is_last.then_some(Err(Flaw::UnclosedQuote)),
                 [first, second, ..] if first == quote && second == quote => at += 2,
@@ -97,12 +122,8 @@ impl<'a> ScalarSplitter<'a> {
         line(self.bytes, end, self.is_last)?;
         Some(Err(if cut.has_quoted_breaks() { Flaw::UnclosedQuote } else { Flaw::TextAfterQuote }))
     }
-}
 
-impl Split for ScalarSplitter<'_> {
-    fn seek(&mut self, _: usize) {}
-
-    fn record(&mut self, start: usize, max_cells: usize, ends: &mut Vec<u32>) -> Option<Cut> {
+    pub fn record(&self, start: usize, max_cells: usize, ends: &mut Vec<u32>) -> Option<Cut> {
         let mut cut = Cut { lines: 1, is_oddly_quoted: true, ..Cut::default() };
         let mut at = start;
         loop {
@@ -133,7 +154,7 @@ impl Split for ScalarSplitter<'_> {
     }
 
     /// An escaped line break doesn't end the line.
-    fn first_line(&mut self, start: usize, flaw: Flaw) -> Option<Cut> {
+    pub fn first_line(&self, start: usize, flaw: Flaw) -> Option<Cut> {
         let mut cut = Cut { lines: 1, flaw: Some(flaw), end: start, ..Cut::default() };
         while !self.ends_line(cut.end) {
             let is_escape = Some(self.bytes[cut.end]) == self.dialect.escape;

@@ -63,12 +63,13 @@ pub(super) fn open(input: &Input, settings: &FileSettings, watch: &Arc<Watch>) -
     }
     let open = || -> io::Result<Box<dyn Read + Send>> {
         let stored = input.open(watch)?;
-        match Packing::of(&input.name) {
-            None => Ok(Box::new(stored)),
+        let unpacked: Box<dyn Read + Send> = match Packing::of(&input.name) {
+            None => return Ok(Box::new(stored)),
             // Jobs that read these have no limit unless they set one.
-            Some(packing @ Packing::Members(_)) if !limit.is_set => packing.unpack(stored),
-            Some(packing) => Ok(Box::new(limit.on(packing.unpack(stored)?))),
-        }
+            Some(packing @ Packing::Members(_)) if !limit.is_set => packing.unpack(stored)?,
+            Some(packing) => Box::new(limit.on(packing.unpack(stored)?)),
+        };
+        Ok(Box::new(producer::read_ahead(unpacked)?))
     };
     open().map(Content::plain).map_err(|error| unreadable(&input.name, &error))
 }

@@ -1,4 +1,4 @@
-//! Reads what another thread writes, for libraries whose readers borrow their archive.
+//! Reads what another thread unpacks: to spare the reading thread, and for libraries whose readers borrow their archive.
 
 use std::io::{self, BufWriter, Cursor, Read, Write};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -8,7 +8,7 @@ use dirtygate_record::error::{Context, Result};
 
 enum Message {
     Bytes(Vec<u8>),
-    End(Result),
+    End(io::Result<()>),
 }
 
 /// Writing fails once the reader has gone.
@@ -37,7 +37,7 @@ impl Read for Produced {
             match self.messages.recv() {
                 Ok(Message::Bytes(bytes)) => self.bytes = Cursor::new(bytes),
                 Ok(Message::End(ended)) => {
-                    ended.map_err(io::Error::other)?;
+                    ended?;
                     self.has_ended = true;
                 }
                 Err(_) => return Err(io::Error::other("unpacking it failed before its end")),
@@ -51,12 +51,34 @@ impl Read for Produced {
 pub(super) fn spawn(
     produce: impl FnOnce(&mut BufWriter<Sink>) -> Result + Send + 'static,
 ) -> Result<impl Read + Send> {
-    let (sender, messages) = sync_channel(2);
-    let work = move || {
-        let mut out = BufWriter::with_capacity(BATCH_BYTES, Sink(sender.clone()));
-        let ended = produce(&mut out).and_then(|()| out.flush().or_failed("the reader has gone"));
-        let _ = sender.send(Message::End(ended));
+    let work = |sender: SyncSender<Message>| {
+        let mut out = BufWriter::with_capacity(BATCH_BYTES, Sink(sender));
+        produce(&mut out).map_err(io::Error::other).and_then(|()| out.flush())
     };
-    std::thread::Builder::new().name("unpack".into()).spawn(work).or_failed("can't start a thread")?;
+    start(work).or_failed("can't start a thread")
+}
+
+/// What `input` gives, as soon as it does.
+pub(super) fn read_ahead(mut input: impl Read + Send + 'static) -> io::Result<impl Read + Send> {
+    start(move |sender| {
+        let mut buffer = vec![0; BATCH_BYTES];
+        let mut sink = Sink(sender);
+        loop {
+            match input.read(&mut buffer) {
+                Ok(0) => return Ok(()),
+                Ok(len) => sink.write_all(&buffer[..len])?,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+    })
+}
+
+fn start(work: impl FnOnce(SyncSender<Message>) -> io::Result<()> + Send + 'static) -> io::Result<Produced> {
+    let (sender, messages) = sync_channel(2);
+    std::thread::Builder::new().name("unpack".into()).spawn(move || {
+        let ended = work(sender.clone());
+        let _ = sender.send(Message::End(ended));
+    })?;
     Ok(Produced { messages, bytes: Cursor::default(), has_ended: false })
 }

@@ -1,10 +1,10 @@
 //! Reads values that are normalized. Each function gives `None` for any other, and at times for one that is.
 
-use dirtygate_check::FastPath;
+use dirtygate_check::{FastPath, is_day};
 
 /// The start of a value. A loop over its bytes would end at a place that the processor can't foresee.
 #[derive(Clone, Copy)]
-pub(super) struct Word {
+pub(crate) struct Word {
     /// Eight bytes, with the first lowest. Those past `len` are any.
     pub bytes: u64,
     pub len: u32,
@@ -27,7 +27,7 @@ const POWERS_OF_TEN: [i64; 19] = {
 /// An unsigned number of up to eight bytes, with at most so many digits before and after its point, times ten to the
 /// power of `scale`. That has at most 18 digits.
 #[inline(always)]
-pub(super) fn short_number(word: Word, max_whole: u32, max_fraction: u32, scale: u32) -> Option<i64> {
+pub(crate) fn short_number(word: Word, max_whole: u32, max_fraction: u32, scale: u32) -> Option<i64> {
     const POINT: u8 = b'.' ^ b'0';
     if word.len.wrapping_sub(1) >= 8 {
         return None;
@@ -60,7 +60,7 @@ pub(super) fn short_number(word: Word, max_whole: u32, max_fraction: u32, scale:
 }
 
 /// As [`short_number`], for any that passes `fast_path`.
-pub(super) fn number(number: &[u8], fast_path: FastPath, scale: usize) -> Option<i64> {
+pub(crate) fn number(number: &[u8], fast_path: FastPath, scale: usize) -> Option<i64> {
     if !fast_path.passes(number) {
         return None;
     }
@@ -79,7 +79,7 @@ pub(super) fn number(number: &[u8], fast_path: FastPath, scale: usize) -> Option
 }
 
 #[inline(always)]
-pub(super) fn short_boolean(word: Word) -> Option<bool> {
+pub(crate) fn short_boolean(word: Word) -> Option<bool> {
     /// By the length, less four.
     const WORDS: [(u64, u64); 2] = [
         (u64::from_le_bytes(*b"true\0\0\0\0"), 0xffff_ffff),
@@ -89,7 +89,7 @@ pub(super) fn short_boolean(word: Word) -> Option<bool> {
     (word.bytes & mask == expected).then_some(word.len == 4)
 }
 
-pub(super) fn boolean(text: &[u8]) -> Option<bool> {
+pub(crate) fn boolean(text: &[u8]) -> Option<bool> {
     FastPath::Boolean.passes(text).then_some(text == b"true")
 }
 
@@ -102,41 +102,34 @@ fn pairs(text: &[u8], at: usize, zeros: [u8; 8]) -> Option<[u8; 8]> {
     fits.then_some((digits.wrapping_mul(10).wrapping_add(digits >> 8)).to_le_bytes())
 }
 
-#[cold]
-fn is_leap_day(year: u32, month: usize, day: u8) -> bool {
-    (month, day) == (2, 29) && jiff::civil::date(year as i16, 1, 1).in_leap_year()
-}
-
 /// The days from 1970 to this `day` of the month that `text` starts with.
 #[inline(always)]
 fn days(text: &[u8], day: u8) -> Option<i32> {
     /// From 1 March of the year 0.
     const DAYS_TO_1970: i32 = 719_468;
-    const LENGTHS: [u8; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
     /// From 1 March, since a year that starts then has its leap day last.
     const STARTS: [u32; 13] = [0, 306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275];
     let [century, _, year, _, _, month, ..] = pairs(text, 0, *b"0000-00-")?;
-    let month = usize::from(month);
     let year = u32::from(century) * 100 + u32::from(year);
-    if century < 10 || (day.wrapping_sub(1) >= *LENGTHS.get(month)? && !is_leap_day(year, month, day)) {
+    if century < 10 || !is_day(year, month, day) {
         return None;
     }
     let year = year - u32::from(month < 3);
     let centuries = year / 100;
     let to_year = year * 1461 / 4 - centuries + centuries / 4;
-    Some((to_year + STARTS[month] + u32::from(day) - 1) as i32 - DAYS_TO_1970)
+    Some((to_year + STARTS[usize::from(month)] + u32::from(day) - 1) as i32 - DAYS_TO_1970)
 }
 
 /// In days since 1970.
 #[inline(always)]
-pub(super) fn date(text: &[u8]) -> Option<i32> {
+pub(crate) fn date(text: &[u8]) -> Option<i32> {
     let date: &[u8; 10] = text.try_into().ok()?;
     days(date, pairs(date, 2, *b"00-00-00")?[6])
 }
 
 /// In microseconds since 1970.
 #[inline(always)]
-pub(super) fn timestamp(text: &[u8]) -> Option<i64> {
+pub(crate) fn timestamp(text: &[u8]) -> Option<i64> {
     let time: &[u8; 19] = text.try_into().ok()?;
     let [day, ..] = pairs(time, 8, *b"00 00:00")?;
     let [hour, _, _, minute, _, _, second, _] = pairs(time, 11, *b"00:00:00")?;
@@ -183,16 +176,15 @@ mod tests {
 
     #[test]
     fn a_time_with_any_one_byte_changed_is_read_as_the_check_reads_it() {
-        let leap_days = ["2024-02-29 23:59:59", "2000-02-29 00:00:00"];
-        for start in leap_days.into_iter().chain(["1000-12-31 10:00:00", "1969-10-10 04:40:40"]) {
+        let february = ["2024-02-28 23:59:59", "2024-02-29 23:59:59", "2000-02-29 00:00:00"];
+        for start in february.into_iter().chain(["1000-12-31 10:00:00", "1969-10-10 04:40:40"]) {
             for (at, byte) in (0..start.len()).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte))) {
                 let mut bytes = start.as_bytes().to_vec();
                 bytes[at] = byte;
                 let expected = |fast_path: FastPath, len| {
                     let text = str::from_utf8(&bytes[..len]).ok()?;
-                    // That fast path leaves 29 February to the full check.
-                    let is_normalized = fast_path.passes(text.replace("-02-29", "-02-28").as_bytes());
-                    let time: jiff::civil::DateTime = text.parse().ok().filter(|_| is_normalized)?;
+                    let time: jiff::civil::DateTime =
+                        fast_path.passes(text.as_bytes()).then(|| text.parse().unwrap())?;
                     Some(time.duration_since(jiff::civil::date(1970, 1, 1).into()).as_secs())
                 };
                 let time = timestamp(&bytes);

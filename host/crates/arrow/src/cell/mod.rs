@@ -3,6 +3,8 @@
 //! A cell is a tag, and after [`VALUE`] the value: as Arrow stores it if that has a fixed width; a length and the
 //! bytes; a count and the cells of a list or a map; or a cell for each member of a struct.
 
+mod values;
+
 use std::borrow::Cow;
 
 use arrow_buffer::i256;

@@ -1,8 +1,8 @@
-//! The fast path for a whole record: tells that it is clean and is written as the output would write it, so
-//! that it can be copied without being taken apart. A "no" says nothing: the full check then decides.
+//! The fast path for a JSON record: tells that it is clean and is written as the output would write it, so that it can
+//! be copied without being taken apart. A "no" says nothing: the full check then decides.
 
 use dirtygate_record::json::{Scanner, push_string};
-use dirtygate_record::{Batch, Dialect, Kind, Row, Source, is_same, widen};
+use dirtygate_record::{Kind, Row, Source, is_same};
 use wide::u8x16;
 
 use super::FastPath;
@@ -34,83 +34,7 @@ impl Compiled<'_> {
             }
             (fast_path, _) => fast_path.passes(value),
         };
-        fits && (!self.is_constrained
-            || value.first() != Some(&b'"')
-                && str::from_utf8(value).is_ok_and(|value| self.column.constrain(value).is_ok()))
-    }
-}
-
-/// A column whose cells need a look.
-struct Look<'a> {
-    slot: usize,
-    compiled: Compiled<'a>,
-    /// Its place among the rules' cells, if a rule has it.
-    cell: Option<usize>,
-}
-
-/// For a CSV source with the output's own dialect and columns.
-pub(crate) struct CsvFastPath<'a> {
-    width: usize,
-    looks: Vec<Look<'a>>,
-}
-
-impl<'a> CsvFastPath<'a> {
-    /// `rule_slots` has the slot of each of the rules' cells.
-    pub fn new(checker: &Checker<'a>, source: &Source, rule_slots: &[Option<usize>]) -> Option<Self> {
-        let header = source.header.as_ref()?;
-        let width = checker.columns.len();
-        let slots = header.names.iter().enumerate().map(|(index, name)| checker.shape.find(name, index));
-        let is_plain =
-            header.dialect == Dialect::PLAIN && source.null_values == [""] && slots.eq((0..width).map(Some));
-        if !is_plain || checker.shape.has_null_values() {
-            return None;
-        }
-        let mut cells = vec![None; width];
-        for (cell, slot) in rule_slots.iter().enumerate() {
-            if let Some(slot) = *slot {
-                cells[slot] = Some(cell);
-            }
-        }
-        let mut looks = Vec::new();
-        for (slot, (compiled, cell)) in checker.columns.iter().zip(cells).enumerate() {
-            let can_fail = compiled.is_some_and(|compiled| {
-                compiled.fast_path != FastPath::Any || compiled.is_constrained || compiled.column.is_required
-            });
-            if can_fail || cell.is_some() {
-                looks.push(Look { slot, compiled: (*compiled)?, cell });
-            }
-        }
-        Some(Self { width, looks })
-    }
-
-    /// The batch is all UTF-8. A record that passes leaves its values in the rules' `cells`.
-    #[inline(never)]
-    pub fn passes<'b>(&self, batch: &'b Batch, index: usize, cells: &mut [Cell<'b>]) -> bool {
-        let record = &batch.records[index];
-        let ends = &batch.cell_ends[widen(&record.cells)];
-        if record.is_oddly_quoted || record.cell_count as usize != self.width || ends.len() != self.width {
-            return false;
-        }
-        let bytes = batch.bytes.as_slice();
-        for Look { slot, compiled, cell } in &self.looks {
-            let start = if *slot == 0 { record.span.start } else { ends[slot - 1] + 1 } as usize;
-            let rest = &bytes[start..];
-            let len = ends[*slot] as usize - start;
-            let value = match &rest[..len] {
-                [] if compiled.column.is_required => return false,
-                [] => None,
-                _ if !compiled.passes(rest, len) => return false,
-                value => Some(value),
-            };
-            if let Some(cell) = *cell {
-                cells[cell] = match value {
-                    Some([b'"', inner @ .., _]) if inner.is_empty() || inner.contains(&b'"') => return false,
-                    Some([b'"', inner @ .., _]) => Some(inner),
-                    _ => value,
-                };
-            }
-        }
-        true
+        fits && (!self.is_constrained || self.column.allows(value))
     }
 }
 
