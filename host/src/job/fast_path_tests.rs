@@ -18,7 +18,7 @@ use super::work::Plan;
 
 const NUMBERS: &str = concat!(
     r"-?[0-9]{1,3}|-?[0-9]{1,4}[.,][0-9]{1,4}|-?[0-9]{0,20}([.,][0-9]{0,15})?|-?0([.,]0)?|",
-    r"[-+(]?[0-9]{1,4}([., '][0-9]{2,3}){1,3}\)?|\$[0-9]{1,2}|1[eE]\+?[0-9]{1,2}"
+    r"[-+(]?[0-9]{1,4}([., '][0-9]{2,3}){1,3}\)?|-?\$ ?-?[0-9.]{1,3}\$?|-?[0-9]{1,2} ?\$|1[eE]\+?[0-9]{1,2}"
 );
 const BOOLEANS: &str = "true|false|true|false|Y|N|Y|N|TRUE|0|是|verdadero|truer|fals|\0true";
 const MOMENTS: &str = concat!(
@@ -353,4 +353,19 @@ proptest! {
         let results = case.results(&case.plan(), Way::Fast);
         prop_assert_eq!(&results, &vec![results[0].clone(); 40]);
     }
+}
+
+#[test]
+fn a_batch_is_cut_where_a_long_key_makes_its_rows_large() {
+    let header = Some(Header::new(Dialect::PLAIN, vec!["a".into(), "k".repeat(1 << 20)]));
+    let source = Source { header, ..Source::default() };
+    let records = vec!["1,2".into(); 40];
+    let case = Case {
+        columns: ["type=int"; 2],
+        has_rules: false,
+        source,
+        records,
+        output: Output::Text(Syntax::JsonLines),
+    };
+    assert_eq!(case.results(&case.plan(), Way::Any).len(), 2);
 }

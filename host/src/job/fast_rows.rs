@@ -5,6 +5,8 @@ use dirtygate_connector::Encoder;
 use dirtygate_record::values::Template;
 use dirtygate_record::{Batch, Record, Shape, Syntax, widen};
 
+/// Many rows are made before the batch's growth is looked at, so each may have only so much beside its values.
+const MAX_TEXT: usize = 64 << 10;
 const MAX_RESERVED: usize = 1 << 20;
 
 pub(super) struct FastRows<'a> {
@@ -27,7 +29,8 @@ impl<'a> FastRows<'a> {
         let mut fast_path = verdicts.csv_fast_path()?;
         let mut template = None;
         if encoder.needs_bytes() {
-            template = Some(encoder.template(&fast_path.model, shape)?);
+            template =
+                Some(encoder.template(&fast_path.model, shape).filter(|made| made.text_len() <= MAX_TEXT)?);
             fast_path.wanted =
                 if encoder.takes_as_is(Syntax::Csv) { Wanted::LinesOrValues } else { Wanted::Values };
         }

@@ -149,11 +149,20 @@ impl Producer {
         }
     }
 
+    /// Waits, and has the client send what it holds whatever `linger.ms` says. The crate's own `flush` asks that only for an instant.
+    #[allow(unsafe_code)]
+    fn nap(&self, nap: Duration) {
+        // SAFETY: the client is alive. As it gives its answers as events, the call runs no callback.
+        unsafe {
+            rdkafka::bindings::rd_kafka_flush(self.0.client().native_ptr(), nap.as_millis().max(1) as i32)
+        };
+    }
+
     pub fn wait_until_answered(&self, flight: &Flight, gives_up: &dyn Fn() -> bool) {
         let reports = self.0.context();
         let since = Instant::now();
         while !self.is_answered(flight) {
-            std::thread::sleep((since.elapsed() / 16).clamp(Duration::from_micros(100), MAX_NAP));
+            self.nap((since.elapsed() / 16).min(MAX_NAP));
             if reports.complaints.is_shut_out() || since.elapsed() > GRACE && gives_up() {
                 self.purge();
             }

@@ -22,9 +22,9 @@ const PROPAGATION: Duration = Duration::from_secs(3);
 const DEFAULT_BATCH_BYTES: usize = 1_000_000;
 const CAUTIOUS_BATCH_BYTES: usize = 16_384;
 /// The client sends a request for each partition, so with many it waits longer for their batches to fill.
-const PARTITIONS_PER_MILLISECOND: usize = 10;
+const PARTITIONS_PER_MILLISECOND: usize = 3;
 const MIN_LINGER_MILLIS: usize = 2;
-const MAX_LINGER_MILLIS: usize = 30;
+const MAX_LINGER_MILLIS: usize = 100;
 
 /// A message that the topic will never take.
 #[non_exhaustive]

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
+use crate::is_same;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Delimiter {
     Byte(u8),
@@ -39,7 +41,7 @@ impl Delimiter {
     pub fn starts(&self, bytes: &[u8]) -> bool {
         match self {
             Self::Byte(byte) => bytes.first() == Some(byte),
-            Self::Text(text) => bytes.starts_with(text.as_bytes()),
+            Self::Text(text) => bytes.get(..text.len()).is_some_and(|start| is_same(start, text.as_bytes())),
             Self::Whitespace => matches!(bytes.first(), Some(b' ' | b'\t')),
         }
     }

@@ -215,7 +215,7 @@ impl Loading<'_> {
     fn settle(&mut self, batch: Batch) -> Result<Option<Batch>> {
         let mut checked = self.settler.plan.check(batch, self.layout.clone(), self.snapshot);
         let rest = checked.rest.take();
-        let settled = self.settler.settle(checked);
+        let settled = self.settler.settle(checked).and_then(|()| self.settler.catch_up());
         if self.is_table && settled.as_ref().err().is_none_or(|stop| stop.kind() == ErrorKind::Limit) {
             self.commit()?;
         }

@@ -1,6 +1,8 @@
 //! Holds the cells of one CSV column to their declared column, and normalizes them. A cell that no fast path reads gets
 //! the full check of one value, so that its record still needs no other.
 
+use std::borrow::Cow;
+
 use dirtygate_record::values::{Outcome, Values, text_of};
 use dirtygate_record::{DecimalMark, is_same};
 use uuid::Uuid;
@@ -14,7 +16,9 @@ pub(super) struct ColumnCheck<'a> {
     column: &'a Column,
     mark: DecimalMark,
     /// Those of the column, or the usual ones. `None` until a value needs them.
-    formats: Option<Vec<DateFormat>>,
+    formats: Option<Cow<'static, [DateFormat]>>,
+    /// The place among those of the one that has read a value last.
+    last_format: usize,
     /// How false and true were last spelt.
     spellings: [Word; 2],
 }
@@ -46,7 +50,7 @@ impl<'a> ColumnCheck<'a> {
     /// `None` if every cell passes as it is.
     pub fn new(column: &'a Column, mark: DecimalMark) -> Option<Self> {
         let can_fail = column.kind != Type::Text || column.is_constrained() || column.is_required;
-        can_fail.then(|| Self { column, mark, formats: None, spellings: Word::normalized() })
+        can_fail.then(|| Self { column, mark, formats: None, last_format: 0, spellings: Word::normalized() })
     }
 
     /// Checks the `values` at `place`. Returns whether any may have changed.
@@ -124,7 +128,7 @@ impl<'a> ColumnCheck<'a> {
         };
         let has_changed = left.decide(|value, out| {
             let start = out.len();
-            let is_read = form.read(value, out).is_some();
+            let is_read = form.read(self.without_unit(value), out).is_some();
             if is_read && !is_same(&out[start..], value) {
                 return Outcome::Rewritten;
             }
@@ -132,6 +136,11 @@ impl<'a> ColumnCheck<'a> {
             if is_read { Outcome::Same } else { self.check_fully(value, out) }
         });
         has_changed || has_commas
+    }
+
+    fn without_unit<'v>(&self, value: &'v [u8]) -> &'v [u8] {
+        let Some(unit) = self.column.spelling.unit.as_ref().map(String::as_bytes) else { return value };
+        value.strip_prefix(unit).or_else(|| value.strip_suffix(unit)).map_or(value, <[u8]>::trim_ascii)
     }
 
     /// A file has one word for true and one for false, so the full check is seldom asked about them.
@@ -161,7 +170,7 @@ impl<'a> ColumnCheck<'a> {
 
     fn read_moments(&mut self, values: &mut Values, place: usize) -> bool {
         let is_in_format = !self.column.spelling.formats.is_empty();
-        let fixed = self.formats.iter().flatten().next().and_then(DateFormat::fixed);
+        let fixed = self.formats.as_ref().and_then(|formats| formats.get(self.last_format)?.fixed());
         let other_form = fixed.as_ref().filter(|fixed| !fixed.is_normalized());
         let left = match (other_form, self.column.kind) {
             (Some(fixed), _) => values.convert(
@@ -182,13 +191,11 @@ impl<'a> ColumnCheck<'a> {
         let has_changed = left.decide(|value, out| {
             let start = out.len();
             let formats = self.formats.get_or_insert_with(|| formats_of(self.column));
-            let Some(found) = formats.iter().position(|format| format.read(value, out).is_some()) else {
+            let mut places = (self.last_format..formats.len()).chain(0..self.last_format);
+            let Some(found) = places.find(|&place| formats[place].read(value, out).is_some()) else {
                 return self.check_fully(value, out);
             };
-            if found > 0 {
-                // The next value is likely to be written alike.
-                formats.swap(0, found);
-            }
+            self.last_format = found;
             if is_same(&out[start..], value) {
                 out.truncate(start);
                 return Outcome::Same;
@@ -200,11 +207,11 @@ impl<'a> ColumnCheck<'a> {
 }
 
 /// Several formats must agree, which only the full check can tell.
-fn formats_of(Column { kind, spelling, .. }: &Column) -> Vec<DateFormat> {
+fn formats_of(Column { kind, spelling, .. }: &Column) -> Cow<'static, [DateFormat]> {
     match &spelling.formats[..] {
-        [] => DateFormat::usual(*kind),
-        [only] => Vec::from_iter(DateFormat::new(only, *kind, spelling.first_year)),
-        _ => Vec::new(),
+        [] => DateFormat::usual(*kind).into(),
+        [only] => Vec::from_iter(DateFormat::new(only, *kind, spelling.first_year)).into(),
+        _ => Cow::default(),
     }
 }
 

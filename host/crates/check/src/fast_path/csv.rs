@@ -14,6 +14,8 @@ use crate::rules::RuleChecker;
 /// Few records are checked together at a batch's start, since the work is lost where nearly all are dirty.
 const FIRST_ROWS: usize = 32;
 const MAX_CELLS: usize = 16_384;
+/// With more, a batch has too few records to pay for setting each column up.
+const MAX_COLUMNS: usize = 4096;
 
 /// What the caller needs of the clean records.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,6 +73,9 @@ impl<'a> CsvFastPath<'a> {
     ) -> Option<Self> {
         let source = &*batch.source;
         let header = source.header.as_ref().filter(|_| source.sheet.is_none() && batch.typed.is_none())?;
+        if header.names.len() > MAX_COLUMNS {
+            return None;
+        }
         let model = model(header, checker)?;
         let mut inputs = Vec::new();
         for field in &model.fields {
@@ -117,7 +122,7 @@ impl<'a> CsvFastPath<'a> {
         if self.values.records.contains(&index) {
             return false;
         }
-        let rows = (MAX_CELLS / self.inputs.len()).clamp(1, if index == 0 { FIRST_ROWS } else { MAX_ROWS });
+        let rows = (MAX_CELLS / self.inputs.len()).min(if index == 0 { FIRST_ROWS } else { MAX_ROWS });
         self.check(index..self.batch.records.len().min(index + rows))
     }
 

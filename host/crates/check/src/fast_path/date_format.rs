@@ -1,6 +1,8 @@
 //! A format of dates or times, compiled once into steps. It reads the values that are written just so, and leaves those
 //! with more space or other oddities to the full check.
 
+use std::sync::LazyLock;
+
 use super::fixed_date::{DATE_LEN, FixedDate, TIMESTAMP_LEN};
 use super::is_day;
 use crate::Type;
@@ -49,7 +51,7 @@ impl Step {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct DateFormat {
     steps: Vec<Step>,
     kind: Type,
@@ -83,7 +85,13 @@ impl DateFormat {
     }
 
     /// The commonest of the forms that need no format.
-    pub fn usual(kind: Type) -> Vec<Self> {
+    pub fn usual(kind: Type) -> &'static [Self] {
+        const KINDS: [Type; 3] = [Type::Date, Type::Time, Type::Timestamp];
+        static USUAL: LazyLock<[Vec<DateFormat>; 3]> = LazyLock::new(|| KINDS.map(DateFormat::compile_usual));
+        KINDS.iter().position(|&known| known == kind).map_or(&[], |place| &USUAL[place])
+    }
+
+    fn compile_usual(kind: Type) -> Vec<Self> {
         let dates: &[&str] = if kind == Type::Time { &[""] } else { &["%F", "%Y/%m/%d"] };
         let times: &[&str] = match kind {
             Type::Date => &[""],
@@ -400,7 +408,7 @@ mod tests {
             text in r"(20(00|23|24)(-[01]?[0-3]-|/0?2/)[0-3]?[019])?([ T]?[0-2]?[049]:[056]?[09](:[056]?[09])?(\.[01]{0,10})?(Z|[-+][02][04]:[06]0)?)?",
         ) {
             for format in KINDS.into_iter().flat_map(DateFormat::usual) {
-                read(&format, &text, &Spelling::default());
+                read(format, &text, &Spelling::default());
             }
         }
     }

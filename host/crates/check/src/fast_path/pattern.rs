@@ -1,5 +1,7 @@
 //! A pattern as a table with a step for each byte, which threads share with no lock.
 
+use std::collections::BTreeMap;
+
 use regex_automata::hybrid::dfa::DFA;
 use regex_automata::util::start;
 use regex_automata::{Anchored, hybrid::LazyStateID};
@@ -25,6 +27,7 @@ impl PatternTable {
         let start = dfa.start_state(&mut cache, &start::Config::new().anchored(Anchored::Yes)).ok()?;
         // From `START` on.
         let mut states: Vec<LazyStateID> = vec![start];
+        let mut numbers = BTreeMap::from([(start, START)]);
         let mut next = vec![[LOST; 256]; 2];
         // ASCII comes first, since a class such as `\w` has hundreds of states for the rest.
         for last_byte in [0x7f, 0xff] {
@@ -36,12 +39,19 @@ impl PatternTable {
                     if cache.clear_count() > 0 {
                         return None;
                     }
-                    if !to.is_dead() && !states.contains(&to) && next.len() < STATES {
+                    if to.is_dead() {
+                        continue;
+                    }
+                    let has_room = next.len() < STATES;
+                    let number = *numbers.entry(to).or_insert_with(|| {
+                        if !has_room {
+                            return LOST;
+                        }
                         states.push(to);
                         next.push([LOST; 256]);
-                    }
-                    let place = states.iter().position(|&known| known == to);
-                    next[state][usize::from(byte)] = place.map_or(LOST, |place| START + place as u8);
+                        states.len() as u8
+                    });
+                    next[state][usize::from(byte)] = number;
                 }
                 state += 1;
             }

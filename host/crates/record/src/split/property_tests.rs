@@ -52,12 +52,17 @@ proptest! {
         copies in prop::sample::select(vec![1, 1, 1, 1, 1, 1, 1, 40]),
         (is_last, has_quote) in any::<(bool, bool)>(),
         max_cells in 1..12usize,
+        comment_every in 2..9usize,
     ) {
         let bytes = &text.as_bytes().repeat(copies);
         let dialect = Dialect { quote: has_quote.then_some(b'"'), ..Dialect::PLAIN };
         let mut splitter = Splitter::new(bytes, is_last, &dialect);
         let mut start = 0;
         while start < bytes.len() {
+            if start % comment_every == 1 {
+                start = line(bytes, start, true).unwrap().next;
+                continue;
+            }
             let (mut ends, mut expected_ends) = (Vec::new(), Vec::new());
             let expected = ScalarSplitter::new(bytes, is_last, &dialect).record(start, max_cells, &mut expected_ends);
             let cut = splitter.record(start, max_cells, &mut ends);

@@ -129,6 +129,10 @@ impl<'a> VectorSplitter<'a> {
 
     /// Makes sure that the record at `start` is listed, if it is regular and has about `max_cells` at most.
     pub fn reach(&mut self, start: usize, max_cells: usize) {
+        if self.cursor.start < start {
+            // Another has taken a line, such as a comment.
+            self.take_while(|record| record.next <= start);
+        }
         if self.cursor.start == start && self.cursor.line < self.scan.lines {
             return;
         }

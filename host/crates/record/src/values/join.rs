@@ -36,6 +36,11 @@ impl Template {
         }
     }
 
+    /// How many bytes a row has beside its values.
+    pub fn text_len(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.text_len).sum()
+    }
+
     pub fn push_column(&mut self, column: usize) {
         self.open_piece(|_| true).column = Some(column);
     }
