@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
+use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use parquet::basic::{Compression, Type as PhysicalType};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -34,26 +35,44 @@ pub(crate) fn for_schema(schema: &SchemaDescriptor) -> WriterProperties {
 pub(crate) fn for_rows(properties: &WriterProperties, rows: &RecordBatch) -> WriterProperties {
     let mut properties = properties.clone().into_builder();
     for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
-        if seldom_repeats(column) {
-            properties =
-                properties.set_column_dictionary_enabled(ColumnPath::new(vec![field.name().clone()]), false);
+        let data = column.to_data();
+        let sample = sample(column, &data);
+        if !seldom_repeats(&sample) {
+            continue;
         }
+        let path = ColumnPath::new(vec![field.name().clone()]);
+        if column.data_type().primitive_width().is_some_and(|width| width <= 8)
+            && !compresses(&sample.concat())
+        {
+            properties = properties.set_column_compression(path.clone(), Compression::UNCOMPRESSED);
+        }
+        properties = properties.set_column_dictionary_enabled(path, false);
     }
     properties.build()
 }
 
-fn seldom_repeats(column: &dyn Array) -> bool {
-    let data = column.to_data();
+/// The bytes of its first values, or none if it is nested. `data` is its own.
+fn sample<'a>(column: &'a dyn Array, data: &'a ArrayData) -> Vec<&'a [u8]> {
     let rows = (0..column.len()).filter(|&row| column.is_valid(row)).take(MOST_SAMPLED);
-    let sample: Vec<&[u8]> = match (column.data_type(), column.data_type().primitive_width()) {
+    match (column.data_type(), column.data_type().primitive_width()) {
         (DataType::Utf8, _) => rows.map(|row| column.as_string::<i32>().value(row).as_bytes()).collect(),
         (DataType::Binary, _) => rows.map(|row| column.as_binary::<i32>().value(row)).collect(),
         (_, Some(width)) => {
             rows.map(|row| &data.buffers()[0][(data.offset() + row) * width..][..width]).collect()
         }
-        (_, None) => return false,
-    };
+        (_, None) => Vec::new(),
+    }
+}
+
+fn seldom_repeats(sample: &[&[u8]]) -> bool {
     let repeats = sample.len() - sample.iter().collect::<HashSet<_>>().len();
     // Of `n` values that are drawn from `d`, about `n² / 2d` are repeats.
     sample.len() >= FEWEST_SAMPLED && repeats < sample.len().pow(2) / (2 * MAX_DIFFERENT)
+}
+
+/// Whether Snappy saves a tenth or more.
+fn compresses(bytes: &[u8]) -> bool {
+    snap::raw::Encoder::new()
+        .compress_vec(bytes)
+        .is_ok_and(|compressed| compressed.len() <= bytes.len() / 10 * 9)
 }

@@ -166,7 +166,7 @@ impl TextChunk {
         if self.levels.is_empty() {
             return Ok(());
         }
-        let mut content = Vec::new();
+        let mut content = Vec::with_capacity(self.levels.len() + self.plain.len());
         if self.column.max_def_level() > 0 {
             let mut levels = Vec::new();
             hybrid::encode(&self.levels, 1, &mut levels);

@@ -21,7 +21,7 @@ pub struct Regular {
     pub lines: u64,
     /// Among those that are listed.
     pub cells: Range<usize>,
-    /// It, or a record near it, has quotes that it doesn't need.
+    /// It may have quotes that it doesn't need.
     pub is_oddly_quoted: bool,
 }
 
@@ -137,7 +137,9 @@ impl<'a> VectorSplitter<'a> {
             return;
         }
         self.cursor = Cursor { start, ..Cursor::default() };
-        self.scan = Scan { base: start, cell_ends: Shift { carry: 1 }, ..Scan::default() };
+        // Only lines with commas are ever copied as they are, so of others it isn't asked.
+        let needless_quotes = u64::from(self.delimiter != b',');
+        self.scan = Scan { base: start, cell_ends: Shift { carry: 1 }, needless_quotes, ..Scan::default() };
         self.quoted_breaks.clear();
         while self.scan.lines == 0 && self.scan.cells <= max_cells && !self.scan.has_met_stray {
             let Some(rest) = self.bytes.get(self.scan.base..) else { return };
@@ -182,11 +184,13 @@ impl<'a> VectorSplitter<'a> {
                     let after_closes = scan.closes.after(closes);
                     let strays = opens & !(cell_starts | after_closes) | after_closes & !(cell_ends | opens);
 
-                    // A carry runs from a cell's first quote to its next quote, delimiter or line break.
-                    let reached;
-                    (reached, scan.is_in_plain_cell) =
-                        (inside & !stops).carrying_add(opens & cell_starts, scan.is_in_plain_cell);
-                    scan.needless_quotes |= scan.plain_closes.after(reached & closes) & cell_ends;
+                    if scan.needless_quotes == 0 {
+                        // A carry runs from a cell's first quote to its next quote, delimiter or line break.
+                        let reached;
+                        (reached, scan.is_in_plain_cell) =
+                            (inside & !stops).carrying_add(opens & cell_starts, scan.is_in_plain_cell);
+                        scan.needless_quotes = scan.plain_closes.after(reached & closes) & cell_ends;
+                    }
 
                     let before_strays = !strays & strays.wrapping_sub(1);
                     let line_ends = breaks & !inside & before_strays;

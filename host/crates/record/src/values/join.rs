@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Span, Values};
+use super::{MAX_ROWS, Span, Values};
 use crate::{BLOCK, with_processor};
 
 /// A row as some text with the values of columns in between.
@@ -72,11 +72,11 @@ impl Values {
         ends: &mut Vec<u32>,
     ) {
         let (count, start) = (rows.len(), out.len());
-        let nulls = vec![Span::NULL; count];
+        let nulls = &[Span::NULL; MAX_ROWS][..count];
         let fill = |piece: &Piece| Filled::<TEXT> {
             text: *piece.text.first_chunk().expect("at most a block"),
             text_len: piece.text_len,
-            spans: piece.column.map_or(&nulls[..], |column| &self.column(column)[rows.clone()]),
+            spans: piece.column.map_or(nulls, |column| &self.column(column)[rows.clone()]),
         };
         let mut pieces: Vec<_> = template.pieces.iter().map(fill).collect();
         let len = |piece: &Filled<TEXT>| {
