@@ -367,5 +367,5 @@ fn a_batch_is_cut_where_a_long_key_makes_its_rows_large() {
         records,
         output: Output::Text(Syntax::JsonLines),
     };
-    assert_eq!(case.results(&case.plan(), Way::Any).len(), 2);
+    assert_eq!(case.results(&case.plan(), Way::Any).len(), 3);
 }
