@@ -4,7 +4,8 @@
 //! that ticket. The queue keeps the order and bounds the memory, and a slow end slows the reader.
 //!
 //! The threads at the two ends check batches whenever they would wait, and count among those that check. With more
-//! threads than cores, a core would often idle while two of them wait for another.
+//! threads than cores, a core would often idle while two of them wait for another. Only where a server waits for the
+//! settling thread does that leave the checks to others.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -66,7 +67,7 @@ impl Work {
 struct Outlet {
     tickets: Sender<Ticket>,
     work: Sender<Work>,
-    /// Never ready if the job has just one thread that checks.
+    /// Never ready unless this thread checks.
     unchecked: Receiver<Work>,
     plan: Plan,
 }
@@ -81,6 +82,15 @@ pub(super) struct Intake {
     pub snapshot: Snapshot,
     /// `None` unless the input is a stream.
     pub refresher: Option<Refresher>,
+}
+
+/// Which threads check.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Checkers {
+    /// The reading and the settling thread are among them.
+    WithEnds,
+    /// They do nothing else.
+    Apart,
 }
 
 pub(super) enum Next {
@@ -98,16 +108,18 @@ pub(super) struct Pipeline {
     unfinished: Option<Ticket>,
     /// The tickets bound this queue too.
     work: Sender<Work>,
+    /// Never ready unless the settling thread checks.
     unchecked: Receiver<Work>,
     plan: Plan,
 }
 
 impl Pipeline {
-    pub fn start(intake: Intake, plan: &Plan, threads: usize) -> Result<Self> {
+    pub fn start(intake: Intake, plan: &Plan, threads: usize, checkers: Checkers) -> Result<Self> {
         let threads = threads.min(MAX_THREADS);
         let (ticket_sender, tickets) = bounded(2 * threads + 2);
         let (work, unchecked) = unbounded::<Work>();
-        for _ in 2..threads {
+        let ends_that_check = if checkers == Checkers::WithEnds { threads.min(2) } else { 0 };
+        for _ in ends_that_check..threads {
             let unchecked = unchecked.clone();
             let plan = plan.clone();
             spawn("check", move || unchecked.iter().for_each(|work| work.check(&plan)))?;
@@ -115,13 +127,14 @@ impl Pipeline {
         let outlet = Outlet {
             tickets: ticket_sender,
             work: work.clone(),
-            unchecked: if threads > 1 { unchecked.clone() } else { never() },
+            unchecked: if ends_that_check == 2 { unchecked.clone() } else { never() },
             plan: plan.clone(),
         };
         spawn("read", move || {
             let ended = intake.run(&outlet).map_err(Error::of_input);
             let _ = outlet.tickets.send(Ticket::End(ended));
         })?;
+        let unchecked = if ends_that_check > 0 { unchecked } else { never() };
         Ok(Self { tickets, unfinished: None, work, unchecked, plan: plan.clone() })
     }
 

@@ -8,7 +8,7 @@ use dirtygate_record::error::{Error, ErrorKind, Result};
 
 use super::ends::Ends;
 use super::history::{Cut, Line};
-use super::pipeline::{Intake, Next, Pipeline};
+use super::pipeline::{Checkers, Intake, Next, Pipeline};
 use super::settle::Settler;
 use super::{Ending, Handle, Job, Summary};
 
@@ -57,7 +57,9 @@ impl Running<'_> {
         if self.settler.writer.max_rows_ahead() > 0 {
             intake.reader.shorten_batches();
         }
-        let mut pipeline = Pipeline::start(intake, &self.settler.plan, self.job.threads)?;
+        let is_awaited = self.settler.writer.may_refuse() && self.settler.writer.max_rows_ahead() == 0;
+        let checkers = if is_awaited { Checkers::Apart } else { Checkers::WithEnds };
+        let mut pipeline = Pipeline::start(intake, &self.settler.plan, self.job.threads, checkers)?;
         let mut saved_at = Instant::now();
         loop {
             self.handle.attend(self.settler.manager)?;
